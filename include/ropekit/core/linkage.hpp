@@ -1,0 +1,77 @@
+// Lets one program hold objects built with different -m flags. The linker keeps one copy of each
+// inline function, so a copy built for AVX could end up serving a CPU without it. Hence every
+// function is either inside the inline namespace ROPEKIT_ISA or marked ROPEKIT_INLINE.
+#pragma once
+
+#define ROPEKIT_INLINE [[gnu::always_inline]] inline
+#define ROPEKIT_COLD [[gnu::cold, gnu::noinline]]
+
+// Define ROPEKIT_ISA yourself to part two builds whose flags differ in a way not listed here.
+#ifndef ROPEKIT_ISA
+
+#if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__) && \
+    defined(__AVX512VBMI__)
+#define ROPEKIT_ISA_VECTORS avx512vbmi
+#elif defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
+#define ROPEKIT_ISA_VECTORS avx512
+#elif defined(__AVX512F__)
+#define ROPEKIT_ISA_VECTORS avx512f
+#elif defined(__AVX2__)
+#define ROPEKIT_ISA_VECTORS avx2
+#elif defined(__AVX__)
+#define ROPEKIT_ISA_VECTORS avx
+#elif defined(__SSE4_2__)
+#define ROPEKIT_ISA_VECTORS sse42
+#elif defined(__SSE4_1__)
+#define ROPEKIT_ISA_VECTORS sse41
+#elif defined(__SSSE3__)
+#define ROPEKIT_ISA_VECTORS ssse3
+#elif defined(__SSE3__)
+#define ROPEKIT_ISA_VECTORS sse3
+#elif defined(__SSE2__)
+#define ROPEKIT_ISA_VECTORS sse2
+#elif defined(__ARM_FEATURE_SVE)
+#define ROPEKIT_ISA_VECTORS sve
+#elif defined(__ARM_NEON)
+#define ROPEKIT_ISA_VECTORS neon
+#else
+#define ROPEKIT_ISA_VECTORS other
+#endif
+
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#define ROPEKIT_ISA_FMA _fma
+#else
+#define ROPEKIT_ISA_FMA
+#endif
+
+#ifdef __F16C__
+#define ROPEKIT_ISA_F16C _f16c
+#else
+#define ROPEKIT_ISA_F16C
+#endif
+
+#ifdef __AVX512BF16__
+#define ROPEKIT_ISA_BF16 _bf16
+#else
+#define ROPEKIT_ISA_BF16
+#endif
+
+#ifdef __BMI2__
+#define ROPEKIT_ISA_BMI _bmi2
+#else
+#define ROPEKIT_ISA_BMI
+#endif
+
+#ifdef __FAST_MATH__
+#define ROPEKIT_ISA_MATH _fastmath
+#else
+#define ROPEKIT_ISA_MATH
+#endif
+
+#define ROPEKIT_PASTE(a, b, c, d, e, f) isa_##a##b##c##d##e##f
+#define ROPEKIT_JOIN(...) ROPEKIT_PASTE(__VA_ARGS__)
+#define ROPEKIT_ISA                                                                      \
+  ROPEKIT_JOIN(ROPEKIT_ISA_VECTORS, ROPEKIT_ISA_FMA, ROPEKIT_ISA_F16C, ROPEKIT_ISA_BF16, \
+               ROPEKIT_ISA_BMI, ROPEKIT_ISA_MATH)
+
+#endif  // ROPEKIT_ISA

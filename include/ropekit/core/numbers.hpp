@@ -1,0 +1,44 @@
+// Small helpers that stand in for their std namesakes, which live outside ROPEKIT_ISA.
+#pragma once
+
+#include <cstdint>
+
+#include "ropekit/core/linkage.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+template <class T>
+ROPEKIT_INLINE constexpr T min(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+ROPEKIT_INLINE constexpr T max(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T>
+ROPEKIT_INLINE constexpr T abs(T x) {
+  return x < 0 ? -x : x;
+}
+
+// Hides a value from the optimiser, so that it can neither fuse, reorder nor assume it finite.
+template <class T>
+T opaque(T x) {
+  const volatile T copy = x;
+  return copy;
+}
+
+constexpr std::uint64_t bits_of(double x) {
+  const auto bits = __builtin_bit_cast(std::uint64_t, x);
+  return __builtin_is_constant_evaluated() ? bits : opaque(bits);
+}
+
+// These test bits, because -ffast-math removes comparisons that only NaN or infinity can fail.
+constexpr bool is_finite(double x) { return (bits_of(x) >> 52 & 0x7ff) != 0x7ff; }
+constexpr bool is_zero(double x) { return bits_of(x) << 1 == 0; }
+constexpr bool is_within(double x, double low, double high) {
+  return is_finite(x) && low <= x && x <= high;
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

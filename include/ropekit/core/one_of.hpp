@@ -1,0 +1,62 @@
+// A tagged union of plain structs. std::variant would do, but its constructors copy with vector
+// instructions from outside ROPEKIT_ISA (see linkage.hpp).
+#pragma once
+
+#include <concepts>
+
+#include "ropekit/core/linkage.hpp"
+
+namespace ropekit::detail {
+
+template <class... Types>
+union Alternatives {};
+
+template <class First, class... Rest>
+union Alternatives<First, Rest...> {
+  First first;
+  Alternatives<Rest...> rest;
+
+  ROPEKIT_INLINE constexpr explicit Alternatives(const First& value) : first(value) {}
+  template <class T>
+  ROPEKIT_INLINE constexpr explicit Alternatives(const T& value) : rest(value) {}
+
+  template <class Visitor>
+  ROPEKIT_INLINE constexpr auto visit(int index, const Visitor& visitor) const {
+    if constexpr (sizeof...(Rest) > 0) {
+      if (index > 0) return rest.visit(index - 1, visitor);
+    }
+    return visitor(first);
+  }
+};
+
+template <class Default, class... Others>
+class OneOf {
+ public:
+  ROPEKIT_INLINE constexpr OneOf() : OneOf(Default{}) {}
+  template <class T>
+  ROPEKIT_INLINE constexpr OneOf(const T& value) requires(std::same_as<T, Default> ||
+                                                          (std::same_as<T, Others> || ...))
+      : alternatives_(value) {
+    // Counts the types listed before T.
+    (void)(std::same_as<T, Default> || ((++index_, std::same_as<T, Others>) || ...));
+  }
+
+  /// Returns `visitor(held value)`.
+  template <class Visitor>
+  ROPEKIT_INLINE constexpr auto visit(const Visitor& visitor) const {
+    return alternatives_.visit(index_, visitor);
+  }
+
+  /// Calls `visitor` with a default value of each type in turn.
+  template <class Visitor>
+  ROPEKIT_INLINE static constexpr void for_each_type(const Visitor& visitor) {
+    visitor(Default{});
+    (visitor(Others{}), ...);
+  }
+
+ private:
+  Alternatives<Default, Others...> alternatives_;
+  int index_ = 0;
+};
+
+}  // namespace ropekit::detail

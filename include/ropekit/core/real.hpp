@@ -1,0 +1,61 @@
+// Arithmetic that gives the same bits at compile time and at run time, under any flags.
+#pragma once
+
+#include <cstdint>
+
+#include "ropekit/core/numbers.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+// Saturates and flushes to zero: an overflow is no constant expression, and subnormals depend on
+// the CPU's mode.
+constexpr double round_to_float(double x) {
+  if (x > -0x1p-126 && x < 0x1p-126) return 0;
+  const auto narrow = static_cast<float>(max(-0x1.fffffep127, min(x, 0x1.fffffep127)));
+  return __builtin_is_constant_evaluated() ? narrow : opaque(narrow);
+}
+
+// A double whose every operation is rounded on its own, never fused or reordered. A `single` one
+// behaves as a float32 tensor in PyTorch: it rounds the other operand and the result to float.
+// So one formula serves both numerics.
+struct Real {
+  double value = 0;
+  bool single = false;
+
+  constexpr Real() = default;
+  constexpr Real(double x, bool is_single = false)
+      : value(is_single ? round_to_float(x) : x), single(is_single) {
+    if (!__builtin_is_constant_evaluated()) value = opaque(value);
+  }
+
+  // This value as an operand beside `other`.
+  constexpr double with(Real other) const {
+    return other.single && !single ? round_to_float(value) : value;
+  }
+
+  friend constexpr Real operator+(Real a, Real b) {
+    return {a.with(b) + b.with(a), a.single || b.single};
+  }
+  friend constexpr Real operator-(Real a, Real b) {
+    return {a.with(b) - b.with(a), a.single || b.single};
+  }
+  friend constexpr Real operator*(Real a, Real b) {
+    return {a.with(b) * b.with(a), a.single || b.single};
+  }
+  friend constexpr Real operator/(Real a, Real b) {
+    // PyTorch divides a scalar by a tensor as scalar * (1 / tensor), with two roundings.
+    if (b.single && !a.single) return a * (Real(1, true) / b);
+    return {a.with(b) / b.with(a), a.single || b.single};
+  }
+  friend constexpr bool operator<(Real a, Real b) { return a.with(b) < b.with(a); }
+};
+
+// For |x| < 2^63.
+constexpr double floor(double x) {
+  const auto whole = static_cast<std::int64_t>(x);
+  return static_cast<double>(x < static_cast<double>(whole) ? whole - 1 : whole);
+}
+
+constexpr double ceil(double x) { return -floor(-x); }
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

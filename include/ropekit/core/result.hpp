@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+#include <type_traits>
+
+#include "ropekit/core/error.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+// Not constexpr on purpose: reaching it during constant evaluation is the compile error.
+[[noreturn]] inline void result_holds_an_error(const Error& error) {
+  std::fprintf(stderr, "ropekit: %s\n", error.message);
+  std::abort();
+}
+
+inline constexpr Error no_error{};
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA
+
+namespace ropekit {
+
+/// Success, or an Error. Converts to true on success.
+class [[nodiscard]] Status {
+ public:
+  ROPEKIT_INLINE constexpr Status() noexcept : failed_(false), nothing_() {}
+  ROPEKIT_INLINE constexpr Status(const Error& error) noexcept : failed_(true), error_(error) {}
+
+  ROPEKIT_INLINE constexpr explicit operator bool() const noexcept { return !failed_; }
+  /// The failure; after a success, an Error with an empty message.
+  ROPEKIT_INLINE constexpr const Error& error() const noexcept {
+    return failed_ ? error_ : detail::no_error;
+  }
+  /// Prints the error and aborts if there is one. At compile time, that is a compile error.
+  ROPEKIT_INLINE constexpr void value() const noexcept {
+    if (failed_) detail::result_holds_an_error(error_);
+  }
+
+ private:
+  bool failed_;
+  union {  // so that a success does not pay for clearing a message
+    char nothing_;
+    Error error_;
+  };
+};
+
+/// A T (which may be a reference), or an Error. Converts to true when it holds a T.
+/// `value()`, `*` and `->` abort on an error, as Status::value() does.
+template <class T>
+class [[nodiscard]] Result {
+  static constexpr bool is_reference = std::is_reference_v<T>;
+  using Value = std::remove_reference_t<T>;
+
+ public:
+  ROPEKIT_INLINE constexpr Result(const Value& value) : stored_(store(value)) {}
+  ROPEKIT_INLINE constexpr Result(Value&& value) : stored_(static_cast<Value&&>(value)) {}
+  ROPEKIT_INLINE constexpr Result(const Error& error) : status_(error), stored_{} {}
+
+  ROPEKIT_INLINE constexpr explicit operator bool() const noexcept { return bool{status_}; }
+  ROPEKIT_INLINE constexpr const Error& error() const noexcept { return status_.error(); }
+
+  ROPEKIT_INLINE constexpr const Value& value() const& {
+    status_.value();
+    if constexpr (is_reference) {
+      return *stored_;
+    } else {
+      return stored_;
+    }
+  }
+  ROPEKIT_INLINE constexpr T value() && {
+    status_.value();
+    if constexpr (is_reference) {
+      return *stored_;
+    } else {
+      return static_cast<T&&>(stored_);
+    }
+  }
+  ROPEKIT_INLINE constexpr const Value& operator*() const& { return value(); }
+  ROPEKIT_INLINE constexpr T operator*() && { return static_cast<Result&&>(*this).value(); }
+  ROPEKIT_INLINE constexpr const Value* operator->() const { return &value(); }
+
+ private:
+  ROPEKIT_INLINE static constexpr decltype(auto) store(const Value& value) {
+    if constexpr (is_reference) {
+      return &value;
+    } else {
+      return value;
+    }
+  }
+
+  Status status_;
+  std::conditional_t<is_reference, Value*, Value> stored_;
+};
+
+}  // namespace ropekit
+
+// Returns the error of a Status or Result from the enclosing function.
+#define ROPEKIT_TRY(...)                                             \
+  do {                                                               \
+    if (const auto& ropekit_tried = (__VA_ARGS__); !ropekit_tried) { \
+      return ropekit_tried.error();                                  \
+    }                                                                \
+  } while (false)

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace ropekit {
+
+/// The library's version, as MAJOR.MINOR.PATCH.
+inline constexpr char version[] = "0.1.0";
+
+}  // namespace ropekit

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "ropekit/plan/fingerprint.hpp"
+#include "ropekit/plan/make_plan.hpp"
+
+namespace ropekit {
+
+/// The plans of a model's layers, by global layer number. Layers that rotate alike share a plan.
+class ModelPlans {
+ public:
+  /// In `layers()`, a layer that rotates nothing.
+  static constexpr int no_plan = -1;
+
+  /// Layer i gets `specs[layers[i]]`, built for a sequence of `length` tokens.
+  /// Errors: an invalid spec, an index outside `specs`, more than `max_layers` layers.
+  ROPEKIT_INLINE static Result<ModelPlans> make(std::vector<Spec> specs, std::vector<int> layers,
+                                                std::int64_t length = 0) {
+    if (layers.size() > max_layers) {
+      return detail::spec_error("there are {} layers; the limit is {}", layers.size(), max_layers);
+    }
+    for (const int index : layers) {
+      if (index < no_plan || index >= static_cast<int>(specs.size())) {
+        return detail::spec_error("a layer takes spec {}; there are {}", index, specs.size());
+      }
+    }
+    ModelPlans model;
+    model.plans_.reserve(specs.size());
+    for (const Spec& spec : specs) {
+      const Result<Plan> plan = make_plan(spec, length);
+      ROPEKIT_TRY(plan);
+      model.plans_.push_back(*plan);
+    }
+    model.specs_ = std::move(specs);
+    model.layers_ = std::move(layers);
+    model.end_ = model.layer_count();
+    return model;
+  }
+
+  /// The plan of a layer; `no_rope` if it rotates nothing. It lives as long as this object.
+  /// Error: the layer is outside the model, or outside this stage.
+  ROPEKIT_INLINE Result<const Plan&> layer(int number) const noexcept {
+    if (number < first_ || number >= end_) {
+      return detail::argument_error("layer {} is outside the layers {} to {}", number, first_,
+                                    end_ - 1);
+    }
+    const int index = layers_[static_cast<std::size_t>(number)];
+    return index == no_plan ? no_rope : plans_[static_cast<std::size_t>(index)];
+  }
+
+  /// A pipeline stage: the layers [first, end), which keep their global numbers.
+  /// Error: the range is empty or reaches outside this one's.
+  ROPEKIT_INLINE Result<ModelPlans> stage(int first, int end) const {
+    if (first < first_ || first >= end || end > end_) {
+      return detail::argument_error("the stage [{}, {}) must be a non-empty part of [{}, {})",
+                                    first, end, first_, end_);
+    }
+    ModelPlans part = *this;
+    part.first_ = first;
+    part.end_ = end;
+    return part;
+  }
+
+  /// The same layers' plans for a sequence of `length` tokens. Errors: as make_plan.
+  ROPEKIT_INLINE Result<ModelPlans> at_length(std::int64_t length) const {
+    Result<ModelPlans> model = make(specs_, layers_, length);
+    return model && first_ < end_ ? model->stage(first_, end_) : model;
+  }
+
+  /// The longest sequence that these plans serve; past it, call at_length.
+  ROPEKIT_INLINE std::int64_t max_length() const noexcept {
+    std::int64_t length = max_sequence_length;
+    for (const Plan& plan : plans_) length = detail::min(length, plan.max_length);
+    return length;
+  }
+
+  /// Of the whole model, in a stage too.
+  ROPEKIT_INLINE int layer_count() const noexcept { return static_cast<int>(layers_.size()); }
+  /// For each layer of the whole model, an index into `specs()` and `plans()`, or `no_plan`.
+  ROPEKIT_INLINE const std::vector<int>& layers() const noexcept { return layers_; }
+  ROPEKIT_INLINE const std::vector<Spec>& specs() const noexcept { return specs_; }
+  ROPEKIT_INLINE const std::vector<Plan>& plans() const noexcept { return plans_; }
+
+ private:
+  std::vector<Spec> specs_;
+  std::vector<Plan> plans_;
+  std::vector<int> layers_;
+  int first_ = 0;
+  int end_ = 0;
+};
+
+inline namespace ROPEKIT_ISA {
+
+/// A hash of every layer's plan, in order. It covers the whole model, so all stages share it.
+inline std::uint64_t fingerprint(const ModelPlans& model) noexcept {
+  detail::Hash hash{};
+  for (const int index : model.layers()) {
+    const bool rotates = index != ModelPlans::no_plan;
+    hash.add(fingerprint(rotates ? model.plans()[static_cast<std::size_t>(index)] : no_rope));
+  }
+  return hash.value;
+}
+
+}  // namespace ROPEKIT_ISA
+}  // namespace ropekit

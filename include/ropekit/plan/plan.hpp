@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ropekit/core/limits.hpp"
+
+namespace ropekit {
+
+/// Which two dims of the rotary window turn together. There is no default: the wrong one runs
+/// without complaint, and it depends on how the weights were saved.
+enum class Pairing {
+  half = 1,  ///< (i, i + rotary_dim / 2): GPT-NeoX style, and most safetensors checkpoints.
+  adjacent,  ///< (2i, 2i + 1): GPT-J style, and Llama in GGUF.
+};
+
+/// How frequencies, angles and products are rounded; see docs/numerics.md.
+enum class Numerics {
+  exact,         ///< The true rotation, to the rounding of the storage type, at any position.
+  transformers,  ///< The float32 steps of Hugging Face transformers, errors included.
+};
+
+/// The rotation of one attention layer, with every scheme folded in. Plain data that device code
+/// can read. Get one from make_plan or ModelPlans, and treat it as read-only.
+struct Plan {
+  int head_dim{};       ///< Elements in a head; -1 in `no_rope`, which takes any width.
+  int rotary_offset{};  ///< First dim of the rotary window.
+  int rotary_dim{};     ///< Width of the window: twice the number of pairs.
+  Pairing pairing{};
+  Numerics numerics{};
+  int axis_count{};  ///< Rows of positions: 1 for text models, 3 for MRoPE.
+  /// Multiplies cos and sin; transformers calls it `attention_factor`.
+  double gain{};
+  /// For the engine to multiply its softmax scale by (DeepSeek). No kernel applies it.
+  double softmax_multiplier{};
+  /// The longest sequence that this plan serves. One token later the scheme changes it, cached
+  /// keys go stale, and kernels refuse the position. `max_sequence_length` if it never changes.
+  std::int64_t max_length{};
+  double inv_freq[max_pairs]{};    ///< Radians per position, for each pair.
+  std::int32_t axis[max_pairs]{};  ///< The row of positions that each pair follows.
+  /// inv_freq as the kernels read it: 2^-32 turns per position, as a whole number modulo 2^32
+  /// and a fraction in [-0.5, 0.5].
+  std::uint32_t phase_whole[max_pairs]{};
+  float phase_fraction[max_pairs]{};
+};
+
+/// The plan of a layer that rotates nothing. Kernels still normalise, copy and write the cache.
+inline constexpr Plan no_rope{.head_dim = -1,
+                              .pairing = Pairing::half,
+                              .axis_count = 1,
+                              .gain = 1,
+                              .softmax_multiplier = 1,
+                              .max_length = max_sequence_length};
+
+}  // namespace ropekit

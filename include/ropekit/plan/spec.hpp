@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ropekit/plan/axes.hpp"
+#include "ropekit/plan/plan.hpp"
+#include "ropekit/plan/scaling.hpp"
+
+namespace ropekit {
+
+/// The numbers that define one layer's rotation. `head_dim`, `theta` and `pairing` are required;
+/// any scaling goes with any axes, pairing and window.
+struct Spec {
+  int head_dim{};  ///< Elements in a head.
+  double theta{};  ///< The base of the frequencies: `rope_theta`.
+  Pairing pairing{};
+  Scaling scaling{};
+  AxisLayout axes{};
+  int rotary_dim{};     ///< Even width of the window that turns; 0 for the rest of the head.
+  int rotary_offset{};  ///< First dim of the window.
+  Numerics numerics = Numerics::exact;
+  bool reversed = false;          ///< Turns by the negative angle (nanochat).
+  double softmax_multiplier = 1;  ///< Copied to the Plan.
+};
+
+}  // namespace ropekit

@@ -1,0 +1,60 @@
+// What every scheme starts from and works on: the frequencies of one rotary window.
+#pragma once
+
+#include <cstdint>
+
+#include "ropekit/core/math.hpp"
+#include "ropekit/core/result.hpp"
+#include "ropekit/plan/pair_values.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+struct Spectrum {
+  int pairs = 0;
+  bool single = false;      // float32 steps, for Numerics::transformers
+  std::int64_t length = 0;  // of the sequence that the plan is for
+  Real theta{};
+  Real power[max_pairs]{};     // theta^(i / pairs)
+  Real inv_freq[max_pairs]{};  // 1 / power, until a scheme scales it
+  Real gain = 1;
+  std::int64_t max_length = max_sequence_length;
+
+  constexpr double width() const { return 2.0 * pairs; }
+
+  constexpr void set_theta(Real value) {
+    theta = value;
+    const Wide log_theta = log(Real(value.value, single).value);
+    const Wide step = exp(log_theta / Wide{static_cast<double>(pairs)});
+    Wide exact{1};
+    for (int i = 0; i < pairs; ++i, exact = exact * step) {
+      if (single) {
+        // transformers rounds the exponent to float32, which moves the power by e^shift.
+        const Real exponent = Real(i) / pairs;
+        const Real shift = (Real(round_to_float(exponent.value)) - exponent) * log_theta.high;
+        power[i] = Real((exact.high * (1 + shift * (1 + shift * 0.5))).value, true);
+        inv_freq[i] = 1 / power[i];
+      } else {
+        power[i] = exact.high;
+        inv_freq[i] = (Wide{1} / exact).high;
+      }
+    }
+  }
+};
+
+enum class Key { required, optional };
+
+// Each file in schemes/ specialises this for its parameter struct, with:
+//   name, type_name       its `rope_type` in a config, and its C++ name
+//   keys(scheme, visit)   calls visit(config key, member, Key) for each member, in order
+//   scale(scheme, s)      turns the unscaled Spectrum s into the scheme's
+// Range checks, the config reader and `ropekit emit` all work from keys().
+template <class Parameters>
+struct Scheme;
+
+// Wide enough for any model, and narrow enough that no formula overflows.
+constexpr Status check_positive(const char* key, double value) {
+  if (is_within(value, 1e-12, 1e18)) return {};
+  return spec_error("{} is {}; it must be a positive number from 1e-12 to 1e18", key, value);
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA
