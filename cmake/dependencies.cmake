@@ -1,0 +1,30 @@
+# For each package: its target, its GitHub repository and tag, and its Debian packages.
+set(ropekit_xsimd xsimd xtensor-stack/xsimd 14.2.0 libxsimd-dev)
+set(ropekit_nlohmann_json nlohmann_json::nlohmann_json nlohmann/json v3.12.0 nlohmann-json3-dev)
+set(ropekit_Eigen3 Eigen3::Eigen eigen-mirror/eigen 3.4.0 libeigen3-dev)
+set(ropekit_Catch2 Catch2::Catch2 catchorg/Catch2 v2.13.10 catch2)
+set(ropekit_benchmark benchmark::benchmark google/benchmark v1.8.5 libbenchmark-dev)
+
+# Takes the parent project's target if there is one, else an installed package. Only with
+# ROPEKIT_GET_DEPENDENCIES does it go to the network.
+function(ropekit_find package)
+  list(POP_FRONT ropekit_${package} target repository tag debian_package)
+  if(TARGET ${target} OR TARGET ${package}::${package})
+    return()
+  endif()
+  set(prefix "${PROJECT_BINARY_DIR}/deps")
+  if(ROPEKIT_GET_DEPENDENCIES)
+    list(APPEND CMAKE_PREFIX_PATH "${prefix}/usr")
+  endif()
+  find_package(${package} CONFIG QUIET)
+  if(NOT ${package}_FOUND AND ROPEKIT_GET_DEPENDENCIES)
+    include("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/get_dependency.cmake")
+    ropekit_get_dependency("${prefix}" ${package} ${repository} ${tag} ${debian_package})
+    find_package(${package} CONFIG REQUIRED)
+  endif()
+  set(${package}_VERSION "${${package}_VERSION}" PARENT_SCOPE)
+  if(NOT ${package}_FOUND AND "REQUIRED" IN_LIST ARGN)
+    message(FATAL_ERROR "ropekit needs ${package}. Install it (on Debian: ${debian_package}), add "
+                        "it to CMAKE_PREFIX_PATH, or pass -DROPEKIT_GET_DEPENDENCIES=ON.")
+  endif()
+endfunction()

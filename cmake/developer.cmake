@@ -1,0 +1,12 @@
+# Flags for ropekit's own programs. None of them reaches a consumer.
+# CPU_FLAGS replaces ROPEKIT_CPU_FLAGS for this target.
+function(ropekit_developer_target target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" CPU_FLAGS)
+  if(NOT DEFINED arg_CPU_FLAGS AND NOT "CPU_FLAGS" IN_LIST arg_KEYWORDS_MISSING_VALUES)
+    separate_arguments(arg_CPU_FLAGS NATIVE_COMMAND "${ROPEKIT_CPU_FLAGS}")
+  endif()
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow
+                         $<$<BOOL:${ROPEKIT_WERROR}>:-Werror> ${arg_CPU_FLAGS})
+endfunction()

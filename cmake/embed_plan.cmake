@@ -1,0 +1,51 @@
+# ropekit_embed_plan(<target> CONFIG <config.json or folder> [HEADER <name>] [NAMESPACE <name>])
+#
+# Gives <target> a header (default: ropekit_plans.hpp) with the checkpoint's constexpr plans, made
+# at build time and again when the config changes. A bad config fails the build with its error.
+# When cross-compiling, set ROPEKIT_EXECUTABLE to a `ropekit` that runs on the build machine.
+function(ropekit_embed_plan target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "CONFIG;HEADER;NAMESPACE" "")
+  if(NOT arg_CONFIG OR arg_UNPARSED_ARGUMENTS OR arg_KEYWORDS_MISSING_VALUES)
+    message(FATAL_ERROR
+            "usage: ropekit_embed_plan(<target> CONFIG <file> [HEADER <name>] [NAMESPACE <name>])")
+  endif()
+  get_filename_component(config "${arg_CONFIG}" ABSOLUTE)
+  if(IS_DIRECTORY "${config}")
+    string(APPEND config /config.json)
+  endif()
+  if(NOT arg_HEADER)
+    set(arg_HEADER ropekit_plans.hpp)
+  endif()
+
+  if(ROPEKIT_EXECUTABLE)
+    set(tool "${ROPEKIT_EXECUTABLE}")
+    set(tool_dependency "${tool}")
+  else()
+    # A subproject builds the command line only now that something asks for it.
+    if(NOT TARGET ropekit::cli AND TARGET ropekit_config)
+      get_target_property(source ropekit_config SOURCE_DIR)
+      get_target_property(binary ropekit_config BINARY_DIR)
+      if(NOT TARGET nlohmann_json::nlohmann_json)
+        find_package(nlohmann_json CONFIG REQUIRED)
+      endif()
+      add_subdirectory("${source}/tools" "${binary}/tools" EXCLUDE_FROM_ALL)
+    endif()
+    if(NOT TARGET ropekit::cli)
+      message(FATAL_ERROR "ropekit was installed without its command line; set ROPEKIT_EXECUTABLE")
+    endif()
+    set(tool "$<TARGET_FILE:ropekit::cli>")
+    set(tool_dependency ropekit::cli)
+  endif()
+
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}_plans")
+  add_custom_command(
+    OUTPUT "${folder}/${arg_HEADER}"
+    COMMAND "${CMAKE_COMMAND}" "-DTOOL=${tool}" "-DCONFIG=${config}" "-DNAMESPACE=${arg_NAMESPACE}"
+            "-DHEADER=${folder}/${arg_HEADER}"
+            -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/write_plans.cmake"
+    DEPENDS "${config}" ${tool_dependency}
+    COMMENT "Embedding the RoPE plans of ${config}"
+    VERBATIM)
+  target_sources(${target} PRIVATE "${folder}/${arg_HEADER}")
+  target_include_directories(${target} PRIVATE "${folder}")
+endfunction()

@@ -1,0 +1,38 @@
+include(CMakePackageConfigHelpers)
+
+set(ropekit_targets ropekit ropekit_config ropekit_eigen)
+if(ROPEKIT_BUILD_TOOLS)
+  list(APPEND ropekit_targets ropekit_cli)
+endif()
+if(ROPEKIT_BUILD_DISPATCH)
+  list(APPEND ropekit_targets ropekit_dispatch)
+endif()
+foreach(target IN LISTS ropekit_targets)
+  string(REPLACE ropekit_ "" name ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+endforeach()
+
+set(ropekit_cmake_dir "${CMAKE_INSTALL_DATADIR}/cmake/ropekit")
+install(TARGETS ${ropekit_targets} EXPORT ropekit_targets)
+install(EXPORT ropekit_targets NAMESPACE ropekit:: FILE ropekit-targets.cmake
+        DESTINATION "${ropekit_cmake_dir}")
+install(DIRECTORY include/ropekit TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+# Programs keep working in every later release.
+write_basic_package_version_file(ropekit-config-version.cmake COMPATIBILITY AnyNewerVersion
+                                 ARCH_INDEPENDENT)
+install(FILES cmake/ropekit-config.cmake cmake/embed_plan.cmake cmake/write_plans.cmake
+              "${PROJECT_BINARY_DIR}/ropekit-config-version.cmake"
+        DESTINATION "${ropekit_cmake_dir}")
+
+# A path from the file's own folder, so that the installed tree can move.
+file(RELATIVE_PATH ropekit_pc_to_include "${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig"
+     "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+configure_file(cmake/ropekit.pc.in ropekit.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/ropekit.pc" DESTINATION "${CMAKE_INSTALL_DATADIR}/pkgconfig")
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  include(CPack)
+endif()

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+
+#include "ropekit/core/result.hpp"
+
+namespace ropekit {
+namespace detail {
+
+template <class T>
+concept Index = std::signed_integral<T> &&(sizeof(T) == 4 || sizeof(T) == 8);
+
+}  // namespace detail
+
+/// A view of int32 or int64 values: a pointer and a count, or a vector, array or span.
+class Integers {
+ public:
+  ROPEKIT_INLINE constexpr Integers() noexcept : data_(nullptr), size_(0), wide_(false) {}
+  template <detail::Index T>
+  ROPEKIT_INLINE constexpr Integers(const T* data, std::int64_t size) noexcept
+      : data_(data), size_(size), wide_(sizeof(T) == 8) {}
+  template <detail::Index T, auto Size>
+  ROPEKIT_INLINE constexpr Integers(const T (&array)[Size]) noexcept : Integers(array, Size) {}
+  template <class Range>
+  requires detail::Index<typename Range::value_type>
+  ROPEKIT_INLINE constexpr Integers(const Range& range) noexcept
+      : Integers(range.data(), static_cast<std::int64_t>(range.size())) {}
+
+  ROPEKIT_INLINE constexpr const void* data() const noexcept { return data_; }
+  ROPEKIT_INLINE constexpr std::int64_t size() const noexcept { return size_; }
+  ROPEKIT_INLINE constexpr int element_size() const noexcept { return wide_ ? 8 : 4; }
+
+  ROPEKIT_INLINE std::int64_t operator[](std::int64_t i) const noexcept {
+    return wide_ ? read<std::int64_t>(i) : read<std::int32_t>(i);
+  }
+
+ private:
+  // Copies, because `long` and `long long` may not alias each other.
+  template <class T>
+  ROPEKIT_INLINE T read(std::int64_t i) const noexcept {
+    T value = 0;
+    __builtin_memcpy(&value, static_cast<const char*>(data_) + i * element_size(), sizeof value);
+    return value;
+  }
+
+  const void* data_;
+  std::int64_t size_;
+  bool wide_;
+};
+
+namespace detail::inline ROPEKIT_ISA {
+
+ROPEKIT_INLINE Status check_readable(const char* name, const Integers& list) {
+  if (list.size() == 0 || (list.size() > 0 && list.data() != nullptr)) return {};
+  return argument_error("{} has size {} and {} data", name, list.size(),
+                        list.data() == nullptr ? "null" : "non-null");
+}
+
+}  // namespace detail::inline ROPEKIT_ISA
+}  // namespace ropekit

@@ -1,0 +1,38 @@
+// See portable.hpp for what these do.
+#pragma once
+
+#include "ropekit/simd/batch.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+inline constexpr char isa_name[] = "avx2";
+
+using Halves = __m128i;
+
+ROPEKIT_INLINE Bits to_upper_halves(Halves x) { return Bits(_mm256_cvtepu16_epi32(x)) << 16; }
+
+ROPEKIT_INLINE Halves from_upper_halves(Bits x) {
+  const __m256i low = x >> 16;
+  return _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+}
+
+#ifdef __F16C__
+#define ROPEKIT_HARDWARE_F16
+ROPEKIT_INLINE Floats widen_f16(Halves x) { return _mm256_cvtph_ps(x); }
+ROPEKIT_INLINE Halves narrow_f16(Floats x) { return _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
+#endif
+
+ROPEKIT_INLINE Floats swap_neighbours(Floats x) { return _mm256_permute_ps(x, 0xb1); }
+
+ROPEKIT_INLINE Floats load_doubled(const float* source) {
+  return _mm256_permutevar8x32_ps(_mm256_castps128_ps256(_mm_loadu_ps(source)),
+                                  _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3));
+}
+
+ROPEKIT_INLINE float sum_lanes(Floats x) {
+  const __m128 four = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+  const __m128 two = four + _mm_movehl_ps(four, four);
+  return two[0] + two[1];
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -1,0 +1,79 @@
+// Between float32 and the 16-bit types. Narrowing rounds to nearest even; NaN, infinities and
+// subnormals survive both ways, also when the CPU is set to flush float32 subnormals.
+#pragma once
+
+#include "ropekit/core/dtype.hpp"
+#include "ropekit/simd/target.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+inline constexpr std::uint32_t sign_bit = 0x80000000;
+inline constexpr std::uint32_t infinity_bits = 0x7f800000;
+
+// `then` in the lanes where `magnitude` exceeds `limit`. Both are below 2^31.
+ROPEKIT_INLINE Bits where_above(Bits magnitude, std::uint32_t limit, Bits then, Bits otherwise) {
+  const auto above = as<Ints>(magnitude) > Ints(static_cast<std::int32_t>(limit));
+  return as<Bits>(xsimd::select(above, as<Ints>(then), as<Ints>(otherwise)));
+}
+
+// Adds what rounds x to nearest even when its lowest `Dropped` bits are cut off.
+template <int Dropped>
+ROPEKIT_INLINE Bits round_bits(Bits x) {
+  return x + Bits((1U << (Dropped - 1)) - 1) + ((x >> Dropped) & Bits(1));
+}
+
+#ifndef ROPEKIT_HARDWARE_F16
+inline constexpr std::uint32_t f16_rebias = (127 - 15) << 23;
+inline constexpr std::uint32_t f16_least_normal = 0x38800000;  // 2^-14 as a float32
+
+ROPEKIT_INLINE Floats widen_f16(Halves x) {
+  const Bits upper = to_upper_halves(x);
+  const Bits rebiased = ((upper & Bits(~sign_bit)) >> 3) + Bits(f16_rebias);
+  // Gives a subnormal the implicit one of the least exponent, and subtracts that again.
+  const Bits subnormal = as<Bits>(as<Floats>(rebiased + Bits(1U << 23)) - Floats(0x1p-14F));
+  const Bits finite = where_above(rebiased, f16_least_normal - 1, rebiased, subnormal);
+  const Bits any = where_above(rebiased, 0x477fffff, rebiased | Bits(infinity_bits), finite);
+  return as<Floats>(any | (upper & Bits(sign_bit)));
+}
+
+ROPEKIT_INLINE Halves narrow_f16(Floats x) {
+  const Bits magnitude = as<Bits>(x) & Bits(~sign_bit);
+  const Bits normal = round_bits<13>(magnitude - Bits(f16_rebias)) << 3;
+  // Beside 0.5, a float32's last bit is worth 2^-24: the addition does the rounding.
+  const Bits subnormal = as<Bits>(as<Floats>(magnitude) + Floats(0.5F)) << 16;
+  Bits upper = where_above(magnitude, f16_least_normal - 1, normal, subnormal);
+  upper = where_above(magnitude, 0x477fffff, Bits(0x7c000000), upper);
+  upper = where_above(magnitude, infinity_bits, Bits(0x7e000000), upper);
+  return from_upper_halves(upper | (as<Bits>(x) & Bits(sign_bit)));
+}
+#endif
+
+ROPEKIT_INLINE Halves narrow_bf16(Floats x) {
+  const Bits bits = as<Bits>(x);
+  // Rounding would carry a NaN's payload into its sign, or cut it down to an infinity.
+  const Bits quiet = bits | Bits(1U << 22);
+  return from_upper_halves(
+      where_above(bits & Bits(~sign_bit), infinity_bits, quiet, round_bits<16>(bits)));
+}
+
+template <DType Type>
+ROPEKIT_INLINE Floats widen(Halves x) {
+  return Type == DType::f16 ? widen_f16(x) : as<Floats>(to_upper_halves(x));
+}
+
+template <DType Type>
+ROPEKIT_INLINE Halves narrow(Floats x) {
+  return Type == DType::f16 ? narrow_f16(x) : narrow_bf16(x);
+}
+
+// x as it would be after a trip through memory of that type.
+template <DType Type>
+ROPEKIT_INLINE Floats round_to(Floats x) {
+  if constexpr (Type == DType::f32) {
+    return unfused(x);
+  } else {
+    return widen<Type>(narrow<Type>(unfused(x)));
+  }
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

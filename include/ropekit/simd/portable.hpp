@@ -1,0 +1,50 @@
+// What each instruction set's file defines, written for any other xsimd target.
+#pragma once
+
+#include "ropekit/simd/batch.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+inline constexpr char isa_name[] = "portable";
+
+// A vector's worth of 16-bit elements.
+struct Halves {
+  std::uint16_t lane[lanes];
+};
+
+// Moves each element to the upper half of a 32-bit lane, and back.
+ROPEKIT_INLINE Bits to_upper_halves(Halves x) { return Bits::load_unaligned(x.lane) << 16; }
+ROPEKIT_INLINE Halves from_upper_halves(Bits x) {
+  Halves out{};
+  (x >> 16).store_unaligned(out.lane);
+  return out;
+}
+
+// (a, b, c, d, ...) to (b, a, d, c, ...)
+ROPEKIT_INLINE Floats swap_neighbours(Floats x) {
+  float lane[lanes];
+  float swapped[lanes];
+  x.store_unaligned(lane);
+  for (int i = 0; i < lanes; ++i) swapped[i] = lane[i ^ 1];
+  return Floats::load_unaligned(swapped);
+}
+
+// Half a vector from memory, as (a, a, b, b, ...).
+ROPEKIT_INLINE Floats load_doubled(const float* source) {
+  float lane[lanes];
+  for (int i = 0; i < lanes; ++i) lane[i] = source[i / 2];
+  return Floats::load_unaligned(lane);
+}
+
+// Adds the upper half to the lower until one lane is left. All targets keep this order, which
+// gives the norm the same bits on each.
+ROPEKIT_INLINE float sum_lanes(Floats x) {
+  float lane[lanes];
+  x.store_unaligned(lane);
+  for (int half = lanes / 2; half > 0; half /= 2) {
+    for (int i = 0; i < half; ++i) lane[i] += lane[i + half];
+  }
+  return lane[0];
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -1,0 +1,42 @@
+ropekit_find(Catch2 REQUIRED)
+ropekit_find(Eigen3 REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(ropekit_catch STATIC support/catch_main.cpp)
+target_link_libraries(ropekit_catch PUBLIC Catch2::Catch2 Threads::Threads)
+target_compile_features(ropekit_catch PUBLIC cxx_std_20)
+target_compile_options(ropekit_catch PRIVATE -O0)  # a third of the time to compile
+target_include_directories(ropekit_catch PUBLIC .)
+target_compile_definitions(ropekit_catch PUBLIC
+  "ROPEKIT_CATCH_VERSION=$<IF:$<STREQUAL:$<TARGET_PROPERTY:Catch2::Catch2,TYPE>,INTERFACE_LIBRARY>,2,3>"
+  "ROPEKIT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+
+# ropekit_add_test(<name> SOURCES ... [LIBRARIES ...] [LABELS ...] [CPU_FLAGS ...])
+function(ropekit_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS;CPU_FLAGS")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ropekit_catch ropekit::ropekit ${arg_LIBRARIES})
+  if(arg_CPU_FLAGS)
+    ropekit_developer_target(${name} CPU_FLAGS ${arg_CPU_FLAGS})
+  else()
+    ropekit_developer_target(${name})
+  endif()
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}")
+endfunction()
+
+add_subdirectory(config)
+add_subdirectory(cli)
+if(ROPEKIT_BUILD_FUZZERS)
+  add_subdirectory(fuzz)
+endif()
+
+file(GLOB examples CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/docs/examples/*.cpp")
+foreach(source IN LISTS examples)
+  get_filename_component(name "${source}" NAME_WE)
+  add_executable(example_${name} "${source}")
+  target_link_libraries(example_${name} PRIVATE ropekit::config ropekit::eigen)
+  ropekit_developer_target(example_${name})
+  add_test(NAME example_${name} COMMAND example_${name}
+           WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/docs/examples")
+endforeach()
