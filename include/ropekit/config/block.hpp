@@ -1,0 +1,91 @@
+// Picks out of rope_scaling and rope_parameters the keys that serve one kind of layer.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ropekit/config/layers.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+// Up to two objects, either of which may be absent; a key in `over` hides the one in `under`.
+struct Block {
+  Field over;
+  Field under;
+  bool is_per_type = false;
+
+  Field operator[](std::string_view key) const {
+    return over ? over[key] | under[key] : under[key];
+  }
+  const Field& whole() const { return over ? over : under; }
+  Field type() const { return over.any("rope_type type") | under.any("rope_type type"); }
+  bool is_proportional() const {
+    return type() && type().json().is_string() && type().name() == "proportional";
+  }
+};
+
+inline bool has_layer_entries(const Field& block) {
+  if (!block.is_object()) return false;
+  for (const auto& member : block.json().items()) {
+    if (layer_named(member.key())) return true;
+  }
+  return false;
+}
+
+inline Field entry_for(const Field& block, Layer kind) {
+  for (const auto& member : block.json().items()) {
+    if (layer_named(member.key()) == kind) return block[member.key()];
+  }
+  return block[kind == Layer::local ? "sliding_attention" : "full_attention"];
+}
+
+// Like ==, without its recursion past the depth that a block can have.
+inline bool is_same(const Json& a, const Json& b, int depth = 3) {
+  if (!a.is_structured() || !b.is_structured()) return a == b;
+  if (depth == 0 || a.type() != b.type() || a.size() != b.size()) return false;
+  for (auto i = a.begin(), j = b.begin(); i != a.end(); ++i, ++j) {
+    if ((a.is_object() && i.key() != j.key()) || !is_same(*i, *j, depth - 1)) return false;
+  }
+  return true;
+}
+
+// `defaults` is the family's default block, or absent.
+inline Block find_block(const TextModel& model, const Field& defaults, Layer kind) {
+  const Blocks rule = model.family->blocks;
+  const Field absent = model.config[""];
+  if (rule == Blocks::none) return {absent, absent};
+  Field scaling = rule == Blocks::parameters_only ? absent : model.config["rope_scaling"];
+  Field parameters = model.config["rope_parameters"];
+  scaling.use();
+  parameters.use();
+  if (scaling.is_object() && scaling.size() == 0) scaling = absent;
+
+  const bool is_laid_over = rule == Blocks::scale_global || rule == Blocks::scale_all;
+  if (scaling && (!is_laid_over || has_layer_entries(scaling))) {
+    if (parameters && !is_same(parameters.json(), scaling.json())) {
+      scaling.report().warn(message("{} is ignored, its rope_theta too, because {} replaces it",
+                                    parameters.path(), scaling.path()));
+    }
+    parameters = scaling;
+    scaling = absent;
+  }
+  if (!parameters && defaults) parameters = defaults;
+  if (model.has(Quirk::compressed) && !scaling && !has_layer_entries(parameters)) {
+    scaling = parameters;
+    parameters = absent;
+  }
+  if (rule == Blocks::scale_global && kind == Layer::local) scaling = absent;
+
+  if (has_layer_entries(parameters)) {
+    const Field entry = entry_for(parameters, kind);
+    if (!entry && !entry.is_null() && !is_laid_over)
+      entry.refuse("given, for the layers of that type");
+    return {scaling, entry, true};
+  }
+  if (parameters.size() > 0 && (is_laid_over || rule == Blocks::per_type)) {
+    parameters.refuse(message("one with an entry for each layer type in \"{}\"", model.type));
+  }
+  return {scaling, parameters, is_laid_over};
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "ropekit/plan/plan.hpp"
+#include "ropekit/plan/scaling.hpp"
+
+namespace ropekit {
+
+/// What a malformed or unsupported scaling block leads to. Any other fault is an error under both.
+enum class Policy {
+  strict,   ///< An error.
+  lenient,  ///< Unscaled RoPE and a warning.
+};
+
+/// Options of load_config and parse_config.
+struct LoadOptions {
+  Policy policy = Policy::strict;
+  Numerics numerics = Numerics::exact;
+  std::int64_t sequence_length = 0;  ///< As make_plan's `length`.
+
+  /// These two replace the config's. Where sliding-window layers have a RoPE of their own, as in
+  /// Gemma 3, those layers keep it.
+  std::optional<Scaling> scaling{};
+  std::optional<double> theta{};
+  std::optional<Pairing>
+      pairing{};  ///< Replaces the family's, for permuted weights such as GGUF's.
+
+  /// Gets each warning of a checkpoint once in the life of the process, on the thread that loads
+  /// it and with no lock held. If empty, warnings go to stderr.
+  std::function<void(std::string_view)> on_warning{};
+};
+
+}  // namespace ropekit

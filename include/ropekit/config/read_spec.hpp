@@ -1,0 +1,127 @@
+// The Spec of one kind of layer, with the caller's overrides and policy.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "ropekit/config/read_axes.hpp"
+#include "ropekit/config/read_scaling.hpp"
+#include "ropekit/config/read_window.hpp"
+#include "ropekit/plan/make_plan.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+struct LayerKind {
+  Layer kind;
+  Block block;
+  std::size_t first_layer = 0;
+  bool takes_overrides = true;
+};
+
+inline double read_theta(const TextModel& model, const LayerKind& layers) {
+  const Family& family = *model.family;
+  const Block& block = layers.block;
+  const Field inner =
+      (model.has(Quirk::compressed) ? block.under["rope_theta"] : block["rope_theta"]);
+  if (inner || family.blocks == Blocks::per_type) return inner.positive();
+
+  const bool has_own = layers.kind == Layer::local && family.local_theta.value > 0;
+  const Theta& theta = has_own ? family.local_theta : family.theta;
+  const Field outer = at_layer(model, model.config.any(theta.key), layers.first_layer);
+  const Field attention = model.config[model.has(Quirk::attention_theta) ? "attn_config" : ""];
+  const Field given = outer | attention["rope_theta"];
+  return given ? given.positive() : theta.value;
+}
+
+inline Pairing read_pairing(const TextModel& model) {
+  const Field interleave = model.config[model.has(Quirk::interleave_key) ? "rope_interleave" : ""];
+  return interleave && !interleave.flag() ? Pairing::half : model.family->pairing;
+}
+
+// Sets the config's scaling, and checks it against the rest of the spec.
+inline void scale_as_configured(const TextModel& model, const Block& block, Spec& spec) {
+  spec.scaling = read_scaling(model, block, spec.rotary_dim / 2);
+  const std::string name = scheme_name(spec.scaling);
+  if (name == "default" || !model.config.report().status()) return;
+  const Field fraction = block["partial_rotary_factor"] | model.config["partial_rotary_factor"];
+  if (model.family->window.place == Window::whole && name != "proportional" && fraction &&
+      fraction.number(0, 1) < 1) {
+    fraction.refuse(
+        message("1 with {} scaling, since \"{}\" turns the whole head", name, model.type),
+        ErrorCode::unsupported);
+  }
+  if (const Result<Plan> plan = make_plan(spec); !plan) {
+    model.config.report().fail(ErrorCode::invalid_config,
+                               message("{}: {}", block.whole().path(), plan.error().message));
+  }
+}
+
+// So that keys that were set aside on purpose are not reported one by one as well.
+inline void set_aside_scaling(const Block& block) {
+  for (const Field& object : {block.over, block.under}) {
+    if (!object.is_object()) continue;
+    for (const auto& member : object.json().items()) {
+      if (member.key() != "mrope_section") object[member.key()].use();
+    }
+  }
+}
+
+inline void fall_back_to_unscaled(const Block& block, Spec& spec) {
+  Report& report = block.under.report();
+  const Status fault = report.take_status();
+  const Field type = block.type();
+  report.warn(message("using unscaled RoPE, because {}", fault.error().message),
+              "scheme " + lower_case(type.shown()));
+  spec.scaling = Unscaled{};
+  set_aside_scaling(block);
+}
+
+inline void override_scaling(const Block& block, const Scaling& scaling, Spec& spec) {
+  const Field type = block.type();
+  if (block.is_proportional() && scheme_name(scaling) != "proportional") {
+    type.report().fail(ErrorCode::invalid_argument,
+                       message("{} is proportional, which stops some pairs; a {} override would "
+                               "turn them",
+                               type.path(), scheme_name(scaling)));
+  }
+  spec.scaling = scaling;
+  set_aside_scaling(block);
+}
+
+// Latent attention multiplies its softmax scale by the square of YaRN's g(mscale_all_dim).
+inline double read_softmax_multiplier(const Block& block, const Scaling& scaling,
+                                      bool is_configured) {
+  double mscale = scheme_value(scaling, "mscale_all_dim");
+  const Field given = block["mscale_all_dim"];
+  if (is_configured && given && scheme_name(scaling) != "default") mscale = given.number(0, 1e18);
+  const Real gain = Scheme<Yarn>::magnitude(scheme_value(scaling, "factor"), mscale);
+  return (gain * gain).value;
+}
+
+inline Spec read_spec(const TextModel& model, const LayerKind& layers, int head_dim,
+                      const LoadOptions& options) {
+  const Block& block = layers.block;
+  const Report& report = model.config.report();
+  Spec spec{.head_dim = head_dim,
+            .theta = read_theta(model, layers),
+            .pairing = read_pairing(model),
+            .numerics = options.numerics,
+            .reversed = model.has(Quirk::reversed)};
+  read_window(model, block, layers.kind, layers.first_layer, spec);
+  if (!report.status()) return spec;
+
+  const bool is_overridden = options.scaling && layers.takes_overrides;
+  if (is_overridden) {
+    override_scaling(block, *options.scaling, spec);
+  } else {
+    scale_as_configured(model, block, spec);
+    if (!report.status() && options.policy == Policy::lenient) fall_back_to_unscaled(block, spec);
+  }
+  spec.axes = read_axes(model, block, spec.rotary_dim / 2, scheme_name(spec.scaling) != "default");
+  if (model.family->window.place == Window::latent) {
+    spec.softmax_multiplier = read_softmax_multiplier(block, spec.scaling, !is_overridden);
+  }
+  return spec;
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

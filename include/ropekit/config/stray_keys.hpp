@@ -1,0 +1,146 @@
+// Warns of RoPE keys that nothing read, unless they only restate what the plans do anyway.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ropekit/config/read_layer_specs.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+inline constexpr std::string_view top_level_keys =
+    "rope_theta rope_scaling rope_parameters partial_rotary_factor rope_local_base_freq "
+    "rotary_dim rotary_pct rotary_emb_base no_rope_layers layer_rope_theta";
+
+inline std::string block_keys() {
+  std::string keys = "rope_type type rope_theta mrope_section mrope_interleaved short_mscale";
+  Scaling::for_each_type([&]<class T>(const T& scheme) {
+    Scheme<T>::keys(scheme, [&](const char* key, const auto& /*value*/, Key /*need*/) {
+      keys += " " + std::string(key);
+    });
+  });
+  return keys;
+}
+
+inline bool agrees_with(const TextModel& model, std::string_view key, const Json& value,
+                        const Spec& spec) {
+  const auto number = number_in(value);
+  if (is_among(key, "partial_rotary_factor rotary_pct rope_pct") && number &&
+      is_within(*number, 0, 1)) {
+    const bool is_latent = model.family->window.place == Window::latent;
+    return share_of(spec.head_dim, *number) == spec.rotary_dim || (is_latent && number == 1) ||
+           scheme_value(spec.scaling, key) == number;
+  }
+  if (key.ends_with("rope_theta") || key == "rotary_emb_base") return number == spec.theta;
+  if (is_among(key, "rotary_dim attn_rotary_emb qk_rope_head_dim"))
+    return number == spec.rotary_dim;
+  if (is_among(key, "rope_interleave rope_interleaved rope_traditional")) {
+    return flag_in(value) == (spec.pairing == Pairing::adjacent);
+  }
+  if (is_among(key, "mrope_interleaved interleaved")) {
+    return flag_in(value) == (model.family->axes.layout == AxisRule::interleaved);
+  }
+  if (is_among(key, "rotary use_rope use_rotary_pos_emb")) return flag_in(value) == true;
+  if (is_among(key, "use_mrope use_dynamic_ntk alibi")) return flag_in(value) == false;
+  if (key == "rope_type" && value.is_string()) return value == scheme_name(spec.scaling);
+  return key == "original_max_position_embeddings" &&
+         (scheme_name(spec.scaling) == "default" || number == scheme_value(spec.scaling, key));
+}
+
+class StrayKeys {
+ public:
+  StrayKeys(const TextModel& model, const std::vector<Spec>& specs)
+      : model_(model), specs_(specs) {}
+
+  void check_top_level(const Field& config) const {
+    for (const auto& member : config.json().items()) {
+      const std::string& key = member.key();
+      if (config.report().is_full()) return;
+      const bool is_misplaced = is_among(key, block_keys_) &&
+                                !is_among(key, "type alpha rope_theta partial_rotary_factor") &&
+                                !key.ends_with("max_position_embeddings");
+      const std::string hint = is_misplaced ? "; it belongs in rope_scaling or rope_parameters"
+                                            : did_you_mean(key, top_level_keys);
+      if (is_rope_key(key) || key == "alibi" || !hint.empty()) check(config[key], key, hint);
+    }
+  }
+
+  // A wrapper may repeat the text config's keys.
+  void check_wrapper(const Field& wrapper) const {
+    for (const auto& member : wrapper.json().items()) {
+      const std::string& key = member.key();
+      if (wrapper.report().is_full()) return;
+      if (!is_among(key, top_level_keys)) continue;
+      const Field inner = is_among(key, "rope_scaling rope_parameters")
+                              ? model_.config.any("rope_scaling rope_parameters")
+                              : model_.config[key];
+      if (inner && restates(member.value(), inner.json())) continue;
+      check(wrapper[key], key, message("; the text model reads {}", model_.config[key].path()));
+    }
+  }
+
+  void check_block(const Field& block) const {
+    if (!block.is_object()) return;
+    for (const auto& member : block.json().items()) {
+      const std::string& key = member.key();
+      if (block.report().is_full()) return;
+      const bool is_entry = layer_named(key) && member.value().is_object();
+      // Scaling Q by its position is the engine's job, and Ministral repeats the length here.
+      if (is_entry || is_among(key, "llama_4_scaling_beta max_position_embeddings")) continue;
+      const bool lacks_scheme = key == "factor" && !block.any("rope_type type");
+      check(block[key], key,
+            lacks_scheme ? "; the block has no rope_type" : did_you_mean(key, block_keys_));
+    }
+  }
+
+  void check(const Field& field, std::string_view key, const std::string& hint) const {
+    // Sparse-attention indexers are the engine's job.
+    if (!field || field.is_used() || key.starts_with("index")) return;
+    if (field.is_object() && field.size() == 0) return;
+    const auto agrees = [&](const Spec& spec) {
+      return agrees_with(model_, key, field.json(), spec);
+    };
+    if (std::any_of(specs_.begin(), specs_.begin() + min<std::ptrdiff_t>(std::ssize(specs_), 8),
+                    agrees))
+      return;
+    field.report().warn(message("{} is {}, but is ignored for \"{}\"{}", field.path(),
+                                field.shown(), model_.type, hint));
+  }
+
+ private:
+  // "mrope" is the old name for a default block with sections.
+  static bool restates(const Json& outer, const Json& inner) {
+    if (!outer.is_object() || !inner.is_object()) return is_same(outer, inner);
+    for (const auto& [key, value] : outer.items()) {
+      const bool is_type = is_among(key, "type rope_type");
+      if (is_type && value == "mrope") continue;
+      const auto found = inner.find(is_type && !inner.contains(key) ? "rope_type" : key);
+      if (found == inner.end() || !is_same(value, *found)) return false;
+    }
+    return true;
+  }
+
+  const TextModel& model_;
+  const std::vector<Spec>& specs_;
+  std::string block_keys_ = block_keys();
+};
+
+inline void warn_of_stray_keys(const TextModel& model, const LayerSpecs& read) {
+  // Models without RoPE often carry its keys, left over from the config that theirs was made from.
+  if (read.specs.empty()) return;
+  const StrayKeys stray(model, read.specs);
+  for (const LayerKind& kind : read.kinds) {
+    stray.check_block(kind.block.over);
+    stray.check_block(kind.block.under);
+  }
+  for (const auto key : {"rope_scaling", "rope_parameters"}) {
+    if (has_layer_entries(model.config[key])) stray.check_block(model.config[key]);
+  }
+  stray.check_top_level(model.config);
+  stray.check(model.config["attn_config"]["rope_theta"], "rope_theta", "");
+  for (const Field& wrapper : model.wrappers) stray.check_wrapper(wrapper);
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

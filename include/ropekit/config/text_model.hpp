@@ -1,0 +1,93 @@
+// Finds the text model in a config, and its family.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ropekit/config/families.hpp"
+#include "ropekit/config/field.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+struct TextModel {
+  Field config;
+  std::vector<Field> wrappers{};  // from the outside in
+  std::string type{};
+  const Family* family = &unknown_family;
+
+  bool has(Quirk quirk) const { return family->quirk == quirk; }
+
+  Field length_field() const {
+    return config.any("max_position_embeddings n_positions max_seq_len model_max_length");
+  }
+  std::int64_t length() const {
+    return length_field().integer_or<std::int64_t>(family->sizes.length, 1, max_sequence_length);
+  }
+};
+
+// Whole words only: "europe" and "properties" are none.
+inline bool is_rope_key(std::string_view key) {
+  std::string words = lower_case(key.substr(0, 128));
+  for (char& c : words) c = c >= 'a' && c <= 'z' ? c : ' ';
+  for (const std::string_view word : words_of(words)) {
+    if (word.starts_with("rope") || is_among(word, "mrope xdrope rotary yarn ntk")) return true;
+  }
+  return false;
+}
+
+inline bool shows_rope(const Field& config) {
+  for (const auto& member : config.json().items()) {
+    if (is_rope_key(member.key()) && flag_in(member.value()) != false) return true;
+  }
+  return false;
+}
+
+inline void check_unknown_family(const TextModel& model) {
+  const Field& config = model.config;
+  const std::string subject = model.type.empty()
+                                  ? message("{} is missing", config["model_type"].path())
+                                  : message("model_type \"{}\" is not known", model.type);
+  const auto refuse = [&](const std::string& reason) {
+    config.report().fail(ErrorCode::unsupported, message("{}, and {}", subject, reason));
+  };
+  if (!shows_rope(config)) refuse("the config has no rope_theta or other sign of RoPE");
+  if (const Field alibi = config["alibi"]; alibi && alibi.flag()) refuse("alibi is true");
+  if (config["qk_rope_head_dim"]) {
+    refuse("qk_rope_head_dim means latent attention, for which Llama's conventions do not hold");
+  }
+  config.report().warn(subject +
+                       "; assuming Llama's conventions: half pairing, one position axis, and the "
+                       "same rotation in every layer");
+}
+
+inline TextModel find_text_model(const Field& root) {
+  TextModel model{root};
+  for (;;) {
+    // A wrapper that lays out several axes does so whatever its text config calls itself.
+    const Field type = model.config["model_type"];
+    if (type && model.family->axes.layout == AxisRule::text && !type.name().empty()) {
+      model.type = type.name();
+      const Family* const row = find_row(families, model.type);
+      model.family = row != nullptr ? row : &unknown_family;
+    }
+    const Field inner = model.config.any(
+        "text_config thinker_config vlm_config llm_config language_config decoder llm_cfg");
+    if (!inner || !root.report().status()) break;
+    if (!inner.is_object() || model.wrappers.size() == max_json_depth) {
+      inner.refuse("an object that holds the text model's config");
+      break;
+    }
+    model.wrappers.push_back(model.config);
+    model.config = inner;
+  }
+  if (model.family == &unknown_family) check_unknown_family(model);
+  if (!model.family->refusal.empty()) {
+    root.report().fail(ErrorCode::unsupported, message("model_type \"{}\" is not supported: {}",
+                                                       model.type, model.family->refusal.data()));
+  }
+  return model;
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA
