@@ -19,10 +19,6 @@ struct Checkpoint {
   std::string identity;  // for warning once
 };
 
-inline Error labelled(const Error& error, const std::string& label) {
-  return make_error(error.code, "{}: {}", printable_path(label).c_str(), error.message);
-}
-
 inline Result<Model> read_model(const Field& root, Reading& reading, const LoadOptions& options) {
   if (!root.is_object()) {
     return make_error(ErrorCode::invalid_config, "the JSON is {}; it must be an object",

@@ -37,6 +37,10 @@ inline std::string printable_path(std::string_view path) {
   return "..." + printable(path.substr(path.size() - limit), limit);
 }
 
+inline Error labelled(const Error& error, const std::string& label) {
+  return make_error(error.code, "{}: {}", printable_path(label).c_str(), error.message);
+}
+
 inline std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) {

@@ -1,0 +1,110 @@
+// Words and numbers that several commands print. The program stays in the C locale.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstdio>
+#include <numbers>
+#include <string>
+#include <vector>
+
+#include "ropekit/config/model.hpp"
+#include "ropekit/config/scheme_info.hpp"
+
+namespace ropekit::cli {
+
+// printf into a string; a std::string goes with %s.
+template <class... Values>
+std::string format(const char* pattern, const Values&... values) {
+  const auto plain = []<class T>(const T& value) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      return value.c_str();
+    } else {
+      return value;
+    }
+  };
+  std::string text(static_cast<std::size_t>(std::snprintf(nullptr, 0, pattern, plain(values)...)),
+                   0);
+  std::snprintf(text.data(), text.size() + 1, pattern, plain(values)...);
+  return text;
+}
+
+inline std::string all_digits(double value) { return format("%.17g", value); }
+
+// `item(i)` for each i below `count`, with commas between.
+std::string joined(auto count, const auto& item) {
+  std::string text;
+  for (decltype(count) i = 0; i < count; ++i) text += (i == 0 ? "" : ", ") + item(i);
+  return text;
+}
+
+// A string literal in JSON and in C++, of text that is printable ASCII.
+inline std::string string_literal(const std::string& text) {
+  std::string literal = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') literal += '\\';
+    literal += c;
+  }
+  return literal + '"';
+}
+
+inline const char* name_of(Pairing pairing) {
+  return pairing == Pairing::half ? "half" : "adjacent";
+}
+inline const char* name_of(Numerics numerics) {
+  return numerics == Numerics::exact ? "exact" : "transformers";
+}
+
+inline std::string hex(std::uint64_t fingerprint) {
+  return format("%016llx", static_cast<unsigned long long>(fingerprint));
+}
+
+// "layers 0-4, 6": those whose entry in Model::layers is `index`. Empty if there are none.
+inline std::string layers_with(const Model& model, int index) {
+  const std::vector<int>& layers = model.layers();
+  std::string text;
+  for (std::size_t first = 0, end = 0; first < layers.size(); first = end) {
+    while (end < layers.size() && layers[end] == layers[first]) ++end;
+    if (layers[first] != index) continue;
+    text += (text.empty() ? "" : ", ") + std::to_string(first);
+    if (end > first + 1) text += "-" + std::to_string(end - 1);
+  }
+  if (text.empty()) return text;
+  return (text.find_first_of(",-") == std::string::npos ? "layer " : "layers ") + text;
+}
+
+// The context that a spec's scaling starts from, in tokens; 0 if the config does not say.
+inline double trained_context(const Model& model, const Spec& spec) {
+  const double original = detail::scheme_value(spec.scaling, "original_max_position_embeddings");
+  return original > 0 ? original : static_cast<double>(model.trained_length);
+}
+
+// What a scheme did to one pair.
+struct PairScaling {
+  enum Band { kept, by_factor, other, stopped } band;
+  double wavelength;  // in tokens; not for a stopped pair
+  double unscaled_wavelength;
+
+  double slowdown() const { return wavelength / unscaled_wavelength; }
+};
+
+inline std::vector<PairScaling> compare_with_unscaled(Spec spec, const Plan& plan) {
+  const double factor = detail::scheme_value(spec.scaling, "factor");
+  spec.scaling = Unscaled{};
+  const Result<Plan> unscaled = make_plan(spec);
+  const auto wavelength = [](double frequency) {
+    return frequency == 0 ? 0 : 2 * std::numbers::pi / std::abs(frequency);
+  };
+  std::vector<PairScaling> pairs;
+  for (int i = 0; i < plan.rotary_dim / 2; ++i) {
+    PairScaling pair{PairScaling::other, wavelength(plan.inv_freq[i]),
+                     wavelength((unscaled ? *unscaled : plan).inv_freq[i])};
+    if (std::abs(pair.slowdown() - factor) < 1e-6 * factor) pair.band = PairScaling::by_factor;
+    if (std::abs(pair.slowdown() - 1) < 1e-6) pair.band = PairScaling::kept;
+    if (plan.inv_freq[i] == 0) pair.band = PairScaling::stopped;
+    pairs.push_back(pair);
+  }
+  return pairs;
+}
+
+}  // namespace ropekit::cli

@@ -1,0 +1,171 @@
+// `ropekit plan`, as text and as JSON.
+#include <algorithm>
+#include <span>
+
+#include "commands.hpp"
+#include "describe.hpp"
+#include "write_file.hpp"
+
+namespace ropekit::cli {
+namespace {
+
+std::string short_number(double value) {
+  return format(value >= 100 && value < 1e7 ? "%.0f" : "%.3g", value);
+}
+
+// A label and its text, which is folded at spaces to fit a terminal.
+std::string row(const char* label, std::string text) {
+  constexpr std::size_t width = 80;
+  std::string lines;
+  for (; text.size() > width; label = "") {
+    const std::size_t cut = text.rfind(", ", width);
+    if (cut == std::string::npos) break;
+    lines += format("  %-12s %s,\n", label, text.substr(0, cut));
+    text.erase(0, cut + 2);
+  }
+  return lines + format("  %-12s %s\n", label, text);
+}
+
+std::string describe_scheme(const Scaling& scaling) {
+  std::string text = detail::scheme_name(scaling);
+  scaling.visit([&]<class T>(const T& scheme) {
+    detail::Scheme<T>::keys(scheme, [&]<class Value>(const char* key, const Value& value, auto) {
+      if constexpr (std::is_same_v<Value, bool>) {
+        text += format(", %s %s", key, value ? "true" : "false");
+      } else if constexpr (std::is_arithmetic_v<Value>) {
+        if (value != 0) text += format(", %s %.10g", key, static_cast<double>(value));
+      }
+    });
+  });
+  return text;
+}
+
+std::string describe_axes(const Plan& plan) {
+  std::string letters;
+  for (int i = 0; i < plan.rotary_dim / 2; ++i) {
+    letters += (plan.axis_count == 3 ? "thw" : "0123")[plan.axis[i]];
+  }
+  return format("%d, by pair: %s", plan.axis_count, letters);
+}
+
+// "least to most" of a quantity over some pairs.
+std::string range_of(std::span<const PairScaling> pairs, const auto& quantity) {
+  const auto [least, most] = std::minmax_element(
+      pairs.begin(), pairs.end(), [&](auto a, auto b) { return quantity(a) < quantity(b); });
+  const std::string low = short_number(quantity(*least));
+  const std::string high = short_number(quantity(*most));
+  return low == high ? low : low + " to " + high;
+}
+
+std::string describe_band(std::span<const PairScaling> band, std::size_t first, double context) {
+  const std::string numbers =
+      std::to_string(first) +
+      (band.size() > 1 ? "-" + std::to_string(first + band.size() - 1) : "");
+  if (band[0].band == PairScaling::stopped) return format("  %-12s do not turn\n", numbers);
+  const std::string slowdown = band[0].band == PairScaling::kept
+                                   ? "unscaled"
+                                   : range_of(band, [](auto p) { return p.slowdown(); }) + " times";
+  const std::string turns =
+      context > 0 ? range_of(band, [&](auto p) { return context / p.wavelength; }) : "-";
+  return format("  %-12s %-22s %-24s %s\n", numbers, slowdown,
+                range_of(band, [](auto p) { return p.wavelength; }), turns);
+}
+
+std::string describe_pairs(const Spec& spec, const Plan& plan, double context) {
+  const std::vector<PairScaling> pairs = compare_with_unscaled(spec, plan);
+  std::string text =
+      format("\n  %-12s %-22s %-24s turns in %s\n", "pairs", "slowed by", "wavelength in tokens",
+             context > 0 ? format("%.0f trained tokens", context) : "training");
+  for (std::size_t first = 0, end = 0; first < pairs.size(); first = end) {
+    while (end < pairs.size() && pairs[end].band == pairs[first].band) ++end;
+    text += describe_band(std::span(pairs).subspan(first, end - first), first, context);
+  }
+  return text;
+}
+
+std::string describe_plan(const Model& model, std::size_t index) {
+  const Spec& spec = model.specs()[index];
+  const Plan& plan = model.plans()[index];
+  std::string text = format("\nplan %zu\n", index);
+  text += row("used by", layers_with(model, static_cast<int>(index)));
+  text += row("scheme", describe_scheme(spec.scaling));
+  text += row("theta", format("%.10g%s", spec.theta, spec.reversed ? ", turning backwards" : ""));
+  text += row("window", format("dims %d-%d of %d, %s pairing", plan.rotary_offset,
+                               plan.rotary_offset + plan.rotary_dim - 1, plan.head_dim,
+                               name_of(plan.pairing)));
+  if (plan.axis_count > 1) text += row("axes", describe_axes(plan));
+  if (plan.gain != 1) text += row("gain", format("%.6g, on cos and sin", plan.gain));
+  if (plan.softmax_multiplier != 1) {
+    text +=
+        row("softmax", format("the engine multiplies its scale by %.6g", plan.softmax_multiplier));
+  }
+  if (plan.max_length < max_sequence_length) {
+    text += row("holds", "up to " + std::to_string(plan.max_length) + " tokens; see --seq-len");
+  }
+  text += row("fingerprint",
+              format("%s (%s numerics)", hex(fingerprint(plan)), name_of(plan.numerics)));
+  return text + describe_pairs(spec, plan, trained_context(model, spec));
+}
+
+std::string as_text(const Model& model) {
+  std::string text = format("%s: %d layer%s", model.model_type.empty() ? "model" : model.model_type,
+                            model.layer_count(), model.layer_count() == 1 ? "" : "s");
+  if (model.trained_length > 0) text += ", context " + std::to_string(model.trained_length);
+  text += ", fingerprint " + hex(fingerprint(model)) + "\n";
+  for (std::size_t i = 0; i < model.plans().size(); ++i) text += describe_plan(model, i);
+  if (const std::string rest = layers_with(model, ModelPlans::no_plan); !rest.empty()) {
+    text += "\nno rotation\n" + row("in", rest);
+  }
+  if (model.vision) {
+    text += format("\nvision tower: axial, head_dim %d, theta %.10g\n", model.vision->head_dim,
+                   model.vision->theta);
+  }
+  return text;
+}
+
+std::string as_json(const Spec& spec, const Plan& plan) {
+  const int pairs = plan.rotary_dim / 2;
+  const std::string axes = joined(pairs, [&](int i) { return std::to_string(plan.axis[i]); });
+  return format(
+      R"(
+  {"head_dim": %d, "rotary_offset": %d, "rotary_dim": %d, "pairing": "%s",
+   "scheme": "%s", "theta": %.17g, "attention_factor": %.17g, "softmax_multiplier": %.17g,
+   "max_length": %s, "numerics": "%s", "fingerprint": "%s",
+   "inv_freq": [%s],
+   "axis": %s})",
+      plan.head_dim, plan.rotary_offset, plan.rotary_dim, name_of(plan.pairing),
+      detail::scheme_name(spec.scaling), spec.theta, plan.gain, plan.softmax_multiplier,
+      plan.max_length < max_sequence_length ? std::to_string(plan.max_length) : "null",
+      name_of(plan.numerics), hex(fingerprint(plan)),
+      joined(pairs, [&](int i) { return all_digits(plan.inv_freq[i]); }),
+      plan.axis_count > 1 ? "[" + axes + "]" : "null");
+}
+
+std::string as_json(const Model& model) {
+  const std::vector<int>& layers = model.layers();
+  return format(
+      R"({"model_type": %s, "trained_length": %s, "fingerprint": "%s",
+ "warnings": [%s],
+ "layers": [%s],
+ "plans": [%s]}
+)",
+      string_literal(model.model_type),
+      model.trained_length > 0 ? std::to_string(model.trained_length) : "null",
+      hex(fingerprint(model)),
+      joined(model.warnings.size(), [&](auto i) { return string_literal(model.warnings[i]); }),
+      joined(layers.size(),
+             [&](auto i) {
+               return layers[i] == ModelPlans::no_plan ? "null" : std::to_string(layers[i]);
+             }),
+      joined(model.plans().size(),
+             [&](auto i) { return as_json(model.specs()[i], model.plans()[i]); }));
+}
+
+}  // namespace
+
+Result<std::string> run_plan(const Model& model, const Arguments& arguments) {
+  if (arguments.svg) ROPEKIT_TRY(write_file(*arguments.svg, {draw_plans(model)}));
+  return arguments.json ? as_json(model) : as_text(model);
+}
+
+}  // namespace ropekit::cli

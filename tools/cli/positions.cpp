@@ -1,0 +1,94 @@
+// `ropekit positions`.
+#include "commands.hpp"
+#include "describe.hpp"
+#include "ropekit/config/field.hpp"
+#include "ropekit/positions/multimodal.hpp"
+
+namespace ropekit::cli {
+namespace {
+
+using detail::Field;
+
+constexpr std::string_view request_keys =
+    "input_ids attention_mask image_grid_thw video_grid_thw second_per_grid_ts";
+constexpr std::int64_t largest = (std::int64_t{1} << 53) - 1;
+
+// An absent list is empty.
+template <class Read>
+auto read_list(const Field& list, const Read& read) {
+  std::vector<decltype(read(list))> values;
+  const std::size_t size = list ? list.list_size(0, detail::max_json_bytes) : 0;
+  for (std::size_t i = 0; i < size && list.report().status(); ++i)
+    values.push_back(read(list.at(i)));
+  return values;
+}
+
+// A processor's output is a batch, here of one prompt.
+std::vector<std::int64_t> read_row(const Field& row, std::int64_t low, std::int64_t high) {
+  const bool is_batch = row.size() == 1 && row.at(0).is_list();
+  return read_list(is_batch ? row.at(0) : row,
+                   [&](const Field& id) { return id.integer(low, high); });
+}
+
+Grid read_grid(const Field& grid) {
+  grid.list_size(3, 3);
+  const auto side = [&](std::size_t i) { return grid.at(i).integer<std::int64_t>(1, largest); };
+  return {side(0), side(1), side(2)};
+}
+
+// A misspelt key would otherwise give the positions of another prompt.
+void check_keys(const Field& request) {
+  if (!request.is_object())
+    return request.report().fail(ErrorCode::invalid_argument, "it must be a JSON object");
+  for (const auto& member : request.json().items()) {
+    const std::string hint = detail::did_you_mean(member.key(), request_keys);
+    if (hint.empty()) continue;
+    request.report().fail(ErrorCode::invalid_argument,
+                          detail::printable(member.key()) + " is not a key of a request" + hint);
+  }
+  if (!request["input_ids"]) request["input_ids"].refuse("a list of token ids");
+}
+
+}  // namespace
+
+Result<std::string> answer_request(const MultimodalRules& rules, std::string_view request) {
+  detail::Document document;
+  ROPEKIT_TRY(detail::parse_document(request, document));
+  if (!document.repeated.empty()) return detail::argument_error("it gives a key twice");
+  detail::Reading reading;
+  const Field root(&document.root, "", reading);
+  check_keys(root);
+  const auto ids = read_row(root["input_ids"], -largest, largest);
+  const auto mask = read_row(root["attention_mask"], 0, 1);
+  const auto images = read_list(root["image_grid_thw"], read_grid);
+  const auto videos = read_list(root["video_grid_thw"], read_grid);
+  const auto seconds =
+      read_list(root["second_per_grid_ts"], [](const Field& time) { return time.number(0, 1e18); });
+  ROPEKIT_TRY(reading.report.status());
+
+  const auto found = prompt_positions(rules, Prompt{ids, mask, images, videos, seconds});
+  ROPEKIT_TRY(found);
+  const auto row = [&](std::size_t axis) {
+    const auto position = [&](std::size_t i) {
+      return std::to_string(found->ids[axis * ids.size() + i]);
+    };
+    return "[" + joined(ids.size(), position) + "]";
+  };
+  return format("{\"positions\": [%s], \"delta\": %s}\n", joined(std::size_t{3}, row),
+                std::to_string(found->delta));
+}
+
+Result<std::string> run_positions(const Model& model, const Arguments& arguments) {
+  if (!model.multimodal) {
+    return detail::make_error(ErrorCode::unsupported,
+                              "model_type is \"{}\"; positions are known for qwen2_vl, qwen2_5_vl, "
+                              "qwen3_vl and qwen3_vl_moe",
+                              model.model_type.c_str());
+  }
+  const Result<std::string> request = detail::read_json_file(arguments.files[1]);
+  Result<std::string> answer = request ? answer_request(*model.multimodal, *request) : request;
+  if (!answer) return detail::labelled(answer.error(), arguments.files[1]);
+  return answer;
+}
+
+}  // namespace ropekit::cli

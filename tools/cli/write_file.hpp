@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <initializer_list>
+#include <string_view>
+
+#include "ropekit/core/result.hpp"
+
+namespace ropekit::cli {
+
+/// Writes the parts to `path`, all or nothing: after an error there is no partial file, and one
+/// that was there is as it was. A device or pipe is written to directly.
+Status write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+
+}  // namespace ropekit::cli
