@@ -18,7 +18,7 @@ constexpr double top = 62;
 constexpr double bottom = 316;
 
 // By PairScaling::Band. These stay apart for colour-blind readers.
-constexpr const char* colours[] = {"#0072b2", "#d55e00", "#009e73", "#777777"};
+constexpr const char* colours[] = {"#0072b2", "#d55e00", "#009e73", "#bbbbbb"};
 constexpr const char* band_names[] = {"unscaled", "slowed by the factor",
                                       "scaled by its own amount", "does not turn"};
 
@@ -115,14 +115,21 @@ std::string draw_panel(const Model& model, std::size_t index) {
   }
   std::string line;
   std::string dots;
+  std::string shade;
   for (std::size_t i = 0; i < pairs.size(); ++i) {
     const PairScaling& pair = pairs[i];
     if (pair.unscaled_wavelength > 0) {
       line += format("%.1f,%.1f ", scales.x(i), scales.y(pair.unscaled_wavelength));
     }
-    dots += dot(scales.x(i), pair.band == PairScaling::stopped ? top : scales.y(pair.wavelength),
-                pair.band);
+    if (pair.band == PairScaling::stopped) {  // no wavelength to plot: shade the pair's column
+      const double width = scales.x(1) - scales.x(0);
+      shade +=
+          format("M%.2f %.1fh%.2fV%.1fh-%.2fz", scales.x(i) - width / 2, top, width, bottom, width);
+    } else {
+      dots += dot(scales.x(i), scales.y(pair.wavelength), pair.band);
+    }
   }
+  svg += format("<path d='%s' fill='%s' opacity='0.4'/>\n", shade, colours[PairScaling::stopped]);
   return svg + format("<polyline points='%s' fill='none' stroke='#999'/>\n", line) + dots;
 }
 

@@ -7,7 +7,8 @@
 namespace ropekit::cli {
 namespace {
 
-using detail::Field;
+namespace config = detail::config;
+using config::Field;
 
 constexpr std::string_view request_keys =
     "input_ids attention_mask image_grid_thw video_grid_thw second_per_grid_ts";
@@ -17,7 +18,7 @@ constexpr std::int64_t largest = (std::int64_t{1} << 53) - 1;
 template <class Read>
 auto read_list(const Field& list, const Read& read) {
   std::vector<decltype(read(list))> values;
-  const std::size_t size = list ? list.list_size(0, detail::max_json_bytes) : 0;
+  const std::size_t size = list ? list.list_size(0, config::max_json_bytes) : 0;
   for (std::size_t i = 0; i < size && list.report().status(); ++i)
     values.push_back(read(list.at(i)));
   return values;
@@ -52,10 +53,10 @@ void check_keys(const Field& request) {
 }  // namespace
 
 Result<std::string> answer_request(const MultimodalRules& rules, std::string_view request) {
-  detail::Document document;
-  ROPEKIT_TRY(detail::parse_document(request, document));
+  config::Document document;
+  ROPEKIT_TRY(config::parse_document(request, document));
   if (!document.repeated.empty()) return detail::argument_error("it gives a key twice");
-  detail::Reading reading;
+  config::Reading reading;
   const Field root(&document.root, "", reading);
   check_keys(root);
   const auto ids = read_row(root["input_ids"], -largest, largest);
@@ -85,7 +86,7 @@ Result<std::string> run_positions(const Model& model, const Arguments& arguments
                               "qwen3_vl and qwen3_vl_moe",
                               model.model_type.c_str());
   }
-  const Result<std::string> request = detail::read_json_file(arguments.files[1]);
+  const Result<std::string> request = config::read_json_file(arguments.files[1]);
   Result<std::string> answer = request ? answer_request(*model.multimodal, *request) : request;
   if (!answer) return detail::labelled(answer.error(), arguments.files[1]);
   return answer;

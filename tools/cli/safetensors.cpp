@@ -15,7 +15,8 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-using detail::Field;
+namespace config = detail::config;
+using config::Field;
 using detail::message;
 
 constexpr std::size_t length_bytes = 8;
@@ -71,7 +72,7 @@ Tensor read_entry(const Field& entry, std::span<char> data) {
 }
 
 // Tensors are changed in place, so one that shared bytes with another would spoil it.
-void check_apart(const std::map<std::string, Tensor>& tensors, detail::Report& report) {
+void check_apart(const std::map<std::string, Tensor>& tensors, config::Report& report) {
   std::vector<std::pair<const char*, const std::string*>> starts;
   for (const auto& [name, tensor] : tensors) {
     if (!tensor.bytes.empty()) starts.emplace_back(tensor.bytes.data(), &name);
@@ -87,12 +88,12 @@ void check_apart(const std::map<std::string, Tensor>& tensors, detail::Report& r
 
 Status read_header(std::string header, std::span<char> data,
                    std::map<std::string, Tensor>& tensors) {
-  const detail::JsonText source{std::move(header), {}};
-  detail::Document document;
-  detail::DocumentBuilder builder(source, document);
-  detail::Reading reading;
-  detail::Report& report = reading.report;
-  if (!detail::Json::sax_parse(source.text, &builder)) {
+  const config::JsonText source{std::move(header), {}};
+  config::Document document;
+  config::DocumentBuilder builder(source, document);
+  config::Reading reading;
+  config::Report& report = reading.report;
+  if (!config::Json::sax_parse(source.text, &builder)) {
     report.fail(ErrorCode::io, "its header has " + builder.fault());
   }
   if (!document.root.is_object()) report.fail(ErrorCode::io, "its header is not a JSON object");
@@ -143,7 +144,7 @@ Result<File> File::read(std::istream& in, std::uint64_t size, const std::string&
     return failure(label,
                    "it is truncated, or not a safetensors file: its header would end past it");
   }
-  if (length > detail::max_json_bytes)
+  if (length > config::max_json_bytes)
     return failure(label, "its header is over the limit of 16 MiB");
 
   file.header_.resize(length_bytes + length);

@@ -6,7 +6,7 @@
 
 #include "ropekit/config/layers.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 // Up to two objects, either of which may be absent; a key in `over` hides the one in `under`.
 struct Block {
@@ -88,4 +88,4 @@ inline Block find_block(const TextModel& model, const Field& defaults, Layer kin
   return {scaling, parameters, is_laid_over};
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

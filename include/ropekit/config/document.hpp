@@ -13,7 +13,7 @@
 #include "ropekit/config/file_text.hpp"
 #include "ropekit/config/text.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 using Json = nlohmann::json;
 
@@ -113,4 +113,4 @@ inline Status parse_document(std::string_view bytes, Document& document) {
   return invalid(builder.fault());
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

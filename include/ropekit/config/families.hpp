@@ -7,7 +7,7 @@
 #include "ropekit/config/family.hpp"
 #include "ropekit/config/text.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline constexpr Pairing adjacent = Pairing::adjacent;
 
@@ -100,7 +100,8 @@ inline constexpr Family families[] = {
     {.names = "blt_patcher", .pairing = adjacent},
     {.names = "helium", .pairing = adjacent, .head_dim = 128, .theta = {1e5}},
     {.names = "glm glm4", .pairing = adjacent, .head_dim = 128, .window = front(0.5)},
-    {.names = "moonshine", .pairing = adjacent, .window = front(0.9)},
+    {.names = "moonshine", .pairing = adjacent,
+     .layers_key = "decoder_num_hidden_layers num_hidden_layers", .window = front(0.9)},
     {.names = "moonshine_streaming", .pairing = adjacent, .window = front(1),
      .default_block = R"({"rope_theta": 1e4, "partial_rotary_factor": 0.8})"},
     {.names = "gptj codegen", .pairing = adjacent, .head_dim_key = "", .theta = {1e4, ""},
@@ -116,8 +117,9 @@ inline constexpr Family families[] = {
                       "------G-----G-----G-----G-----G-----G-----G----G---G--"),
      .needs = {"use_mem_rope", "true"}, .quirk = Quirk::double_width},
     {.names = "jamba glm5_next glm5_next_text", .needs = {.on = "never"}},
-    {.names = "nemotron_h", .layers_key = "layers_block_type hybrid_override_pattern",
-     .needs = {.on = "never"}},
+    {.names = "nemotron_h", .layers_key = "layers_block_type hybrid_override_pattern "
+                                          "num_hidden_layers",
+     .needs = {.on = "never"}, .quirk = Quirk::counted_by_list},
 
     // Some layers do not rotate.
     {.names = "smollm3", .theta = {2e6}, .layers = every_fourth_is_nope},
@@ -283,4 +285,4 @@ const Row* find_row(const Row (&table)[size], std::string_view model_type) {
   return nullptr;
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

@@ -7,7 +7,7 @@
 #include "ropekit/plan/plan.hpp"
 #include "ropekit/positions/multimodal_rules.hpp"
 
-namespace ropekit::detail {
+namespace ropekit::detail::config {
 
 // What transformers assumes for a missing key. Old wrappers leave such keys out of their text
 // config. Where this holds 0, the key is required.
@@ -115,14 +115,16 @@ enum class Quirk {
   compressed,          // a flat block serves the compressed layers, with their theta and no gain
   attention_theta,     // theta may be in attn_config
   interleave_key,      // a false rope_interleave means half pairing
+  counted_by_list,     // layers_key may be a list or a string with an entry for each layer
   local_flags,         // hybrid_layer_pattern restates which layers are local
 };
 
+// A "key" may list several spellings, with spaces between; the first that is present counts.
 struct Family {
   std::string_view names{};  // model types, of the text model and of wrappers that imply it
   Pairing pairing = Pairing::half;
   Sizes sizes{};
-  std::string_view layers_key{};  // is read before num_hidden_layers
+  std::string_view layers_key = "num_hidden_layers n_layer n_layers num_layers";
   std::string_view hidden_key = "hidden_size n_embd d_model";
   int head_dim{};  // 0: hidden_size / num_attention_heads
   std::string_view head_dim_key = "head_dim";
@@ -147,4 +149,4 @@ struct VisionFamily {
   std::string_view width_key = "hidden_size";  // of the tower
 };
 
-}  // namespace ropekit::detail
+}  // namespace ropekit::detail::config

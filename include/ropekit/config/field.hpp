@@ -12,7 +12,7 @@
 #include "ropekit/config/document.hpp"
 #include "ropekit/config/report.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 // What the Fields of one document share.
 struct Reading {
@@ -180,4 +180,4 @@ class Field {
   Reading* reading_;
 };
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

@@ -12,7 +12,7 @@
 
 #include "ropekit/core/result.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline constexpr std::size_t max_json_bytes = std::size_t{16} << 20;
 
@@ -108,4 +108,4 @@ inline std::string place_of(const JsonText& json, std::size_t offset) {
   return "line " + std::to_string(line) + ", column " + std::to_string(column);
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

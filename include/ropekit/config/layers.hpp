@@ -10,7 +10,7 @@
 
 #include "ropekit/config/text_model.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 // The letters are those of LayerRule::cycle.
 enum class Layer : char { global = 'G', local = 'L', none = '-' };
@@ -30,11 +30,8 @@ inline std::optional<Layer> layer_named(std::string_view type) {
 }
 
 inline std::size_t count_layers(const TextModel& model) {
-  const Field count =
-      model.config.any(model.family->layers_key) |
-      model.config.any("num_hidden_layers n_layer n_layers num_layers decoder_num_hidden_layers");
-  // Nemotron-H has no count, but a list or a string with an entry for each layer.
-  if (!model.family->layers_key.empty() && count && !number_in(count.json())) {
+  const Field count = model.config.any(model.family->layers_key);
+  if (model.has(Quirk::counted_by_list) && count && !number_in(count.json())) {
     if (count.is_list()) return count.list_size(1, max_layers);
     const std::size_t letters =
         count.json().is_string() ? count.json().get<std::string>().size() : 0;
@@ -193,4 +190,4 @@ inline Layers read_layers(const TextModel& model) {
   return layers;
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

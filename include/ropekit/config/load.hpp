@@ -12,7 +12,7 @@
 #include "ropekit/config/read_vision.hpp"
 #include "ropekit/config/stray_keys.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 struct Checkpoint {
   std::string label;     // for messages
@@ -76,7 +76,7 @@ inline std::string identity_of(const std::filesystem::path& file) {
   return (error ? file : folder / file.filename()).string();
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
 
 namespace ropekit::inline ROPEKIT_ISA {
 
@@ -89,16 +89,17 @@ inline Result<Model> load_config(const std::filesystem::path& file_or_folder,
   const std::filesystem::path file = std::filesystem::is_directory(file_or_folder, ignored)
                                          ? file_or_folder / "config.json"
                                          : file_or_folder;
-  const Result<std::string> text = detail::read_json_file(file);
+  const Result<std::string> text = detail::config::read_json_file(file);
   if (!text) return detail::labelled(text.error(), file.string());
-  return detail::resolve_text(*text, {file.string(), detail::identity_of(file)}, options);
+  return detail::config::resolve_text(*text, {file.string(), detail::config::identity_of(file)},
+                                      options);
 }
 
 /// As load_config, from the text of a config. `label` names the checkpoint in messages, and tells
 /// it from others for warning once.
 inline Result<Model> parse_config(std::string_view text, const std::string& label,
                                   const LoadOptions& options = {}) {
-  return detail::resolve_text(text, {label, label}, options);
+  return detail::config::resolve_text(text, {label, label}, options);
 }
 
 /// The same from parsed JSON, which no longer shows a key that was given twice.
@@ -106,7 +107,7 @@ inline Result<Model> parse_config(std::string_view text, const std::string& labe
 template <std::same_as<nlohmann::json> Json>
 Result<Model> parse_config(const Json& json, const std::string& label,
                            const LoadOptions& options = {}) {
-  return detail::resolve_json(json, {}, {label, label}, options);
+  return detail::config::resolve_json(json, {}, {label, label}, options);
 }
 
 }  // namespace ropekit::inline ROPEKIT_ISA

@@ -7,7 +7,7 @@
 #include "ropekit/config/block.hpp"
 #include "ropekit/plan/axes.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline std::array<int, 3> read_sections(const Field& field, const AxisRule& rule, int pairs) {
   std::array<int, 3> sections{rule.sections[0], rule.sections[1], rule.sections[2]};
@@ -83,4 +83,4 @@ inline AxisLayout read_axes(const TextModel& model, const Block& block, int pair
   return OneAxis{};
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

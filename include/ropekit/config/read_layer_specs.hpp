@@ -13,7 +13,7 @@
 #include "ropekit/config/read_spec.hpp"
 #include "ropekit/plan/model_plans.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 struct LayerSpecs {
   std::vector<LayerKind> kinds{};  // one for each kind that rotates
@@ -125,4 +125,4 @@ inline Result<ModelPlans> make_model_plans(const LayerSpecs& read, const LoadOpt
   return ModelPlans::make(std::move(specs), std::move(layers), options.sequence_length);
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

@@ -11,7 +11,7 @@
 #include "ropekit/config/block.hpp"
 #include "ropekit/config/scheme_info.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline std::string resolve_alias(const TextModel& model, const Block& block, std::string name) {
   const AxisRule::Layout layout = model.family->axes.layout;
@@ -155,4 +155,4 @@ inline Scaling read_scaling(const TextModel& model, const Block& block, int pair
   return scaling;
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

@@ -9,7 +9,7 @@
 #include "ropekit/config/read_window.hpp"
 #include "ropekit/plan/make_plan.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 struct LayerKind {
   Layer kind;
@@ -124,4 +124,4 @@ inline Spec read_spec(const TextModel& model, const LayerKind& layers, int head_
   return spec;
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

@@ -6,7 +6,7 @@
 #include "ropekit/config/read_window.hpp"
 #include "ropekit/plan/make_plan.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline MultimodalRules read_multimodal_rules(const Field& root, MultimodalRules rules) {
   const auto read_id = [&](const char* key, std::int64_t& id) {
@@ -46,4 +46,4 @@ inline Spec read_tower(const Field& vision, const VisionFamily& family, Numerics
   return spec;
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

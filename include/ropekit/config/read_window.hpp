@@ -7,7 +7,7 @@
 #include "ropekit/config/block.hpp"
 #include "ropekit/plan/spec.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline int divide_among_heads(const Field& hidden, const Field& heads, const Sizes& defaults,
                               int widening = 1) {
@@ -90,4 +90,4 @@ inline void read_window(const TextModel& model, const Block& block, Layer kind, 
               spec.rotary_dim));
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

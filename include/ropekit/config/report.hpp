@@ -13,7 +13,7 @@
 #include "ropekit/config/text.hpp"
 #include "ropekit/core/result.hpp"
 
-namespace ropekit::detail {
+namespace ropekit::detail::config {
 
 struct Warned {
   std::mutex mutex;
@@ -25,9 +25,9 @@ struct Warned {
 [[gnu::visibility("default")]] inline Warned* warned = nullptr;
 [[gnu::visibility("default")]] inline std::once_flag warned_exists;
 
-}  // namespace ropekit::detail
+}  // namespace ropekit::detail::config
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline bool is_first_warning(const std::string& checkpoint, const std::string& topic) {
   std::call_once(warned_exists, [] { warned = new Warned; });
@@ -80,4 +80,4 @@ class Report {
   std::vector<Warning> warnings_;
 };
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

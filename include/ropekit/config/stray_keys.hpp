@@ -8,7 +8,7 @@
 
 #include "ropekit/config/read_layer_specs.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline constexpr std::string_view top_level_keys =
     "rope_theta rope_scaling rope_parameters partial_rotary_factor rope_local_base_freq "
@@ -143,4 +143,4 @@ inline void warn_of_stray_keys(const TextModel& model, const LayerSpecs& read) {
   for (const Field& wrapper : model.wrappers) stray.check_wrapper(wrapper);
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

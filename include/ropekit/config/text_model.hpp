@@ -9,7 +9,7 @@
 #include "ropekit/config/families.hpp"
 #include "ropekit/config/field.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 struct TextModel {
   Field config;
@@ -90,4 +90,4 @@ inline TextModel find_text_model(const Field& root) {
   return model;
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config::inline ROPEKIT_ISA

@@ -1,0 +1,18 @@
+set(configs "${CMAKE_CURRENT_SOURCE_DIR}/configs")
+ropekit_add_test(cli_test SOURCES cli_test.cpp emit_test.cpp
+                 LIBRARIES ropekit::config ropekit_safetensors)
+add_dependencies(cli_test ropekit_cli)
+string(JOIN " " emulator ${CMAKE_CROSSCOMPILING_EMULATOR})
+target_compile_definitions(cli_test PRIVATE
+  "ROPEKIT_COMMAND=\"${emulator} '$<TARGET_FILE:ropekit_cli>'\"" "ROPEKIT_CONFIGS=\"${configs}/\"")
+
+foreach(name IN ITEMS nope longrope vision listed_axes)
+  add_custom_command(
+    OUTPUT ${name}_plans.hpp
+    COMMAND ropekit_cli emit "${configs}/${name}.json" --namespace emitted::${name}
+            > ${name}_plans.hpp
+    DEPENDS ropekit_cli "${configs}/${name}.json"
+    VERBATIM)
+  target_sources(cli_test PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${name}_plans.hpp")
+endforeach()
+target_include_directories(cli_test SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,0 +1,258 @@
+// Runs the built program, as a user would.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "safetensors.hpp"
+#include "support/catch.hpp"
+
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+bool contains(const std::string& text, const std::string& part) {
+  return text.find(part) != std::string::npos;
+}
+
+struct Outcome {
+  int status;
+  std::string out, err;
+};
+
+// A folder of its own for each test, with copies of the configs.
+struct Folder {
+  fs::path path = fs::temp_directory_path() / ("ropekit-cli-" + std::to_string(getpid()));
+
+  Folder() { fs::copy(ROPEKIT_CONFIGS, path); }
+  ~Folder() { fs::remove_all(path); }
+
+  void write(const std::string& name, const std::string& bytes) const {
+    std::ofstream(path / name, std::ios::binary) << bytes;
+  }
+  std::string read(const std::string& name) const {
+    std::ostringstream bytes;
+    bytes << std::ifstream(path / name, std::ios::binary).rdbuf();
+    return bytes.str();
+  }
+  std::ptrdiff_t size() const { return std::distance(fs::directory_iterator(path), {}); }
+
+  Outcome run(const std::string& arguments, const std::string& before = "") const {
+    const std::string command =
+        "cd '" + path.string() + "'; " + before + ROPEKIT_COMMAND " >stdout 2>stderr " + arguments;
+    const int status = std::system(command.c_str());
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read("stdout"), read("stderr")};
+  }
+
+  void check_fails(const std::string& arguments, int status, const std::string& words) const {
+    const Outcome outcome = run(arguments);
+    INFO(arguments << ": " << outcome.err);
+    CHECK(outcome.status == status);
+    CHECK(outcome.out.empty());
+    CHECK(outcome.err.starts_with("error: "));
+    CHECK(contains(outcome.err, words));
+  }
+
+  template <class T>
+  std::vector<T> tensor(const std::string& file, const std::string& name) const {
+    const auto read = ropekit::safetensors::File::read(path / file);
+    const std::span<char> bytes = read->find(name)->bytes;
+    std::vector<T> values(bytes.size() / sizeof(T));
+    std::memcpy(values.data(), bytes.data(), bytes.size());
+    return values;
+  }
+};
+
+std::string framed(const std::string& header, const std::string& data) {
+  const std::uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
+}
+
+struct Tensors {
+  json header;
+  std::string data;
+
+  template <class T>
+  Tensors& add(const char* name, const char* dtype, const std::vector<int>& shape,
+               const std::vector<T>& values) {
+    const std::size_t begin = data.size();
+    if (!values.empty())
+      data.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
+    header[name] = {{"dtype", dtype}, {"shape", shape}, {"data_offsets", {begin, data.size()}}};
+    return *this;
+  }
+  std::string bytes() const { return framed(header.dump(), data); }
+};
+
+// One head [1, 0, 0, 0], whose first dim becomes the gain times the cosine of pair 0.
+Tensors unit_at(std::int64_t position) {
+  return Tensors()
+      .add<float>("q", "F32", {1, 1, 4}, {1, 0, 0, 0})
+      .add<std::int64_t>("positions", "I64", {1}, {position});
+}
+
+}  // namespace
+
+TEST_CASE("bad usage exits with 2, and bad input with 1") {
+  const Folder folder;
+  CHECK(contains(folder.run("--help").out, "usage: ropekit plan"));
+  CHECK(folder.run("apply -h").status == 0);
+  CHECK(folder.run("--version").out.starts_with("ropekit 0."));
+  folder.check_fails("", 2, "no command");
+  folder.check_fails("plna nope.json", 2, "did you mean \"plan\"");
+  folder.check_fails("plan", 2, "takes CONFIG");
+  folder.check_fails("plan nope.json --jsno", 2, "did you mean \"--json\"");
+  folder.check_fails("plan nope.json --seq-len", 2, "needs a value");
+  folder.check_fails("plan nope.json --seq-len 4k", 2, "whole number");
+  folder.check_fails("apply nope.json a b --numerics=fast", 2, "exact or transformers");
+  folder.check_fails("emit nope.json --namespace 'a;b'", 2, "C++ name");
+  folder.check_fails("plan missing.json", 1, "missing.json: cannot read it");
+  folder.check_fails("plan nope.json --svg missing/a.svg", 1, "cannot write it");
+  folder.check_fails("plan nope.json >/dev/full", 1, "cannot write the output");
+}
+
+TEST_CASE("plan") {
+  const Folder folder;
+  const json nope = json::parse(folder.run("plan nope.json --json").out);
+  CHECK(nope["layers"] == json::parse("[0, 0, 0, null]"));
+  CHECK(nope["plans"][0]["inv_freq"] == json::parse("[1, 0.01]"));
+  CHECK(nope["plans"][0]["axis"].is_null());
+  CHECK(json::parse(folder.run("plan vision.json --json").out)["plans"][0]["axis"] ==
+        json::parse("[0, 0, 1, 1, 2, 2]"));
+  CHECK(json::parse(folder.run("plan longrope.json --json --seq-len 4097")
+                        .out)["plans"][0]["inv_freq"][0] == 0.4);
+  CHECK(contains(
+      json::parse(folder.run("plan listed_axes.json --json").out)["warnings"][0].get<std::string>(),
+      R"(rope_?#error */ "\)"));
+
+  folder.write("config.json", R"({"model_type": "llama", "rope_theta": 5e5, "rope_scaling":
+      {"type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4,
+       "original_max_position_embeddings": 8192}})");
+  const Outcome llama = folder.run("plan . --svg plan.svg");
+  for (const char* part :
+       {"layers 0-31", "0-28 ", "29-34 ", "35-63        8 times", "8192 trained"}) {
+    CHECK(contains(llama.out, part));
+  }
+  CHECK(llama.err.empty());
+  CHECK(contains(folder.read("plan.svg"), "trained context: 8192"));
+
+  folder.write("odd.json",
+               R"({"model_type": "<a>", "head_dim": 4, "num_layers": 1, "rope_scaling": 3})");
+  folder.check_fails("plan odd.json", 1, "rope_scaling is 3");
+  CHECK(contains(folder.run("plan odd.json --lenient --svg plan.svg").err,
+                 "warning: odd.json: using unscaled"));
+  CHECK(!contains(folder.read("plan.svg"), "<a>"));
+}
+
+TEST_CASE("apply rotates q and k in their own types, and keeps the rest") {
+  const Folder folder;
+  folder.write("in", Tensors()
+                         .add<char>("other", "U8", {3}, {1, 2, 3})
+                         .add<std::uint16_t>("q", "F16", {1, 1, 4}, {0x3c00, 0, 0, 0})
+                         .add<std::uint16_t>("k", "BF16", {1, 2, 4}, {0x3f80, 0, 0, 0, 0, 0, 0, 0})
+                         .add<std::int32_t>("positions", "I32", {1}, {1})
+                         .bytes());
+  CHECK(folder.run("apply nope.json in out --layer 3").status == 0);
+  CHECK(folder.read("out") == folder.read("in"));
+  CHECK(contains(folder.run("apply nope.json in in").err, "using layer 0"));
+  // cos 1 = 0.5403 and sin 1 = 0.8415
+  CHECK(folder.tensor<std::uint16_t>("in", "q") ==
+        std::vector<std::uint16_t>{0x3853, 0, 0x3abb, 0});
+  CHECK(folder.tensor<std::uint16_t>("in", "k") ==
+        std::vector<std::uint16_t>{0x3f0a, 0, 0x3f57, 0, 0, 0, 0, 0});
+  CHECK(folder.tensor<char>("in", "other") == std::vector<char>{1, 2, 3});
+
+  folder.write("empty", Tensors()
+                            .add<float>("q", "F32", {0, 1, 4}, {})
+                            .add<int>("positions", "I32", {0}, {})
+                            .bytes());
+  CHECK(folder.run("apply longrope.json empty out").status == 0);
+}
+
+TEST_CASE("apply takes the length from the positions, unless it is given") {
+  const Folder folder;
+  const long double gain = std::sqrt(1 + std::log(32.0L) / std::log(4096.0L));
+  folder.write("in", unit_at(5000).bytes());
+  CHECK(folder.run("apply longrope.json in out").err.empty());
+  CHECK(std::abs(folder.tensor<float>("out", "q")[0] - gain * std::cos(2000.0L)) < 3e-7);
+  CHECK(contains(folder.run("apply longrope.json in out --seq-len 4096").err, "past --seq-len"));
+  CHECK(std::abs(folder.tensor<float>("out", "q")[0] - gain * std::cos(5000.0L)) < 3e-7);
+}
+
+TEST_CASE("a failed apply names the cause and harms no file") {
+  const Folder folder;
+  const std::string good = unit_at(1).bytes();
+  const auto entry = [](const std::string& members) {
+    return framed(R"({"q": {)" + members + "}}", "12345678");
+  };
+  const std::pair<std::string, const char*> cases[] = {
+      {"abc", "too few"},
+      {"not a safetensors file", "not a safetensors file"},
+      {good.substr(0, good.size() - 1), "truncated"},
+      {framed("{,", ""), "invalid JSON"},
+      {framed("[]", ""), "not a JSON object"},
+      {framed(R"({"q": 1, "q": 2})", ""), "twice"},
+      {entry(R"("dtype": "F99")"), "q.dtype"},
+      {entry(R"("dtype": "F32", "shape": [-1])"), "q.shape[0]"},
+      {entry(R"("dtype": "F32", "shape": [4294967296, 4294967296])"), "q.shape"},
+      {entry(R"("dtype": "F32", "shape": [1], "data_offsets": [4, 0])"), "q.data_offsets[1]"},
+      {entry(R"("dtype": "F32", "shape": [1], "data_offsets": [0, 8])"), "needs 4"},
+      {entry(R"("dtype": "U8", "shape": [2], "data_offsets": [0, 2]}, "k": {
+          "dtype": "U8", "shape": [2], "data_offsets": [1, 3])"),
+       "overlap"},
+      {framed("{}", ""), "no tensor named \"positions\""},
+      {unit_at(1).add<float>("positions", "F32", {1}, {1}).bytes(), "positions is F32 [1]"},
+      {unit_at(1).add<int>("positions", "I32", {2, 1}, {1, 2}).bytes(), "ax"},
+      {unit_at(1).add<float>("k", "F32", {1, 1, 2}, {1, 2}).bytes(), "k is F32 [1, 1, 2]"},
+      {unit_at(std::int64_t{1} << 31).bytes(), "position"}};
+  for (const auto& [bytes, words] : cases) {
+    folder.write("in", bytes);
+    folder.check_fails("apply longrope.json in in", 1, words);
+    CHECK(folder.read("in") == bytes);
+  }
+  folder.write("in", good);
+  folder.check_fails("apply longrope.json in out --layer 2", 1, "layer 2");
+  folder.check_fails("apply longrope.json in /dev/full", 1, "cannot write it");
+  CHECK(!fs::exists(folder.path / "out"));
+
+  // A limit on file size stands in for a full disk.
+  const std::string large = unit_at(1).add("x", "U8", {9000}, std::vector<char>(9000)).bytes();
+  folder.write("in", large);
+  const std::ptrdiff_t files = folder.size();
+  CHECK(folder.run("apply longrope.json in in", "ulimit -f 2; ").status == 1);
+  CHECK(folder.run("apply longrope.json in out", "ulimit -f 2; ").status == 1);
+  CHECK(folder.read("in") == large);
+  CHECK(folder.size() == files);
+}
+
+TEST_CASE("positions") {
+  const Folder folder;
+  const auto answer = [&](const std::string& request) {
+    folder.write("request", request);
+    return json::parse(folder.run("positions vision.json request").out);
+  };
+  CHECK(answer(R"({"input_ids": [1, 1, 8, 8, 8, 8, 8, 8, 1], "image_grid_thw": [[1, 4, 6]]})") ==
+        json::parse(R"({"positions": [[0, 1, 2, 2, 2, 2, 2, 2, 5], [0, 1, 2, 2, 2, 3, 3, 3, 5],
+                                      [0, 1, 2, 3, 4, 2, 3, 4, 5]], "delta": -3})"));
+  CHECK(answer(R"({"input_ids": [[0, 9, 9, 9, 9]], "attention_mask": [[0, 1, 1, 1, 1]],
+                   "video_grid_thw": [[4, 2, 2]], "second_per_grid_ts": [0.75]})")["positions"]
+                                                                                  [0] ==
+        json::parse("[0, 0, 1, 3, 4]"));
+  folder.check_fails("positions nope.json request", 1, "smollm3");
+
+  const char* const cases[][2] = {{"[]", "JSON object"},
+                                  {"{}", "input_ids is missing"},
+                                  {R"({"input_ids": [1.5]})", "input_ids[0] is 1.5"},
+                                  {R"({"input_ids": [8]})", "image_grid_thw"},
+                                  {R"({"input_ids": [8], "image_grid_thw": [[1, 2]]})", "3 values"},
+                                  {R"({"input_ids": [1], "atention_mask": [0]})", "did you mean"}};
+  for (const auto& [request, words] : cases) {
+    folder.write("request", request);
+    folder.check_fails("positions vision.json request", 1, words);
+  }
+}

@@ -1,0 +1,271 @@
+// Bad, odd and oddly saved configs.
+#include <unistd.h>
+
+#include <atomic>
+#include <clocale>
+#include <fstream>
+#include <thread>
+
+#include "configs.hpp"
+
+using namespace configs;
+using namespace ropekit;
+
+bool load_in_other_isa(const std::string& text, const std::string& label,
+                       const LoadOptions& options);
+
+namespace {
+
+std::string error_of(const std::string& config, const LoadOptions& options = {}) {
+  return parse(config, options).error().message;
+}
+
+std::string block(const std::string& keys) { return R"("rope_scaling": {)" + keys + "}"; }
+
+// Puts text, which need not be JSON, at the start of a config.
+std::string with_raw(const std::string& raw, const std::string& keys = "") {
+  return "{" + raw + text("llama", keys).substr(1);
+}
+
+std::string utf16(const std::string& ascii, bool big_endian) {
+  std::string bytes;
+  for (const char c : ascii) bytes += big_endian ? std::string{'\0', c} : std::string{c, '\0'};
+  return bytes;
+}
+
+struct Counted {
+  std::atomic<int> count = 0;
+  LoadOptions options{.policy = Policy::lenient,
+                      .on_warning = [this](std::string_view) { ++count; }};
+};
+
+}  // namespace
+
+TEST_CASE("errors give the key's path, the value and what is allowed") {
+  const std::string cases[][3] = {
+      {"llama", R"("rope_theta": 0)", "rope_theta is 0; it must be a number from"},
+      {"llama", R"("rope_theta": "big")", R"(rope_theta is "big")"},
+      {"llama", R"("rope_theta": true)", "rope_theta is true"},
+      {"llama", R"("head_dim": 127)", "head_dim of 127"},
+      {"llama", R"("head_dim": 64.5)", "head_dim is 64.5; it must be a whole number"},
+      {"llama", R"("num_attention_heads": 0)", "num_attention_heads is 0"},
+      {"olmo", R"("num_hidden_layers": null)", "num_hidden_layers is missing"},
+      {"llama", R"("rope_scaling": "linear")", R"(rope_scaling is "linear")"},
+      {"llama", R"("rope_parameters": [1])", "rope_parameters is a list"},
+      {"llama", block(R"("type": "yran")"), R"(did you mean "yarn"?)"},
+      {"llama", block(R"("type": 3)"), "rope_scaling.type is 3"},
+      {"llama", block(R"("type": "mrope")"), R"(rope_scaling.type is "mrope")"},
+      {"llama", block(R"("type": "yarn")"), "rope_scaling.factor is missing"},
+      {"llama", block(R"("type": "linear", "facter": 2)"), R"("factor" for "facter")"},
+      {"llama", block(R"("type": "linear", "factor": "1,5")"), R"(factor is "1,5")"},
+      {"llama", block(R"("type": "llama3", "factor": 8)"), "low_freq_factor is missing"},
+      {"llama", block(R"("type": "yarn", "factor": 2, "attention_factor": 0)"),
+       "attention_factor is 0"},
+      {"llama", block(R"("type": "yarn", "factor": 2, "truncate": "no")"), "true or false"},
+      {"llama", block(R"("type": "longrope", "short_factor": [1])"), "a list of 64 values"},
+      {"llama", block(R"("type": "linear", "factor": 2, "partial_rotary_factor": 0.5)"),
+       "whole head"},
+      {"phi", R"("partial_rotary_factor": 0)", "rotary_dim of 0"},
+      {"phi3", block(R"("type": "linear", "factor": 2)"), "default longrope"},
+      {"llava", R"("text_config": {"rope_scaling": {"type": "linear"}})",
+       "text_config.rope_scaling.factor"},
+      {"llava", R"("text_config": 1)", "text_config is 1"},
+      {"qwen2_vl", block(R"("mrope_section": [16, 24, 20])"), "add up to the 64 pairs"},
+      {"hunyuan_vl", block(R"("xdrope_section": [16, 16, 16, 16])"), "no rotation"},
+      {"gemma3_text", R"("rope_parameters": {"rope_theta": 1e6})", "an entry for each layer type"},
+      {"gemma3_text", R"("layer_types": ["full_attention"])", "layer_types is a list of 1"},
+      {"gemma3_text", R"("num_hidden_layers": 1, "layer_types": ["new"])", "layer_types[0]"},
+      {"gemma4_text", R"("rope_parameters": {"full_attention": {"rope_theta": 1e6}})",
+       "sliding_attention is missing"},
+      {"smollm3", R"("no_rope_layers": [1, 0])", "no_rope_layers is a list of 2"},
+      {"bert", R"("properties": 1, "use_rope": false)", "no rope_theta or other sign"},
+      {"new", R"("qk_rope_head_dim": 64)", "latent attention"},
+      {"chatglm", R"("original_rope": true)", "not supported"}};
+  for (const auto& [type, keys, expected] : cases) {
+    const std::string error = error_of(text(type, keys));
+    INFO(keys << ": " << error);
+    CHECK(contains(error, expected));
+  }
+  CHECK(parse(text("llama", block(R"("type": "new")"))).error().code == ErrorCode::unsupported);
+  CHECK(parse(text("llama", R"("rope_theta": 0)")).error().code == ErrorCode::invalid_config);
+  CHECK(load_config("no such folder/config.json").error().code == ErrorCode::io);
+  CHECK(contains(error_of("[1]"), "must be an object"));
+  CHECK(contains(error_of("version https://git-lfs"), "git lfs pull"));
+  CHECK(contains(error_of(with_raw(R"("rope_theta": Infinity,)")), R"(rope_theta is "Infinity")"));
+}
+
+TEST_CASE("syntax errors give the line and column") {
+  CHECK(contains(error_of("{\n \"a\": 1,\r\n \"b\": x}"), "line 3, column 7"));
+  CHECK(contains(error_of("\xef\xbb\xbf{\"\xc3\xa9\": NaN, x}"), "line 1, column 12"));
+  CHECK(contains(error_of(text("llama") + std::string(1, '\0') + "}"), "NUL"));
+  for (const char* cut : {"", "{", "{\"a\\", "/*", "/*/", "\xff\xfe", "{\"a\": 1e999}"}) {
+    CHECK(contains(error_of(cut), "line 1"));
+  }
+}
+
+TEST_CASE("a key that has no effect gets a warning") {
+  const std::string cases[][3] = {
+      {"llama", R"("rope_thetta": 5e5)", R"(did you mean "rope_theta"?)"},
+      {"llama", R"("ropeTheta": 5e5)", R"(did you mean "rope_theta"?)"},
+      {"llama", R"("factor": 4)", "belongs in rope_scaling"},
+      {"llama", R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is 0.5, but is ignored"},
+      {"llama", R"("rope_theta": 5, "rope_parameters": {"rope_theta": 6})", "rope_theta is 5"},
+      {"llama", block(R"("factor": 4)"), "no rope_type"},
+      {"llama", block(R"("mrope_section": [16, 24, 24])"), "mrope_section"},
+      {"llama", block(R"("type": "yarn", "factor": 4, "attn_factor": 1)"), "attn_factor"},
+      {"llama", block(R"("type": "dynamic", "rope_type": "linear", "factor": 4)"), "wins"},
+      {"llama", block(R"("type": "linear", "factor": 0.5)"), "shortens"},
+      {"llama", block(R"("type": "yarn", "factor": 4, "beta_fast": 1, "beta_slow": 32)"),
+       "below beta_slow"},
+      {"llama", block(R"("type": "default")") + R"(, "rope_parameters": {"rope_theta": 6})",
+       "replaces it"},
+      {"llama", R"("layer_types": ["linear_attention"])", "layer_types[0]"},
+      {"qwen2_vl", block(R"("mrope_interleaved": true)"), "mrope_interleaved"},
+      {"deepseek_v2", R"("rope_interleave": false)", "rope_interleave"},
+      {"gpt_neox", R"("rope_theta": 5e5)", "rope_theta"},
+      {"gptj", block(R"("type": "linear", "factor": 2)"), "rope_scaling"},
+      {"apertus", R"("rope_theta": 5e5)", "rope_theta"},
+      {"dbrx", R"("attn_config": {"rope_theta": 5}, "rope_parameters": {"rope_theta": 6})",
+       "attn_config"},
+      {"minimax_m3_vl_text", R"("rotary_dim": 64)", "rotary_dim"},
+      {"mimo_v2_flash", R"("hybrid_layer_pattern": [0, 0])", "differs at layer 1"},
+      {"llava", R"("rope_theta": 5e5, "text_config": {})", "text_config.rope_theta"},
+      {"new_lm", R"("rope_theta": 5e5)", R"("new_lm" is not known; assuming Llama's)"}};
+  for (const auto& [type, keys, expected] : cases) {
+    const auto model = parse(text(type, keys));
+    INFO(keys << ": " << model.error().message);
+    REQUIRE(model);
+    REQUIRE(model->warnings.size() == 1);
+    INFO(model->warnings[0]);
+    CHECK(contains(model->warnings[0], expected));
+  }
+  const auto twice =
+      parse(with_raw(R"("rope_theta": {"a": 1, "a": 2}, "x": 1, "x": 2,)", R"("rope_theta": 7)"));
+  CHECK(has_theta(*twice->layer(0), 7));
+  CHECK(twice->warnings ==
+        std::vector<std::string>{"test: rope_theta is given twice; the last, 7, counts"});
+}
+
+TEST_CASE("a key that restates the plan gets none") {
+  CHECK(has_theta(plan("llama", R"("rope_theta": 6, "rope_parameters": {"rope_theta": 6.0},
+      "partial_rotary_factor": 1, "rotary_dim": 128, "use_mrope": false)"),
+                  6));
+}
+
+TEST_CASE("files as people save them give the clean file's plans") {
+  const std::string keys =
+      R"("rope_theta": 5000.5, )" + block(R"("type": "linear", "factor": "2.5")");
+  const std::string clean = text("llama", keys);
+  const std::string saved[] = {
+      "\xef\xbb\xbf" + clean,
+      "\xff\xfe" + utf16(clean, false),
+      "\xfe\xff" + utf16(clean, true),
+      utf16(clean, false),
+      utf16(clean, true),
+      with_raw("\r\n// it's \"NaN\r\n/* \" */", keys),
+      with_raw(R"("limits": [NaN, Infinity, -Infinity], "note": "\" NaN // \\",)", keys),
+      with_raw("\"author\": \"Ren\xe9\",", keys)};
+  for (const std::string& file : saved) {
+    const auto model = parse(file);
+    INFO(model.error().message);
+    REQUIRE(model);
+    CHECK(has_theta(*model->layer(0), 5000.5, 2.5));
+    CHECK(model->warnings.empty());
+  }
+  CHECK(has_theta(*parse_config(nlohmann::json::parse(clean), "json")->layer(0), 5000.5, 2.5));
+  CHECK(has_theta(*parse_config(clean.c_str(), "C string")->layer(0), 5000.5, 2.5));
+
+  // A decimal comma, where the machine has such a locale.
+  for (const char* locale : {"de_DE.UTF-8", "tr_TR.UTF-8", "ps_AF.UTF-8", "C"}) {
+    if (std::setlocale(LC_ALL, locale) == nullptr) continue;
+    CHECK(has_theta(*parse(clean)->layer(0), 5000.5, 2.5));
+  }
+}
+
+TEST_CASE("text from the file is cut short and stripped of control characters") {
+  const std::string error =
+      error_of(text("llama", block(R"("type": "\u001b[2J\n)" + std::string(9999, 'x') + '"')));
+  CHECK(contains(error, R"("?[2J?xxx)"));
+  CHECK(contains(error, R"(x..."; it must be)"));
+}
+
+TEST_CASE("the lenient policy falls back to unscaled RoPE, for a bad scaling block alone") {
+  const LoadOptions lenient{.policy = Policy::lenient};
+  for (const std::string& keys :
+       {block(R"("type": "new", "factor": 2)"), block(R"("type": "linear", "factor": -1)"),
+        block(R"("type": "llama3", "factor": 8, "low_freq_factor": 4, "high_freq_factor": 1)"),
+        std::string(R"("rope_scaling": "linear")")}) {
+    for (const char* type : {"llama", "modernbert", "gemma3_text", "deepseek_v3"}) {
+      const auto model = parse(text(type, keys), lenient);
+      INFO(type << ": " << keys << ": " << model.error().message);
+      REQUIRE(model);
+      CHECK(fingerprint(*model) == fingerprint(load(type)));
+      REQUIRE(model->warnings.size() == 1);
+      CHECK(contains(model->warnings[0], "using unscaled RoPE"));
+    }
+  }
+  CHECK(parse(text("qwen3_vl", block(R"("type": "new")")), lenient)->layer(0)->axis_count == 3);
+  CHECK(!parse(text("llama", R"("rope_theta": 0)"), lenient));
+}
+
+TEST_CASE("a checkpoint warns once for each scheme, from any thread or object file", "[threads]") {
+  Counted sink;
+  const std::string config = text("llama", block(R"("type": "new")"));
+  std::atomic<int> kept = 0;
+  std::vector<std::thread> threads(8);
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      for (int i = 0; i < 10; ++i) {
+        kept += static_cast<int>(parse_config(config, "first", sink.options)->warnings.size());
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  CHECK(kept == 80);
+  CHECK(sink.count == 1);
+  CHECK(load_in_other_isa(config, "first", sink.options));
+  CHECK(sink.count == 1);
+  CHECK(load_in_other_isa(config, "second", sink.options));
+  CHECK(sink.count == 2);
+  CHECK(parse_config(text("llama", block(R"("type": "newer")")), "first", sink.options));
+  CHECK(sink.count == 3);
+}
+
+TEST_CASE("checkpoints are told apart by their whole path") {
+  const auto root =
+      std::filesystem::temp_directory_path() / ("ropekit-" + std::to_string(getpid()));
+  for (const char* folder : {"a/model", "b/model"}) {
+    std::filesystem::create_directories(root / folder);
+    std::ofstream(root / folder / "config.json") << text("llama", block(R"("type": "new")"));
+  }
+  Counted sink;
+  CHECK(load_config(root / "a/model", sink.options));
+  CHECK(load_config(root / "b/../a/model/config.json", sink.options));
+  CHECK(sink.count == 1);
+  CHECK(load_config(root / "b/model", sink.options));
+  CHECK(sink.count == 2);
+  std::filesystem::remove_all(root);
+}
+
+TEST_CASE("each limit is met, and refused one step past it") {
+  CHECK(plan("llama", R"("head_dim": 1024)").head_dim == 1024);
+  CHECK(contains(error_of(text("llama", R"("head_dim": 1026)")), "to 1024"));
+  CHECK(load("llama", R"("num_hidden_layers": 4096)").layer_count() == 4096);
+  CHECK(contains(error_of(text("llama", R"("num_hidden_layers": 4097)")), "to 4096"));
+
+  const auto nested = [](std::size_t depth) {
+    return with_raw("\"x\":" + std::string(depth - 1, '[') + std::string(depth - 1, ']') + ",");
+  };
+  CHECK(parse(nested(64)));
+  CHECK(contains(error_of(nested(65)), "64 levels"));
+
+  std::string padded = text("llama");
+  padded.resize(std::size_t{16} << 20, ' ');
+  CHECK(parse(padded));
+  CHECK(contains(error_of(padded + ' '), "16 MiB"));
+  CHECK(contains(load_config("/dev/zero").error().message, "16 MiB"));
+
+  std::string many;
+  for (int i = 0; i < 100; ++i) many += "\"rope_" + std::to_string(i) + "\": 1,";
+  CHECK(parse(with_raw(many))->warnings.size() == 33);
+}

@@ -1,0 +1,17 @@
+# One libFuzzer program for each *_fuzzer.cpp; docs/cli.md has the commands.
+set(cli "${PROJECT_SOURCE_DIR}/tools/cli")
+file(GLOB fuzzers CONFIGURE_DEPENDS *_fuzzer.cpp)
+foreach(source IN LISTS fuzzers)
+  get_filename_component(name "${source}" NAME_WE)
+  add_executable(${name} "${source}")
+  target_include_directories(${name} PRIVATE "${cli}")
+  target_link_libraries(${name} PRIVATE ropekit::config)
+  set(flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  target_compile_options(${name} PRIVATE ${flags})
+  target_link_options(${name} PRIVATE ${flags})
+  ropekit_developer_target(${name})
+endforeach()
+
+# Compiled again, with the fuzzer's instrumentation.
+target_sources(safetensors_fuzzer PRIVATE "${cli}/safetensors.cpp" "${cli}/write_file.cpp")
+target_sources(request_fuzzer PRIVATE "${cli}/positions.cpp")
