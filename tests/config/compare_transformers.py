@@ -39,11 +39,11 @@ YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 
 VARIANTS = {
     "small": SMALL,
     "theta": SMALL | {"rope_theta": 12345.0},
-    "partial": SMALL | {"hidden_size": 2048, "partial_rotary_factor": 0.5},
+    "partial": SMALL | {"hidden_size": 1024, "partial_rotary_factor": 0.5},
     "yarn": SMALL | {"hidden_size": 1024, "rope_scaling": YARN},
 }
 # docs/configs.md gives the reasons.
-DEPARTURES = {("olmo3", "theta")}
+DEPARTURES = {("olmo3", "theta"), ("mistral4", "yarn")}
 
 
 def has_rope(config: Json) -> bool:
@@ -54,13 +54,14 @@ def cases(model_type: str) -> Iterator[tuple[str, Json, Any]]:
     """Yields the variant's name, what config.json holds, and the text model's config object."""
     try:
         default = CONFIG_MAPPING[model_type]()
-        text = default if has_rope(default.to_dict()) else default.get_text_config(decoder=True)
+        text = default.get_text_config(decoder=True)
+        text = text if has_rope(text.to_dict()) else default
     except Exception:  # some wrappers have no default
         return
     if not has_rope(text.to_dict()):
         return
     yield "default", json.loads(default.to_json_string(use_diff=False)), text
-    if text is not default or not hasattr(default, "vocab_size"):
+    if text.model_type != model_type or not hasattr(default, "vocab_size"):
         return
     for name, keys in VARIANTS.items():
         try:

@@ -49,7 +49,7 @@ TEST_CASE("errors give the key's path, the value and what is allowed") {
       {"llama", R"("head_dim": 127)", "head_dim of 127"},
       {"llama", R"("head_dim": 64.5)", "head_dim is 64.5; it must be a whole number"},
       {"llama", R"("num_attention_heads": 0)", "num_attention_heads is 0"},
-      {"olmo", R"("num_hidden_layers": null)", "num_hidden_layers is missing"},
+      {"olmo", R"("num_hidden_layers": null)", "num_hidden_layers is null"},
       {"llama", R"("rope_scaling": "linear")", R"(rope_scaling is "linear")"},
       {"llama", R"("rope_parameters": [1])", "rope_parameters is a list"},
       {"llama", block(R"("type": "yran")"), R"(did you mean "yarn"?)"},
@@ -98,6 +98,8 @@ TEST_CASE("syntax errors give the line and column") {
   CHECK(contains(error_of("{\n \"a\": 1,\r\n \"b\": x}"), "line 3, column 7"));
   CHECK(contains(error_of("\xef\xbb\xbf{\"\xc3\xa9\": NaN, x}"), "line 1, column 12"));
   CHECK(contains(error_of(text("llama") + std::string(1, '\0') + "}"), "NUL"));
+  CHECK(contains(error_of("{\"a\": 1,\n}"), "remove the comma"));
+  CHECK(contains(error_of("```json\n{}"), "Markdown fence"));
   for (const char* cut : {"", "{", "{\"a\\", "/*", "/*/", "\xff\xfe", "{\"a\": 1e999}"}) {
     CHECK(contains(error_of(cut), "line 1"));
   }
@@ -127,6 +129,8 @@ TEST_CASE("a key that has no effect gets a warning") {
       {"apertus", R"("rope_theta": 5e5)", "rope_theta"},
       {"dbrx", R"("attn_config": {"rope_theta": 5}, "rope_parameters": {"rope_theta": 6})",
        "attn_config"},
+      {"dbrx", R"("attn_config": {"rope_theta": 5})", "using attn_config.rope_theta"},
+      {"hy_v4", "", "5.27 has adjacent"},
       {"minimax_m3_vl_text", R"("rotary_dim": 64)", "rotary_dim"},
       {"mimo_v2_flash", R"("hybrid_layer_pattern": [0, 0])", "differs at layer 1"},
       {"llava", R"("rope_theta": 5e5, "text_config": {})", "text_config.rope_theta"},

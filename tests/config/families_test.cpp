@@ -75,6 +75,8 @@ TEST_CASE("keys are found under each spelling and in each place") {
           Pairing::adjacent);
   }
   CHECK(plan("qwen2_vl", R"("text_config": )" + text("qwen2")).axis_count == 3);
+  CHECK(plan("glm46v", R"("text_config": )" + text("glm4v_moe_text")).pairing == Pairing::half);
+  CHECK(plan("paligemma", R"("text_config": {})").head_dim == 256);
 }
 
 TEST_CASE("numbers may be integers, floats or strings, and null is absent") {
@@ -301,11 +303,13 @@ TEST_CASE("every name in the family table is there once, and its row loads") {
       INFO(name);
       CHECK(seen.insert(name).second);
       const auto model =
-          parse(text(std::string(name), R"("embed_dim": 1024, "hidden_size": 1280)"));
-      // These have defaults that fit only the width of the published models.
-      const bool needs_sections = contains(model.error().message, "mrope_section");
+          parse(text(std::string(name),
+                     R"("embed_dim": 1024, "depth": 2, "num_layers": 2, "hidden_size": 1280)"));
+      // Default sections fit only the width of the published models.
+      const bool needs_more =
+          contains(model.error().message, "mrope_section") || family.layers.cycle == "?";
       INFO(model.error().message);
-      CHECK((model || needs_sections || !family.refusal.empty()));
+      CHECK((model || needs_more || !family.refusal.empty()));
     }
   }
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-import importlib
+import importlib.util
 import inspect
 import re
 import sys
@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from transformers import PreTrainedModel
+from transformers import MODEL_MAPPING, PreTrainedModel
 from transformers.initialization import no_init_weights
 
 Json = dict[str, Any]
@@ -84,12 +84,18 @@ def fill_gaps(config: Any) -> None:
         "vocabulary_map": {"<image>": 2},
         "vocab_size": 64,
         "intermediate_size": 64,
+        "moe_intermediate_size": 64,
+        "num_experts": 8,
+        "top_k_experts": 2,
+        "layer_types": ["full_attention"] * (getattr(config, "num_hidden_layers", 0) or 0),
     }
     for key, value in gaps.items():
         if vars(config).get(key, 0) is None:
             setattr(config, key, value)
     if vars(config).get("head_dim", 0) is None:
         config.head_dim = config.hidden_size // config.num_attention_heads
+    for key in ("dropout_rate", "attention_dropout"):  # set by the config round it
+        vars(config).setdefault(key, 0.0)
     if hasattr(config, "attn_config"):
         vars(config.attn_config).update(rope_theta=None, clip_qkv=8.0)  # read, but not used
 
@@ -103,6 +109,7 @@ def build_model(config: Any, module: ModuleType) -> Any:
         and isinstance(config, value.config_class or ())
         and "PreTrained" not in value.__name__
     ]
+    classes = classes or [getattr(module, "T5GemmaEncoder", None) or MODEL_MAPPING[type(config)]]
     chosen = min(classes, key=lambda c: (not c.__name__.endswith("Model"), len(c.__name__)))
     config._attn_implementation = config._experts_implementation = "eager"
     for key in ("chunk_size", "mamba_chunk_size"):  # Mamba's scan is quadratic in it
@@ -140,13 +147,15 @@ def watch_layers(model: Any, module: ModuleType, axes: int) -> Json:
         inputs["input_ids"] = torch.ones(1, TOKENS, dtype=torch.long)
     else:
         inputs["inputs_embeds"] = torch.zeros(1, TOKENS, model.config.hidden_size)
+    if "Gemma" in type(model).__name__ and "encoder_hidden_states" in accepted:
+        inputs["encoder_hidden_states"] = torch.zeros(1, TOKENS, model.config.hidden_size)
     vars(module).update({name: watched(f) for name, f in originals.items()})
     try:
         model(**inputs, **({"attention_mask": torch.ones(1, TOKENS)} if axes == 1 else {}))
     finally:
         vars(module).update(originals)
-    if "depth_decoder" in model.config.model_type:
-        raise TypeError("the model makes its own positions")
+    if model.config.model_type in ("csm_depth_decoder_model", "hrm_text"):
+        raise TypeError("the model makes its own positions, or runs each layer several times")
     return layers
 
 
@@ -154,12 +163,13 @@ def call_rotary_alone(model: Any, module: ModuleType, rotary: Any, axes: int) ->
     """For a model that does not run on plain tokens: its table and its function, but not its layers."""
     ids = torch.tensor(POSITIONS[:axes])
     is_tower = getattr(rotary, "rope_type", None) == "axial"
-    cos, sin = rotary(torch.zeros(1), ids.T if is_tower else ids if axes == 1 else ids[:, None])
+    ids = ids.T if is_tower else ids if axes == 1 else ids[:, None]
+    cos, sin = rotary(torch.zeros(1), ids, *getattr(rotary, "layer_types", ())[:1])
     attention, name = next(
         (part, name)
         for part in model.modules()
         for name in inspect.unwrap(type(part).forward).__code__.co_names
-        if ROTATE.match(name)
+        if ROTATE.match(name) and hasattr(module, name)
     )
     width = head_dim_of(attention) or cos.shape[-1]
     query = torch.zeros((TOKENS, 1, width) if is_tower else (1, 1, TOKENS, width))
@@ -168,7 +178,10 @@ def call_rotary_alone(model: Any, module: ModuleType, rotary: Any, axes: int) ->
 
 def observe(config: Any) -> Json:
     """Returns the number of axes, and either "layers" by number or one "every_layer"."""
-    module = importlib.import_module(type(config).__module__.replace("configuration_", "modeling_"))
+    name = type(config).__module__.replace("configuration_", "modeling_")
+    if importlib.util.find_spec(name) is None:  # a config for another family's model
+        name = MODEL_MAPPING[type(config)].__module__
+    module = importlib.import_module(name)
     with HollowWeights(), torch.no_grad():
         model = build_model(copy.deepcopy(config), module)
         tables = [p for p in model.modules() if re.search("Rotary|Rope|RoPE", type(p).__name__)]

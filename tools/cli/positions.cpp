@@ -83,7 +83,7 @@ Result<std::string> run_positions(const Model& model, const Arguments& arguments
   if (!model.multimodal) {
     return detail::make_error(ErrorCode::unsupported,
                               "model_type is \"{}\"; positions are known for qwen2_vl, qwen2_5_vl, "
-                              "qwen3_vl and qwen3_vl_moe",
+                              "qwen3_vl, qwen3_5 and their _moe forms",
                               model.model_type.c_str());
   }
   const Result<std::string> request = config::read_json_file(arguments.files[1]);

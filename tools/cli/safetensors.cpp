@@ -41,7 +41,7 @@ int bits_of(const std::string& dtype) {
 Tensor read_entry(const Field& entry, std::span<char> data) {
   Tensor tensor;
   const Field dtype = entry["dtype"];
-  if (dtype && dtype.json().is_string()) tensor.dtype = dtype.json().get<std::string>();
+  if (dtype.is_string()) tensor.dtype = dtype.json().get<std::string>();
   std::int64_t bits = bits_of(tensor.dtype);
   if (bits == 0) dtype.refuse("a safetensors type, such as F32");
 

@@ -19,9 +19,7 @@ struct Block {
   }
   const Field& whole() const { return over ? over : under; }
   Field type() const { return over.any("rope_type type") | under.any("rope_type type"); }
-  bool is_proportional() const {
-    return type() && type().json().is_string() && type().name() == "proportional";
-  }
+  bool is_proportional() const { return type().is_string() && type().name() == "proportional"; }
 };
 
 inline bool has_layer_entries(const Field& block) {

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "ropekit/config/c_locale.hpp"
 #include "ropekit/config/file_text.hpp"
 #include "ropekit/config/text.hpp"
 
@@ -19,11 +20,29 @@ using Json = nlohmann::json;
 
 inline constexpr std::size_t max_json_depth = 64;
 
+// For short text. Gives a discarded value if it is not JSON.
+inline Json parse_json(std::string_view text) {
+  [[maybe_unused]] const CLocale locale;
+  return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+}
+
 struct Document {
   Json root{};
   std::set<const Json*> repeated{};  // the last value of each key that its object has twice
   std::vector<Json> replaced{};      // the earlier values, kept so that no address is used again
 };
+
+// For the two slips that pasting leaves behind.
+inline const char* remedy(std::string_view text, std::size_t offset) {
+  const std::string_view rest = text.substr(min(offset, text.size()));
+  const std::string_view before = text.substr(0, offset);
+  const std::size_t last = before.find_last_not_of(" \t\r\n");
+  if (rest.starts_with("```")) return "; remove the Markdown fence";
+  const bool closes = rest.starts_with('}') || rest.starts_with(']');
+  return closes && last != std::string_view::npos && before[last] == ','
+             ? "; remove the comma before it"
+             : "";
+}
 
 // nlohmann's SAX interface: its own tree builder has no depth limit and hides repeated keys.
 class DocumentBuilder {
@@ -58,8 +77,10 @@ class DocumentBuilder {
     std::string_view reason = error.what();
     const std::size_t dash = reason.find(" - ");
     reason.remove_prefix(dash != std::string_view::npos ? dash + 3 : reason.find(' ') + 1);
-    fault_ = message("invalid JSON at {}: {}", place_of(source_, max<std::size_t>(end, 1) - 1),
-                     printable(reason.substr(0, reason.find("; last read")), 120));
+    const std::size_t offset = max<std::size_t>(end, 1) - 1;
+    fault_ = message("invalid JSON at {}: {}{}", place_of(source_, offset),
+                     printable(reason.substr(0, reason.find("; last read")), 120),
+                     remedy(source_.text, offset));
     return false;
   }
 
@@ -105,6 +126,7 @@ inline Status parse_document(std::string_view bytes, Document& document) {
   if (const std::size_t nul = source.text.find('\0'); nul != std::string::npos) {
     return invalid(message("invalid JSON at {}: a NUL character", place_of(source, nul)));
   }
+  [[maybe_unused]] const CLocale locale;
   DocumentBuilder builder(source, document);
   if (Json::sax_parse(source.text, &builder, Json::input_format_t::json, /*strict=*/true,
                       /*ignore_comments=*/true)) {

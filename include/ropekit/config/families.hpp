@@ -37,24 +37,34 @@ inline constexpr Family families[] = {
     // Llama's conventions.
     {.names = "llama llava llava_next llava_next_video vipllava video_llava",
      .sizes = {4096, 32, 32, 2048}},
-    {.names = "mistral ministral", .sizes = {4096, 32, 32, 131072}},
-    {.names = "qwen2", .sizes = {4096, 32, 32, 32768}},
+    {.names = "mistral ministral", .wrappers = "mistral3 idefics2", .sizes = {4096, 32, 32, 131072}},
+    {.names = "qwen2", .wrappers = "llava_onevision internvl qwen2_audio",
+     .sizes = {4096, 32, 32, 32768}},
     {.names = "granite granitemoe granitemoeshared", .sizes = {4096, 32, 32, 2048}},
     {.names = "arcee aria aria_text chameleon deepseek_ocr2 deepseek_ocr2_text diffllama doge dots1 "
               "esmc eurobert falcon_h1 hyperclovax jais2 kyutai_speech_to_text moshi olmo olmo2 "
               "olmoe qwen2_moe qwen3_moe starcoder2"},
+    {.names = "deepseek_ocr2_encoder granite4_vision_text granite_docling_text idefics lasr_encoder "
+              "mimi unlimited_ocr_text voxtral_realtime_text"},
     {.names = "qwen3", .sizes = {4096, 32, 32, 32768}, .head_dim = 128},
-    {.names = "seed_oss", .head_dim = 128},
+    {.names = "seed_oss dia_decoder dia_encoder hrm_text internlm3 iquestcoder "
+              "qwen3_omni_moe_talker_code_predictor",
+     .head_dim = 128},
+    {.names = "voxtral_realtime_encoder", .head_dim = 64},
+    {.names = "timesfm2_5", .head_dim = 80},
     {.names = "jetmoe", .head_dim = 128, .head_dim_key = "kv_channels head_dim"},
-    {.names = "gemma", .sizes = {3072, 16, 28, 8192}, .head_dim = 256},
+    {.names = "gemma", .wrappers = "paligemma", .sizes = {3072, 16, 28, 8192}, .head_dim = 256},
     {.names = "gemma2 vaultgemma t5gemma t5_gemma_module", .sizes = {2304, 8, 26, 8192},
      .head_dim = 256},
     {.names = "nomic_bert", .theta = {1e3}},
     {.names = "jina_embeddings_v3", .theta = {2e4}},
-    {.names = "bitnet csm evolla evollamodel flex_olmo", .theta = {5e5}},
+    {.names = "gte", .theta = {1.6e5}},
+    {.names = "bitnet csm csm_depth_decoder_model exaone evolla evollamodel flex_olmo", .theta = {5e5}},
     {.names = "mixtral", .sizes = {4096, 32, 32, 131072}, .theta = {1e6}},
     {.names = "emu3 emu3_text_model", .theta = {1e6}},
     {.names = "hy_v3", .head_dim = 128, .theta = {11158840}},
+    {.names = "muse_glimmer_assistant", .head_dim = 128, .theta = {5e5}},
+    {.names = "minicpm5_moe molmo3_text", .head_dim = 128, .theta = {5e6}},
     {.names = "dbrx", .quirk = Quirk::attention_theta},
     {.names = "nanochat", .quirk = Quirk::reversed},
     {.names = "hunyuan_v1_dense hunyuan_v1_moe", .quirk = Quirk::ntk_alpha},
@@ -64,7 +74,7 @@ inline constexpr Family families[] = {
     {.names = "gpt_oss", .head_dim = 64, .theta = {1.5e5}, .default_block = gpt_oss_block},
     {.names = "openai_privacy_filter", .pairing = adjacent, .head_dim = 64, .theta = {1.5e5},
      .default_block = gpt_oss_block},
-    {.names = "apertus", .theta = {1.2e7},
+    {.names = "apertus apertus1p5_text", .theta = {1.2e7},
      .default_block = R"({"rope_type": "llama3", "rope_theta": 1.2e7, "factor": 8,
          "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 8192})"},
     {.names = "cwm", .head_dim = 128, .theta = {1e6},
@@ -83,7 +93,9 @@ inline constexpr Family families[] = {
      .quirk = Quirk::longrope_only},
     {.names = "solar_open", .head_dim = 128, .theta = {1e6}, .window = front(1)},
     {.names = "stablelm", .window = front(0.25)},
-    {.names = "phi persimmon nemotron glm4_moe", .window = front(0.5)},
+    {.names = "param2moe", .head_dim = 64, .theta = {5e5}, .window = front(1)},
+    {.names = "sarvam_moe", .head_dim = 64, .theta = {8e6}, .window = front(1)},
+    {.names = "phi persimmon nemotron glm4_moe glmasr_encoder", .window = front(0.5)},
     {.names = "gpt_neox", .theta = {1e4, "rotary_emb_base"},
      .window = {Window::front, 0.25, "rotary_pct"}},
     {.names = "gpt_neox_japanese", .theta = {1e4, "rotary_emb_base"},
@@ -96,9 +108,11 @@ inline constexpr Family families[] = {
     // Adjacent pairs.
     {.names = "cohere", .pairing = adjacent, .sizes = {8192, 64, 40, 8192}, .theta = {5e5}},
     {.names = "ernie4_5", .pairing = adjacent, .head_dim = 128, .theta = {5e5}},
-    {.names = "ernie4_5_moe blt_global_transformer", .pairing = adjacent, .theta = {5e5}},
+    {.names = "ernie4_5_moe blt_global_transformer blt_local_decoder blt_local_encoder",
+     .pairing = adjacent, .theta = {5e5}},
     {.names = "blt_patcher", .pairing = adjacent},
     {.names = "helium", .pairing = adjacent, .head_dim = 128, .theta = {1e5}},
+    {.names = "pe_audio_encoder", .pairing = adjacent, .head_dim = 128, .theta = {2e4}},
     {.names = "glm glm4", .pairing = adjacent, .head_dim = 128, .window = front(0.5)},
     {.names = "moonshine", .pairing = adjacent,
      .layers_key = "decoder_num_hidden_layers num_hidden_layers", .window = front(0.9)},
@@ -116,7 +130,7 @@ inline constexpr Family families[] = {
      .layers = listed("layers_block_type", LayerRule::types,
                       "------G-----G-----G-----G-----G-----G-----G----G---G--"),
      .needs = {"use_mem_rope", "true"}, .quirk = Quirk::double_width},
-    {.names = "jamba glm5_next glm5_next_text", .needs = {.on = "never"}},
+    {.names = "jamba glm5_next glm5_next_text kimi_linear", .needs = {.on = "never"}},
     {.names = "nemotron_h", .layers_key = "layers_block_type hybrid_override_pattern "
                                           "num_hidden_layers",
      .needs = {.on = "never"}, .quirk = Quirk::counted_by_list},
@@ -132,11 +146,25 @@ inline constexpr Family families[] = {
     {.names = "muse_glimmer muse_glimmer_text", .head_dim = 128,
      .layers = {.cycle = "GGG-", .ends = LayerRule::from_last, .list_key = "layer_rope_theta",
                 .list = LayerRule::switches}},
-    {.names = "exaone4 exaone_moe", .layers = local_only("LLLG", "sliding_window_pattern"),
+    {.names = "exaone4 exaone4_5_text exaone_moe",
+     .layers = local_only("LLLG", "sliding_window_pattern"),
      .quirk = Quirk::nope_needs_window},
     {.names = "afmoe", .head_dim = 128, .layers = local_only("LLLG", "global_attn_every_n_layers")},
-    {.names = "cohere2", .pairing = adjacent, .sizes = {8192, 64, 40, 8192},
-     .layers = local_only("LLLG", "sliding_window_pattern")},
+    {.names = "kolibri1 kolibri1_1", .head_dim = 128, .layers = local_only("LLLLG", ""),
+     .quirk = Quirk::nope_needs_window},
+    {.names = "ergo", .pairing = adjacent, .theta = {1e6},
+     .layers = local_only("LLLG", "global_attention_every_n_layers")},
+    {.names = "beam", .head_dim = 128, .blocks = Blocks::per_type,
+     .default_block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention": null})",
+     .layers = {.cycle = "LLLLLG", .ends = LayerRule::last_global}},
+    {.names = "flint", .head_dim = 128, .layers = local_only("?", "")},
+    {.names = "lara_mini", .head_dim = 128, .layers = local_only("-L-GL", "")},
+    {.names = "muse_spark muse_spark_text", .head_dim = 64,
+     .default_block = R"({"rope_theta": 5e5})",
+     .layers = {.cycle = "GGG-", .ends = LayerRule::from_last, .list_key = "layer_rope_theta",
+                .list = LayerRule::switches}},
+    {.names = "cohere2", .wrappers = "aya_vision cohere2_vision", .pairing = adjacent,
+     .sizes = {8192, 64, 40, 8192}, .layers = local_only("LLLG", "sliding_window_pattern")},
     {.names = "cohere2_moe", .pairing = adjacent, .head_dim = 128,
      .blocks = Blocks::parameters_only, .layers = local_only("LLLG", "sliding_window_pattern"),
      .quirk = Quirk::dense_prefix},
@@ -169,14 +197,27 @@ inline constexpr Family families[] = {
          {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.25}})",
      .layers = {.cycle = "LLLLLG", .ends = LayerRule::last_always_global}},
     {.names = "olmo3", .theta = {5e5}, .blocks = Blocks::scale_global, .layers = {"LLLG"}},
+    {.names = "embedding_gemma2 embedding_gemma2_text", .head_dim = 256, .global_head_dim = 512,
+     .blocks = Blocks::per_type,
+     .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
+         "full_attention": {"rope_theta": 1e6}})",
+     .layers = {"LLLLLG", "sliding_window_pattern", LayerRule::last_always_global}},
+    {.names = "ultrabert", .blocks = Blocks::per_type,
+     .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
+         "full_attention": {"rope_theta": 2.56e6}})",
+     .layers = {"LLG"}},
+    {.names = "lfm3", .head_dim = 128, .blocks = Blocks::per_type,
+     .default_block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention":
+         {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.5}})",
+     .layers = {"?"}},
     {.names = "modernbert modernbert-decoder", .theta = {1.6e5, "global_rope_theta"},
      .local_theta = {1e4, "local_rope_theta"}, .blocks = Blocks::scale_all,
      .layers = {"GLL", "global_attn_every_n_layers"}},
-    {.names = "laguna", .head_dim = 128, .window = front(1), .blocks = Blocks::per_type,
+    {.names = "laguna", .head_dim = 128, .window = {Window::front, 1, ""}, .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4, "partial_rotary_factor": 1},
          "full_attention": {"rope_theta": 5e5, "partial_rotary_factor": 0.5}})",
      .layers = {"G"}},
-    {.names = "mellum", .head_dim = 128, .window = front(1), .blocks = Blocks::per_type,
+    {.names = "mellum", .head_dim = 128, .window = {Window::front, 1, ""}, .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 5e5}})",
      .layers = {"G"}},
@@ -185,7 +226,7 @@ inline constexpr Family families[] = {
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 5e6}})",
      .layers = {.cycle = "LLLLLG", .ends = LayerRule::first_global}, .quirk = Quirk::local_flags},
-    {.names = "zaya", .head_dim = 128, .window = front(1), .blocks = Blocks::per_type,
+    {.names = "zaya", .head_dim = 128, .window = {Window::front, 1, ""}, .blocks = Blocks::per_type,
      .default_block = R"({"hybrid": {"rope_theta": 5e6, "partial_rotary_factor": 0.5},
          "hybrid_sliding": {"rope_theta": 1e4, "partial_rotary_factor": 0.5}})",
      .layers = {"G"}},
@@ -195,7 +236,7 @@ inline constexpr Family families[] = {
 
     // Latent attention.
     {.names = "deepseek_v2 deepseek_v32", .pairing = adjacent, .window = latent(128, 64)},
-    {.names = "deepseek_v3 kimi_k2 kimi_k25 axk1 youtu", .pairing = adjacent,
+    {.names = "deepseek_v3 kimi_k2 kimi_k25 axk1 sarvam_mla youtu", .pairing = adjacent,
      .window = latent(128, 64), .quirk = Quirk::interleave_key},
     {.names = "longcat_flash", .pairing = adjacent, .layers_key = "num_layers", .theta = {1e7},
      .window = latent(128, 64)},
@@ -208,7 +249,15 @@ inline constexpr Family families[] = {
          "mscale_all_dim": 1, "original_max_position_embeddings": 8192})",
      .quirk = Quirk::interleave_key},
     {.names = "minicpm3", .window = latent(64, 32)},
-    {.names = "hy_v4", .window = latent(192, 64)},
+    {.names = "bailing_hybrid", .pairing = adjacent, .theta = {6e6}, .window = latent(128, 64),
+     .layers = {"-----G", "layer_group_size"}},
+    {.names = "mistral_large4 mistral_large4_text", .pairing = adjacent, .window = latent(64, 64),
+     .default_block = R"({"rope_type": "yarn", "rope_theta": 1e4, "factor": 2048,
+         "attention_factor": 1, "original_max_position_embeddings": 512})",
+     .layers = every_fourth_is_nope},
+    {.names = "hy_v4", .window = latent(192, 64),
+     .caveat = "transformers 5.17 has half pairing, as here, and 5.27 has adjacent; check which "
+               "the weights were saved for"},
     {.names = "deepseek_v4", .pairing = adjacent, .head_dim = 512,
      .theta = {1.6e5, "compress_rope_theta"}, .local_theta = {1e4},
      .window = {.place = Window::back, .fraction = 0.125, .width_key = "qk_rope_head_dim"},
@@ -219,6 +268,8 @@ inline constexpr Family families[] = {
     {.names = "qwen2_vl qwen2_vl_text qwen2_5_vl qwen2_5_vl_text", .sizes = {8192, 64, 80, 32768},
      .theta = {1e6}, .axes = {AxisRule::sectioned, {16, 24, 24}}},
     {.names = "qwen2_5_omni qwen2_5_omni_thinker qwen2_5_omni_text", .theta = {1e6},
+     .axes = {AxisRule::sectioned, {16, 24, 24}}},
+    {.names = "qwen2_5_omni_talker", .head_dim = 128, .theta = {1e6},
      .axes = {AxisRule::sectioned, {16, 24, 24}}},
     {.names = "paddleocr_vl paddleocr_vl_text", .head_dim = 128, .theta = {5e5},
      .axes = {AxisRule::sectioned, {16, 24, 24}}},
@@ -235,16 +286,20 @@ inline constexpr Family families[] = {
     {.names = "qwen3_omni_moe qwen3_omni_moe_thinker qwen3_omni_moe_text", .theta = {1e6},
      .axes = {AxisRule::interleaved, {24, 20, 20}}},
     {.names = "cosmos3_edge cosmos3_edge_text", .head_dim = 128, .theta = {1e8},
+     .default_block = R"({"rope_theta": 1e8})",
      .axes = {AxisRule::interleaved, {24, 20, 20}}},
     {.names = "qwen3_5 qwen3_5_text qwen3_5_moe qwen3_5_moe_text", .head_dim = 256,
      .window = front(0.25), .layers = every_fourth_is_attention,
      .axes = {AxisRule::interleaved, {11, 11, 10}}},
-    {.names = "qwen4_exp qwen4_exp_text", .head_dim = 256, .window = front(1),
+    {.names = "qwen4 qwen4_text qwen4_exp qwen4_exp_text qwen4_moe qwen4_moe_text",
+     .head_dim = 256, .window = front(1),
      .layers = every_fourth_is_attention, .axes = {AxisRule::interleaved, {11, 11, 10}}},
     {.names = "ernie4_5_vl_moe ernie4_5_vl_moe_text", .pairing = adjacent, .theta = {5e5},
      .axes = {AxisRule::spatial_turn, {22, 22, 20}}},
     {.names = "cohere_compass cohere_compass_text", .layers = {"G"},
-     .axes = {AxisRule::spatial_rows, {22, 22, 20}}},
+     .axes = {AxisRule::spatial_rows, {22, 22, 20}},
+     .caveat = "transformers 5.17 has the axes in blocks, as here, and 5.27 interleaves them; "
+               "check which the weights were trained with"},
     {.names = "neomme", .head_dim = 64, .theta = {1e6}, .local_theta = {1e4},
      .window = {.place = Window::front, .fraction = 0.25, .fraction_key = "", .local_fraction = 1},
      .blocks = Blocks::scale_all, .layers = {.cycle = "LLLLLG", .ends = LayerRule::last_global},
@@ -255,8 +310,13 @@ inline constexpr Family families[] = {
     // Vision towers on their own.
     {.names = "qwen2_vl_vision", .layers_key = "depth", .hidden_key = "embed_dim",
      .axes = {AxisRule::axial}},
-    {.names = "qwen2_5_vl_vision qwen3_vl_vision qwen3_vl_moe_vision",
-     .layers_key = "depth", .axes = {AxisRule::axial}},
+    {.names = "qwen2_5_vl_vision qwen3_vl_vision qwen3_vl_moe_vision qwen3_5_vision "
+              "qwen3_5_moe_vision qwen4_vision qwen4_exp_vision qwen4_moe_vision "
+              "qwen2_5_omni_vision_encoder qwen3_omni_moe_vision_encoder cohere_compass_vision "
+              "ernie4_5_vl_moe_vision exaone4_5_vision glm4v_vision glm4v_moe_vision "
+              "glm5_next_vision glm_ocr_vision llava_onevision1_5_vision dots3_note_vision_encoder "
+              "mlcd mlcd_vision_model ovis2_5_vision paddleocr_vl_vision video_llama_3_vision",
+     .layers_key = "depth num_hidden_layers", .axes = {AxisRule::axial}},
 
     // Llama's conventions are known to be wrong here.
     {.names = "chatglm",
@@ -268,19 +328,22 @@ inline constexpr VisionFamily vision_families[] = {
     {"qwen2_vl", {VideoTime::frame_index, 2, 0, 151655, 151656}, {1280, 16}, "embed_dim"},
     {"qwen2_5_vl", {VideoTime::seconds, 2, 4, 151655, 151656}, {3584, 16}},
     {"qwen3_vl qwen3_vl_moe", {VideoTime::separate_frames, 2, 0, 151655, 151656}, {1152, 16}},
+    {"qwen3_5 qwen3_5_moe", {VideoTime::separate_frames, 2, 0, 248056, 248057}, {1152, 16}},
 };
 // clang-format on
 
 // For a model type that is not in the table: Llama, but a key that states the window is believed.
 inline constexpr Family unknown_family{
+    .head_dim_key = "head_dim attention_head_dim kv_channels",
     .theta = {1e4, "rope_theta rotary_emb_base rope_embedding_base"},
     .window = {Window::front, 1, "partial_rotary_factor rotary_pct", "rotary_dim"}};
 
 // Null if no row of the table has that name.
 template <class Row, std::size_t size>
-const Row* find_row(const Row (&table)[size], std::string_view model_type) {
+const Row* find_row(const Row (&table)[size], std::string_view model_type,
+                    std::string_view Row::*column = &Row::names) {
   for (const Row& row : table) {
-    if (is_among(model_type, row.names)) return &row;
+    if (is_among(model_type, row.*column)) return &row;
   }
   return nullptr;
 }

@@ -70,7 +70,7 @@ struct LayerRule {
     some_global,         // the last, if the cycle gives no other
   };
   // Without a list: G for global, L for local and - for no rotation, repeated. If it is empty,
-  // the family treats all layers alike.
+  // the family treats all layers alike; if it is "?", the config must have layer_types.
   std::string_view cycle{};
   std::string_view period_key{};  // changes the length of the cycle
   Ends ends = plain;
@@ -121,7 +121,8 @@ enum class Quirk {
 
 // A "key" may list several spellings, with spaces between; the first that is present counts.
 struct Family {
-  std::string_view names{};  // model types, of the text model and of wrappers that imply it
+  std::string_view names{};  // model types, of the text model and of wrappers that are made for it
+  std::string_view wrappers{};  // imply it only for a nested text config without a model_type
   Pairing pairing = Pairing::half;
   Sizes sizes{};
   std::string_view layers_key = "num_hidden_layers n_layer n_layers num_layers";
@@ -138,6 +139,7 @@ struct Family {
   Switch needs{};
   AxisRule axes{};
   Quirk quirk = Quirk::none;
+  std::string_view caveat{};   // a warning that comes with every plan
   std::string_view refusal{};  // why no plan can be given
 };
 

@@ -27,15 +27,22 @@ inline std::optional<double> number_in(const Json& value) {
   if (!value.is_string()) return std::nullopt;
   const auto& text = value.get_ref<const std::string&>();
   if (text.size() > 64 || printable(text) != text) return std::nullopt;
-  const Json parsed = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const Json parsed = parse_json(text);
   return parsed.is_number() ? std::optional(parsed.get<double>()) : std::nullopt;
+}
+
+// A string as names are compared: cut short, in lower case, and without spaces round it.
+inline std::string name_in(const Json& value) {
+  std::string name = lower_case(printable(value.get_ref<const std::string&>()));
+  name.erase(name.find_last_not_of(' ') + 1);
+  return name.erase(0, name.find_first_not_of(' '));
 }
 
 // true, 1 or "True".
 inline std::optional<bool> flag_in(const Json& value) {
   if (value.is_boolean()) return value.get<bool>();
   if (const auto number = number_in(value); number == 0 || number == 1) return number == 1;
-  const std::string text = value.is_string() ? lower_case(value.get<std::string>()) : "";
+  const std::string text = value.is_string() ? name_in(value) : "";
   return is_among(text, "true false") ? std::optional(text == "true") : std::nullopt;
 }
 
@@ -50,6 +57,7 @@ class Field {
   explicit operator bool() const { return value_ != nullptr && !value_->is_null(); }
   bool is_null() const { return value_ != nullptr && value_->is_null(); }
   bool is_object() const { return value_ != nullptr && value_->is_object(); }
+  bool is_string() const { return value_ != nullptr && value_->is_string(); }
   bool is_list() const { return value_ != nullptr && value_->is_array(); }
   std::size_t size() const { return is_object() || is_list() ? value_->size() : 0; }
   const Json& json() const { return *value_; }
@@ -116,12 +124,9 @@ class Field {
     return value.value_or(false);
   }
 
-  // A name, in lower case and cut short.
   std::string name() const {
     use();
-    if (*this && value_->is_string()) {
-      return lower_case(printable(value_->get_ref<const std::string&>()));
-    }
+    if (*this && value_->is_string()) return name_in(*value_);
     refuse("a string");
     return "";
   }

@@ -33,8 +33,7 @@ inline std::size_t count_layers(const TextModel& model) {
   const Field count = model.config.any(model.family->layers_key);
   if (model.has(Quirk::counted_by_list) && count && !number_in(count.json())) {
     if (count.is_list()) return count.list_size(1, max_layers);
-    const std::size_t letters =
-        count.json().is_string() ? count.json().get<std::string>().size() : 0;
+    const std::size_t letters = count.is_string() ? count.json().get<std::string>().size() : 0;
     if (letters >= 1 && letters <= max_layers) return letters;
   }
   return static_cast<std::size_t>(count.integer_or(model.family->sizes.layers, 1, max_layers));
@@ -57,7 +56,7 @@ inline Layer read_layer_type(const Field& type) {
 // A period of n keeps the cycle's odd layer out at its end, and makes it one in n.
 inline std::string read_cycle(const Field& period, std::string_view standard) {
   if (!period) return std::string(standard);
-  if (period.json().is_string()) {
+  if (period.is_string()) {
     std::string letters = period.json().get<std::string>();
     if (!letters.empty() && letters.find_first_not_of("LG") == std::string::npos) return letters;
   }
@@ -108,7 +107,7 @@ inline Layers read_layer_kinds(const TextModel& model, std::size_t count) {
   const Field types = model.config["layer_types"];
   const Field list = model.config[rule.list_key];
   model.config[rule.period_key].use();  // a list is saved beside the period that it was made from
-  if (types && rule.list < LayerRule::skipped_layers) {
+  if ((types || rule.cycle == "?") && rule.list < LayerRule::skipped_layers) {
     check_one_per_layer(types, count);
     return read_layer_list(types, LayerRule::types, count);
   }

@@ -28,7 +28,7 @@ inline Result<Model> read_model(const Field& root, Reading& reading, const LoadO
   ROPEKIT_TRY(reading.report.status());
 
   const std::string_view block = text.family->default_block;
-  const Json defaults = block.empty() ? Json() : Json::parse(block, nullptr, false);
+  const Json defaults = block.empty() ? Json() : parse_json(block);
   const LayerSpecs specs =
       read_layer_specs(text, Field(&defaults, "the default rope_parameters", reading), options);
   ROPEKIT_TRY(reading.report.status());

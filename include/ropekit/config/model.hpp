@@ -17,7 +17,7 @@ struct Model : ModelPlans {
   /// Every warning of this load, also those that the sink had from an earlier one.
   std::vector<std::string> warnings{};
   std::int64_t trained_length{};  ///< `max_position_embeddings`; 0 if the config has none.
-  /// How prompts become positions, for Qwen2-VL, Qwen2.5-VL and Qwen3-VL.
+  /// How prompts become positions, for Qwen2-VL, Qwen2.5-VL, Qwen3-VL and Qwen3.5.
   std::optional<MultimodalRules> multimodal{};
   /// The rotation in the vision tower of those models, if the config has a `vision_config`.
   std::optional<Spec> vision{};

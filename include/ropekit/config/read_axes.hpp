@@ -61,10 +61,6 @@ inline AxisLayout read_axes(const TextModel& model, const Block& block, int pair
     case AxisRule::spatial_turn:
       return spatial_axes(read_sections(field, rule, pairs), true, false);
     case AxisRule::spatial_rows:
-      field.report().warn(message(
-          "transformers 5.17 and 5.27 lay out the axes of \"{}\" differently; this plan follows "
-          "5.17, with blocks of height, width and time",
-          model.type));
       return spatial_axes(read_sections(field, rule, pairs), false, !is_scaled);
     case AxisRule::two_in_turn: {
       ListedAxes axes{.count = 2};

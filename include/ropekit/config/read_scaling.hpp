@@ -30,7 +30,7 @@ inline std::string read_scheme_name(const TextModel& model, const Block& block) 
   if (!type) return "default";
   const std::string name = resolve_alias(model, block, type.name());
   // "mrope" names the axes, so it stands beside any scheme.
-  if (const Field old = block["type"]; old && old.json().is_string()) {
+  if (const Field old = block["type"]; old.is_string()) {
     if (old.name() != "mrope" && resolve_alias(model, block, old.name()) != name) {
       old.report().warn(message("{} is {}, but {} is {} and wins", old.path(), old.shown(),
                                 type.path(), type.shown()));

@@ -30,6 +30,10 @@ inline double read_theta(const TextModel& model, const LayerKind& layers) {
   const Field outer = at_layer(model, model.config.any(theta.key), layers.first_layer);
   const Field attention = model.config[model.has(Quirk::attention_theta) ? "attn_config" : ""];
   const Field given = outer | attention["rope_theta"];
+  if (given && !outer && given.positive() != theta.value) {
+    given.report().warn(message("using {}, {}; transformers ignores it and takes {}", given.path(),
+                                given.shown(), theta.value));
+  }
   return given ? given.positive() : theta.value;
 }
 

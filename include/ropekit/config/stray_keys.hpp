@@ -102,11 +102,14 @@ class StrayKeys {
     const auto agrees = [&](const Spec& spec) {
       return agrees_with(model_, key, field.json(), spec);
     };
+    // The first few are enough, and a model may have a theta for each of its layers.
     if (std::any_of(specs_.begin(), specs_.begin() + min<std::ptrdiff_t>(std::ssize(specs_), 8),
                     agrees))
       return;
-    field.report().warn(message("{} is {}, but is ignored for \"{}\"{}", field.path(),
-                                field.shown(), model_.type, hint));
+    const std::string instead =
+        key == "rope_theta" ? message("; theta is {}", specs_[0].theta) : "";
+    field.report().warn(message("{} is {}, but is ignored for \"{}\"{}{}", field.path(),
+                                field.shown(), model_.type, hint, instead));
   }
 
  private:

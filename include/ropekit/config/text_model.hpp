@@ -62,18 +62,29 @@ inline void check_unknown_family(const TextModel& model) {
                        "same rotation in every layer");
 }
 
+// A config without a model_type keeps the family of its wrapper.
+inline void read_model_type(TextModel& model) {
+  const Field type = model.config["model_type"];
+  if (!type || type.name().empty()) {
+    if (const Family* const row = find_row(families, model.type, &Family::wrappers))
+      model.family = row;
+    return;
+  }
+  const Family* row = find_row(families, type.name());
+  if (row == nullptr) row = &unknown_family;
+  // A wrapper with several axes has them even if its text config goes by a plain model's name.
+  if (model.family->axes.layout != AxisRule::text && row->axes.layout == AxisRule::text) return;
+  model.type = type.name();
+  model.family = row;
+}
+
 inline TextModel find_text_model(const Field& root) {
   TextModel model{root};
   for (;;) {
-    // A wrapper that lays out several axes does so whatever its text config calls itself.
-    const Field type = model.config["model_type"];
-    if (type && model.family->axes.layout == AxisRule::text && !type.name().empty()) {
-      model.type = type.name();
-      const Family* const row = find_row(families, model.type);
-      model.family = row != nullptr ? row : &unknown_family;
-    }
+    read_model_type(model);
     const Field inner = model.config.any(
-        "text_config thinker_config vlm_config llm_config language_config decoder llm_cfg");
+        "text_config thinker_config vlm_config llm_config language_config decoder decoder_config "
+        "llm_cfg");
     if (!inner || !root.report().status()) break;
     if (!inner.is_object() || model.wrappers.size() == max_json_depth) {
       inner.refuse("an object that holds the text model's config");
@@ -83,6 +94,9 @@ inline TextModel find_text_model(const Field& root) {
     model.config = inner;
   }
   if (model.family == &unknown_family) check_unknown_family(model);
+  if (!model.family->caveat.empty()) {
+    root.report().warn(message("for \"{}\", {}", model.type, model.family->caveat.data()));
+  }
   if (!model.family->refusal.empty()) {
     root.report().fail(ErrorCode::unsupported, message("model_type \"{}\" is not supported: {}",
                                                        model.type, model.family->refusal.data()));
