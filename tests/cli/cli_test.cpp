@@ -81,8 +81,9 @@ struct Tensors {
   Tensors& add(const char* name, const char* dtype, const std::vector<int>& shape,
                const std::vector<T>& values) {
     const std::size_t begin = data.size();
-    if (!values.empty())
+    if (!values.empty()) {
       data.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
+    }
     header[name] = {{"dtype", dtype}, {"shape", shape}, {"data_offsets", {begin, data.size()}}};
     return *this;
   }

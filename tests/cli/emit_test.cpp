@@ -31,8 +31,9 @@ Model load(const std::string& name, std::int64_t length = 0) {
 
 TEST_CASE("emitted plans have the bits of loaded ones") {
   const auto compare = [](const Model& model, auto layer) {
-    for (int i = 0; i < model.layer_count(); ++i)
+    for (int i = 0; i < model.layer_count(); ++i) {
       CHECK(fingerprint(layer(i)) == fingerprint(*model.layer(i)));
+    }
   };
   compare(load("nope"), [](int i) { return emitted::nope::layer(i); });
   compare(load("vision"), [](int i) { return emitted::vision::layer(i); });

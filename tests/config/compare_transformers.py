@@ -9,6 +9,7 @@ The package versions are pinned in tests/golden/requirements.txt.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import math
@@ -28,7 +29,7 @@ import transformers
 from observe_transformers import POSITIONS, Json, observe
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 
-SMALL = {
+SMALL: Json = {
     "hidden_size": 768,
     "num_attention_heads": 8,
     "num_key_value_heads": 8,
@@ -36,7 +37,7 @@ SMALL = {
     "max_position_embeddings": 4096,
 }
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024}
-VARIANTS = {
+VARIANTS: dict[str, Json] = {
     "small": SMALL,
     "theta": SMALL | {"rope_theta": 12345.0},
     "partial": SMALL | {"hidden_size": 1024, "partial_rotary_factor": 0.5},
@@ -56,7 +57,7 @@ def cases(model_type: str) -> Iterator[tuple[str, Json, Any]]:
         default = CONFIG_MAPPING[model_type]()
         text = default.get_text_config(decoder=True)
         text = text if has_rope(text.to_dict()) else default
-    except Exception:  # some wrappers have no default
+    except Exception:  # noqa: BLE001 - some wrappers have no default, and say so in many ways
         return
     if not has_rope(text.to_dict()):
         return
@@ -64,11 +65,11 @@ def cases(model_type: str) -> Iterator[tuple[str, Json, Any]]:
     if text.model_type != model_type or not hasattr(default, "vocab_size"):
         return
     for name, keys in VARIANTS.items():
-        try:
+        config = None
+        with contextlib.suppress(Exception):  # transformers rejects it
             config = type(default).from_dict(json.loads(json.dumps(keys)))
-        except Exception:  # transformers rejects it
-            continue
-        yield name, keys | {"model_type": model_type}, config
+        if config is not None:
+            yield name, keys | {"model_type": model_type}, config
 
 
 def observe_into(config: Any, path: Path) -> None:
@@ -76,7 +77,7 @@ def observe_into(config: Any, path: Path) -> None:
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
     try:
         seen = observe(config)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - reported as "not observed"
         seen = {"failure": f"{type(error).__name__}: {error}"[:100]}
     path.write_text(json.dumps(seen))
 
@@ -85,7 +86,9 @@ def observe_once(config: Any, cache: Path) -> Json:
     digest = hashlib.sha256(config.to_json_string(use_diff=False).encode()).hexdigest()
     path = cache / f"{config.model_type}-{digest[:12]}.json"
     if not path.exists():
-        child = multiprocessing.get_context("fork").Process(target=observe_into, args=(config, path))
+        child = multiprocessing.get_context("fork").Process(
+            target=observe_into, args=(config, path)
+        )
         child.start()
         child.join()
     seen: Json = json.loads(path.read_text()) if path.exists() else {"failure": "out of time"}
@@ -106,7 +109,10 @@ def rotates_as_seen(plan: Json, seen: Json, axes: int) -> bool:
             want, slack = list(x), [0.0] * len(x)
             for i, frequency in enumerate(plan["inv_freq"]):
                 angle = frequency * POSITIONS[plan["axis"][i] if plan["axis"] else 0][token]
-                halves, neighbours = (start + i, start + i + pairs), (start + 2 * i, start + 2 * i + 1)
+                halves, neighbours = (
+                    (start + i, start + i + pairs),
+                    (start + 2 * i, start + 2 * i + 1),
+                )
                 a, b = halves if is_half else neighbours
                 turned = gain * complex(x[a], x[b]) * complex(math.cos(angle), math.sin(angle))
                 a, b = halves if writes_halves else neighbours
@@ -122,7 +128,9 @@ def rotates_as_seen(plan: Json, seen: Json, axes: int) -> bool:
 
 
 def judge(ropekit: str, path: Path, seen: Json) -> tuple[str, str]:
-    run = subprocess.run([ropekit, "plan", path, "--json"], capture_output=True, text=True, check=False)
+    run = subprocess.run(
+        [ropekit, "plan", path, "--json"], capture_output=True, text=True, check=False
+    )
     remark = run.stderr.replace(f"{path}: ", "").strip()
     if run.returncode != 0:
         return "refused", remark
@@ -141,7 +149,10 @@ def judge(ropekit: str, path: Path, seen: Json) -> tuple[str, str]:
         if not is_right:
             wrong.append(number)
     if wrong:
-        return "wrong with a warning" if remark else "silently wrong", f"layers {wrong[:6]} {remark}"
+        return (
+            "wrong with a warning" if remark else "silently wrong",
+            f"layers {wrong[:6]} {remark}",
+        )
     return "right with a warning" if remark else "right", remark
 
 
@@ -168,7 +179,10 @@ def main() -> int:
                 outcome = "right in its rotation, with layers not observed"
             counts[variant][outcome] += 1
             if not outcome.startswith("right") or remark:
-                print(f"{model_type} ({variant}): {outcome}: {' '.join(remark.split())[:160]}", flush=True)
+                print(
+                    f"{model_type} ({variant}): {outcome}: {' '.join(remark.split())[:160]}",
+                    flush=True,
+                )
     for variant, outcomes in counts.items():
         print(f"{variant}:", ", ".join(f"{n} {outcome}" for outcome, n in outcomes.most_common()))
     return int(any(outcomes["silently wrong"] for outcomes in counts.values()))

@@ -43,8 +43,9 @@ inline ropekit::Plan plan(const std::string& model_type, const std::string& keys
 // One character for each layer: the number of its plan, or '-'.
 inline std::string pattern(const ropekit::Model& model) {
   std::string letters;
-  for (const int index : model.layers())
+  for (const int index : model.layers()) {
     letters += index < 0 ? '-' : static_cast<char>('0' + index);
+  }
   return letters;
 }
 
@@ -62,8 +63,9 @@ inline bool near(long double got, long double want, long double relative = 1e-14
 // Whether the plan has the frequencies of this theta, each divided by `factor`.
 inline bool has_theta(const ropekit::Plan& plan, long double theta, long double factor = 1) {
   for (int i = 0; i < plan.rotary_dim / 2; ++i) {
-    if (!near(plan.inv_freq[i], std::pow(theta, -2.0L * i / plan.rotary_dim) / factor))
+    if (!near(plan.inv_freq[i], std::pow(theta, -2.0L * i / plan.rotary_dim) / factor)) {
       return false;
+    }
   }
   return plan.rotary_dim > 0;
 }

@@ -130,6 +130,8 @@ TEST_CASE("a key that has no effect gets a warning") {
       {"dbrx", R"("attn_config": {"rope_theta": 5}, "rope_parameters": {"rope_theta": 6})",
        "attn_config"},
       {"dbrx", R"("attn_config": {"rope_theta": 5})", "using attn_config.rope_theta"},
+      {"llama", R"("max_position_embeddings": -1)", "the trained length is left out"},
+      {"qwen3_vl", R"("vision_config": {"hidden_size": 96})", "the vision tower is left out"},
       {"hy_v4", "", "5.27 has adjacent"},
       {"minimax_m3_vl_text", R"("rotary_dim": 64)", "rotary_dim"},
       {"mimo_v2_flash", R"("hybrid_layer_pattern": [0, 0])", "differs at layer 1"},

@@ -28,7 +28,7 @@ def is_hollow(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.numel() > 1 and not any(value.stride())
 
 
-class HollowWeights(TorchFunctionMode):
+class HollowWeights(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
     """Every large tensor is one zero with strides of 0, and products with it are skipped."""
 
     def __torch_function__(
@@ -101,12 +101,12 @@ def fill_gaps(config: Any) -> None:
 
 
 def build_model(config: Any, module: ModuleType) -> Any:
-    classes = [
+    classes: list[Any] = [
         value
         for value in vars(module).values()
         if inspect.isclass(value)
         and issubclass(value, PreTrainedModel)
-        and isinstance(config, value.config_class or ())
+        and isinstance(config, getattr(value, "config_class", None) or ())
         and "PreTrained" not in value.__name__
     ]
     classes = classes or [getattr(module, "T5GemmaEncoder", None) or MODEL_MAPPING[type(config)]]

@@ -35,8 +35,9 @@ json choose_value(FuzzedDataProvider& input, int depth) {
     case 3: return input.ConsumeFloatingPoint<double>();
     case 4: return pick(input, words);
     case 5:
-      for (int n = input.ConsumeIntegralInRange(0, 4); n > 0; --n)
+      for (int n = input.ConsumeIntegralInRange(0, 4); n > 0; --n) {
         value.push_back(choose_value(input, depth + 1));
+      }
       return value;
     default:
       for (int n = input.ConsumeIntegralInRange(0, 6); n > 0; --n) {
@@ -68,7 +69,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   check(parse_config(std::string_view(reinterpret_cast<const char*>(data), size), "", options));
 
   json config = choose_value(input, 0);
-  const auto row = input.ConsumeIntegralInRange<std::size_t>(0, std::size(detail::config::families) - 1);
+  const auto row =
+      input.ConsumeIntegralInRange<std::size_t>(0, std::size(detail::config::families) - 1);
   config.emplace("model_type", pick(input, detail::words_of(detail::config::families[row].names)));
   config.emplace("num_hidden_layers", 2);
   config.emplace("head_dim", 8);

@@ -46,8 +46,9 @@ Result<PositionRows> read_positions(const safetensors::File& file) {
                                            : widen<std::int64_t>(tensor->bytes),
                     shape.back(), has_axes ? static_cast<int>(shape[0]) : 1};
   // The kernel refuses a position past the limit.
-  for (const std::int64_t id : rows.ids)
+  for (const std::int64_t id : rows.ids) {
     rows.length = std::max(rows.length, std::min(id, max_position) + 1);
+  }
   return rows;
 }
 

@@ -83,8 +83,9 @@ std::string draw_legend(const std::vector<PairScaling>& pairs) {
   double x = left + 135;
   for (const auto band :
        {PairScaling::kept, PairScaling::other, PairScaling::by_factor, PairScaling::stopped}) {
-    if (std::none_of(pairs.begin(), pairs.end(), [&](auto pair) { return pair.band == band; }))
+    if (std::none_of(pairs.begin(), pairs.end(), [&](auto pair) { return pair.band == band; })) {
       continue;
+    }
     const std::string name = band_names[band];
     svg += dot(x, y, band) + label(x + 9, y + 4, name);
     x += 30 + 6.5 * static_cast<double>(name.size());

@@ -19,8 +19,9 @@ template <class Read>
 auto read_list(const Field& list, const Read& read) {
   std::vector<decltype(read(list))> values;
   const std::size_t size = list ? list.list_size(0, config::max_json_bytes) : 0;
-  for (std::size_t i = 0; i < size && list.report().status(); ++i)
+  for (std::size_t i = 0; i < size && list.report().status(); ++i) {
     values.push_back(read(list.at(i)));
+  }
   return values;
 }
 
@@ -39,8 +40,9 @@ Grid read_grid(const Field& grid) {
 
 // A misspelt key would otherwise give the positions of another prompt.
 void check_keys(const Field& request) {
-  if (!request.is_object())
+  if (!request.is_object()) {
     return request.report().fail(ErrorCode::invalid_argument, "it must be a JSON object");
+  }
   for (const auto& member : request.json().items()) {
     const std::string hint = detail::did_you_mean(member.key(), request_keys);
     if (hint.empty()) continue;

@@ -117,8 +117,9 @@ Error failure(const std::string& label, const std::string& text) {
 
 std::string shape_text(const Tensor& tensor) {
   std::string text;
-  for (const std::int64_t size : tensor.shape)
+  for (const std::int64_t size : tensor.shape) {
     text += (text.empty() ? "" : ", ") + std::to_string(size);
+  }
   return "[" + text + "]";
 }
 
@@ -144,8 +145,9 @@ Result<File> File::read(std::istream& in, std::uint64_t size, const std::string&
     return failure(label,
                    "it is truncated, or not a safetensors file: its header would end past it");
   }
-  if (length > config::max_json_bytes)
+  if (length > config::max_json_bytes) {
     return failure(label, "its header is over the limit of 16 MiB");
+  }
 
   file.header_.resize(length_bytes + length);
   file.data_size_ = size - file.header_.size();

@@ -25,7 +25,9 @@ struct Block {
 inline bool has_layer_entries(const Field& block) {
   if (!block.is_object()) return false;
   for (const auto& member : block.json().items()) {
-    if (layer_named(member.key())) return true;
+    if ((member.value().is_object() || member.value().is_null()) && layer_named(member.key())) {
+      return true;
+    }
   }
   return false;
 }
@@ -76,8 +78,9 @@ inline Block find_block(const TextModel& model, const Field& defaults, Layer kin
 
   if (has_layer_entries(parameters)) {
     const Field entry = entry_for(parameters, kind);
-    if (!entry && !entry.is_null() && !is_laid_over)
+    if (!entry && !entry.is_null() && !is_laid_over) {
       entry.refuse("given, for the layers of that type");
+    }
     return {scaling, entry, true};
   }
   if (parameters.size() > 0 && (is_laid_over || rule == Blocks::per_type)) {

@@ -294,6 +294,8 @@ inline constexpr Family families[] = {
     {.names = "qwen4 qwen4_text qwen4_exp qwen4_exp_text qwen4_moe qwen4_moe_text",
      .head_dim = 256, .window = front(1),
      .layers = every_fourth_is_attention, .axes = {AxisRule::interleaved, {11, 11, 10}}},
+    {.names = "hy_v4_vl hy_v4_vl_text", .pairing = adjacent, .window = latent(192, 64),
+     .axes = {AxisRule::interleaved, {12, 10, 10}}},
     {.names = "ernie4_5_vl_moe ernie4_5_vl_moe_text", .pairing = adjacent, .theta = {5e5},
      .axes = {AxisRule::spatial_turn, {22, 22, 20}}},
     {.names = "cohere_compass cohere_compass_text", .layers = {"G"},

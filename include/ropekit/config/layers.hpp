@@ -23,8 +23,9 @@ inline std::optional<Layer> layer_named(std::string_view type) {
                "compress compressed_sparse_attention heavily_compressed_attention")) {
     return Layer::global;
   }
-  if (is_among(type, "sliding_attention chunked_attention hybrid_sliding main"))
+  if (is_among(type, "sliding_attention chunked_attention hybrid_sliding main")) {
     return Layer::local;
+  }
   if (is_among(type, "linear_attention mamba conv recurrent mlp moe")) return Layer::none;
   return std::nullopt;
 }
@@ -83,8 +84,9 @@ inline Layers read_layer_list(const Field& list, LayerRule::List meaning, std::s
   Layers layers(count, meaning == LayerRule::attention_layers ? Layer::none : Layer::global);
   if (meaning == LayerRule::types) {
     const std::size_t size = list.list_size(1, 2 * max_layers);
-    for (std::size_t i = 0; i < count && size > 0; ++i)
+    for (std::size_t i = 0; i < count && size > 0; ++i) {
       layers[i] = read_layer_type(list.at(i % size));
+    }
   } else if (meaning == LayerRule::attention_layers || meaning == LayerRule::skipped_layers) {
     const Layer named = meaning == LayerRule::attention_layers ? Layer::global : Layer::none;
     for (std::size_t i = 0, size = list.list_size(0, max_layers); i < size; ++i) {
@@ -125,8 +127,9 @@ inline void apply_dense_prefix(const TextModel& model, Layers& layers) {
   const auto period =
       config["prefix_dense_sliding_window_pattern"].integer_or<std::size_t>(1, 1, max_layers);
   const bool is_listed = static_cast<bool>(config["layer_types"]);
-  if (!is_listed)
+  if (!is_listed) {
     std::shift_right(layers.begin(), layers.end(), static_cast<std::ptrdiff_t>(dense));
+  }
   const Field mlp_types = config["mlp_layer_types"];
   for (std::size_t i = 0; i < layers.size(); ++i) {
     if (!is_listed && i < dense) layers[i] = (i + 1) % period == 0 ? Layer::global : Layer::local;
@@ -179,8 +182,9 @@ inline Layers read_layers(const TextModel& model) {
   Layers layers = read_layer_kinds(model, count);
   if (rule.ends == LayerRule::last_always_global) layers.back() = Layer::global;
   if (model.has(Quirk::dense_prefix)) apply_dense_prefix(model, layers);
-  if (model.has(Quirk::local_flags))
+  if (model.has(Quirk::local_flags)) {
     check_local_flags(model.config["hybrid_layer_pattern"], layers);
+  }
   const bool has_no_window =
       model.has(Quirk::nope_needs_window) && model.config["sliding_window"].is_null();
   if (!rule.global_rotates && !has_no_window) {

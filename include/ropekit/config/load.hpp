@@ -38,14 +38,24 @@ inline Result<Model> read_model(const Field& root, Reading& reading, const LoadO
 
   Model model{*std::move(plans)};
   model.model_type = root["model_type"] ? root["model_type"].name() : text.type;
-  model.trained_length = text.length_field() ? text.length() : text.family->sizes.length;
-  if (const VisionFamily* const family = find_row(vision_families, model.model_type)) {
-    model.multimodal = read_multimodal_rules(root, family->rules);
-    if (const Field vision = root["vision_config"]) {
-      model.vision = read_tower(vision, *family, options.numerics);
-    }
-  }
+  const VisionFamily* const vision = find_row(vision_families, model.model_type);
+  if (vision != nullptr) model.multimodal = read_multimodal_rules(root, vision->rules);
   ROPEKIT_TRY(reading.report.status());
+
+  // No plan of the text model depends on these two, so a fault in one only leaves it unset.
+  const auto is_sound = [&](const char* what) {
+    const Status status = reading.report.take_status();
+    if (!status) {
+      reading.report.warn(message("{} is left out, because {}", what, status.error().message));
+    }
+    return static_cast<bool>(status);
+  };
+  const std::int64_t length = text.length_field() ? text.length() : text.family->sizes.length;
+  if (is_sound("the trained length")) model.trained_length = length;
+  if (vision != nullptr && root["vision_config"]) {
+    const Spec tower = read_tower(root["vision_config"], *vision, options.numerics);
+    if (is_sound("the vision tower")) model.vision = tower;
+  }
   return model;
 }
 

@@ -65,8 +65,9 @@ inline std::map<std::size_t, int> read_own_head_dims(const TextModel& model) {
   // Each width is a reading of the block, and time must stay linear in the size of the file.
   std::set<int> widths;
   for (const auto& [layer, head_dim] : head_dims) widths.insert(head_dim);
-  if (widths.size() > 8)
+  if (widths.size() > 8) {
     table.refuse("one with at most 8 different head_dims", ErrorCode::unsupported);
+  }
   return head_dims;
 }
 

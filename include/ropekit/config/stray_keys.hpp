@@ -34,8 +34,9 @@ inline bool agrees_with(const TextModel& model, std::string_view key, const Json
            scheme_value(spec.scaling, key) == number;
   }
   if (key.ends_with("rope_theta") || key == "rotary_emb_base") return number == spec.theta;
-  if (is_among(key, "rotary_dim attn_rotary_emb qk_rope_head_dim"))
+  if (is_among(key, "rotary_dim attn_rotary_emb qk_rope_head_dim")) {
     return number == spec.rotary_dim;
+  }
   if (is_among(key, "rope_interleave rope_interleaved rope_traditional")) {
     return flag_in(value) == (spec.pairing == Pairing::adjacent);
   }
@@ -72,7 +73,7 @@ class StrayKeys {
     for (const auto& member : wrapper.json().items()) {
       const std::string& key = member.key();
       if (wrapper.report().is_full()) return;
-      if (!is_among(key, top_level_keys)) continue;
+      if (!is_among(key, top_level_keys) && did_you_mean(key, top_level_keys).empty()) continue;
       const Field inner = is_among(key, "rope_scaling rope_parameters")
                               ? model_.config.any("rope_scaling rope_parameters")
                               : model_.config[key];
@@ -89,6 +90,7 @@ class StrayKeys {
       const bool is_entry = layer_named(key) && member.value().is_object();
       // Scaling Q by its position is the engine's job, and Ministral repeats the length here.
       if (is_entry || is_among(key, "llama_4_scaling_beta max_position_embeddings")) continue;
+      if (const Field field = block[key]; !field || field.is_used()) continue;
       const bool lacks_scheme = key == "factor" && !block.any("rope_type type");
       check(block[key], key,
             lacks_scheme ? "; the block has no rope_type" : did_you_mean(key, block_keys_));
@@ -103,9 +105,8 @@ class StrayKeys {
       return agrees_with(model_, key, field.json(), spec);
     };
     // The first few are enough, and a model may have a theta for each of its layers.
-    if (std::any_of(specs_.begin(), specs_.begin() + min<std::ptrdiff_t>(std::ssize(specs_), 8),
-                    agrees))
-      return;
+    const auto end = specs_.begin() + min<std::ptrdiff_t>(std::ssize(specs_), 8);
+    if (std::any_of(specs_.begin(), end, agrees)) return;
     const std::string instead =
         key == "rope_theta" ? message("; theta is {}", specs_[0].theta) : "";
     field.report().warn(message("{} is {}, but is ignored for \"{}\"{}{}", field.path(),

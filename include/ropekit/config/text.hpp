@@ -1,7 +1,6 @@
 // Text for messages. Nothing here depends on the locale.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <numeric>
 #include <string>
@@ -60,8 +59,14 @@ inline std::vector<std::string_view> words_of(std::string_view words) {
 }
 
 inline bool is_among(std::string_view word, std::string_view words) {
-  const auto list = words_of(words);
-  return std::find(list.begin(), list.end(), word) != list.end();
+  if (word.empty() || word.find(' ') != std::string_view::npos) return false;
+  for (auto at = words.find(word); at != std::string_view::npos; at = words.find(word, at + 1)) {
+    const std::size_t end = at + word.size();
+    if ((at == 0 || words[at - 1] == ' ') && (end == words.size() || words[end] == ' ')) {
+      return true;
+    }
+  }
+  return false;
 }
 
 // Whether a slip or two of the keyboard turn one name into the other (Levenshtein distance).

@@ -66,8 +66,9 @@ inline void check_unknown_family(const TextModel& model) {
 inline void read_model_type(TextModel& model) {
   const Field type = model.config["model_type"];
   if (!type || type.name().empty()) {
-    if (const Family* const row = find_row(families, model.type, &Family::wrappers))
+    if (const Family* const row = find_row(families, model.type, &Family::wrappers)) {
       model.family = row;
+    }
     return;
   }
   const Family* row = find_row(families, type.name());
