@@ -1,3 +1,7 @@
+string(REGEX MATCH "x86_64|AMD64|amd64" ropekit_x86 "${CMAKE_SYSTEM_PROCESSOR}")
+set(ropekit_avx2_flags -mavx2 -mfma -mf16c)
+set(ropekit_avx512_flags ${ropekit_avx2_flags} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
+
 # Flags for ropekit's own programs. None of them reaches a consumer.
 # CPU_FLAGS replaces ROPEKIT_CPU_FLAGS for this target.
 function(ropekit_developer_target target)

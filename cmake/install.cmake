@@ -7,6 +7,9 @@ endif()
 if(ROPEKIT_BUILD_DISPATCH)
   list(APPEND ropekit_targets ropekit_dispatch)
 endif()
+if(TARGET ropekit_c)
+  list(APPEND ropekit_targets ropekit_c)
+endif()
 foreach(target IN LISTS ropekit_targets)
   string(REPLACE ropekit_ "" name ${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
@@ -23,6 +26,7 @@ install(FILES LICENSE TYPE DOC)
 write_basic_package_version_file(ropekit-config-version.cmake COMPATIBILITY AnyNewerVersion
                                  ARCH_INDEPENDENT)
 install(FILES cmake/ropekit-config.cmake cmake/embed_plan.cmake cmake/write_plans.cmake
+              cmake/link_xsimd.cmake
               "${PROJECT_BINARY_DIR}/ropekit-config-version.cmake"
         DESTINATION "${ropekit_cmake_dir}")
 

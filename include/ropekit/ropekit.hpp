@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ropekit/core/version.hpp"
+#include "ropekit/interop/table.hpp"
 #include "ropekit/kernels/apply.hpp"
 #include "ropekit/kernels/rotation.hpp"
 #include "ropekit/kernels/shift.hpp"

@@ -23,8 +23,8 @@ class Integers {
   template <detail::Index T, auto Size>
   ROPEKIT_INLINE constexpr Integers(const T (&array)[Size]) noexcept : Integers(array, Size) {}
   template <class Range>
-  requires detail::Index<typename Range::value_type>
-  ROPEKIT_INLINE constexpr Integers(const Range& range) noexcept
+  requires detail::Index<typename Range::value_type> ROPEKIT_INLINE constexpr Integers(
+      const Range& range) noexcept
       : Integers(range.data(), static_cast<std::int64_t>(range.size())) {}
 
   ROPEKIT_INLINE constexpr const void* data() const noexcept { return data_; }

@@ -20,4 +20,9 @@ inline constexpr std::int64_t max_sequence_length = max_position + 1;
 /// Largest magnitude of a frequency, in radians per position.
 inline constexpr double max_frequency = 256;
 
+namespace detail {
+// Floats in the widest vector. Tables are padded to it, so any instruction set can read them.
+inline constexpr int max_lanes = 16;
+}  // namespace detail
+
 }  // namespace ropekit

@@ -4,6 +4,7 @@
 #pragma once
 
 #define ROPEKIT_INLINE [[gnu::always_inline]] inline
+#define ROPEKIT_INLINE_LAMBDA __attribute__((always_inline))
 #define ROPEKIT_COLD [[gnu::cold, gnu::noinline]]
 
 // Define ROPEKIT_ISA yourself to part two builds whose flags differ in a way not listed here.

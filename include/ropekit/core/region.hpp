@@ -17,46 +17,70 @@ struct Region {
   const Layout* layout;
   int element_size;
   std::uint64_t begin, end;
+  bool ordered = false;  // known not to overlap itself
 };
 
-// Checks a view, and finds its Region.
-ROPEKIT_INLINE Status measure(const char* name, const void* data, const Layout& layout,
-                              int element_size, Region& region) {
-  region = {&layout, element_size, 0, 0};
-  if (min(min(layout.batch, layout.tokens), min(layout.heads, layout.head_dim)) < 0) {
-    return argument_error("{} has shape [{}, {}, {}, {}]; no size may be negative", name,
-                          layout.batch, layout.tokens, layout.heads, layout.head_dim);
-  }
+// Any view at all.
+ROPEKIT_COLD inline Status measure_slowly(const char* name, const void* data, Region& region) {
+  const Layout& l = *region.layout;
+  const std::int64_t sizes[] = {l.batch, l.tokens, l.heads, l.head_dim};
+  const std::int64_t strides[] = {l.batch_stride, l.token_stride, l.head_stride, 1};
   std::int64_t elements = 1;
   std::int64_t before = 0;
-  std::int64_t after = min(layout.head_dim, max_bytes);
+  std::int64_t after = 1;
   bool overflow = false;
-  const auto add = [&](std::int64_t size, std::int64_t stride) {
-    if (size == 1) return;
+  for (int dim = 0; dim < 4; ++dim) {
+    if (sizes[dim] < 0) {
+      return argument_error("{} has shape [{}, {}, {}, {}]; no size may be negative", name, l.batch,
+                            l.tokens, l.heads, l.head_dim);
+    }
     std::int64_t reach = 0;
-    overflow |= __builtin_mul_overflow(elements, size, &elements) || elements > max_bytes;
-    overflow |= __builtin_mul_overflow(max<std::int64_t>(size - 1, 0), stride, &reach);
+    overflow |= __builtin_mul_overflow(elements, sizes[dim], &elements) || elements > max_bytes;
+    overflow |= __builtin_mul_overflow(max<std::int64_t>(sizes[dim] - 1, 0), strides[dim], &reach);
     if (reach < 0) before -= max(reach, -max_bytes);
     if (reach > 0) after += min(reach, max_bytes);
-  };
-  add(layout.batch, layout.batch_stride);
-  add(layout.tokens, layout.token_stride);
-  add(layout.heads, layout.head_stride);
-  add(layout.head_dim, 0);
-  const auto address = reinterpret_cast<std::uintptr_t>(data);
-  const std::uint64_t begin = address - static_cast<std::uint64_t>(before * element_size);
-  const std::uint64_t end = address + static_cast<std::uint64_t>(after * element_size);
+  }
   if (elements == 0 && !overflow) return {};
-  if (data == nullptr && !overflow) return argument_error("{} has null data", name);
-  if (overflow || (before + after) * element_size > max_bytes || begin > address || end < address) {
+  if (data == nullptr) return argument_error("{} has null data", name);
+  const auto address = reinterpret_cast<std::uintptr_t>(data);
+  region.begin = address - static_cast<std::uint64_t>(before * region.element_size);
+  region.end = address + static_cast<std::uint64_t>(after * region.element_size);
+  if (overflow || (before + after) * region.element_size > max_bytes || region.begin > address ||
+      region.end < address) {
     return argument_error(
         "{} has shape [{}, {}, {}, {}] and strides [{}, {}, {}], which overflow the address space",
-        name, layout.batch, layout.tokens, layout.heads, layout.head_dim, layout.batch_stride,
-        layout.token_stride, layout.head_stride);
+        name, l.batch, l.tokens, l.heads, l.head_dim, l.batch_stride, l.token_stride,
+        l.head_stride);
   }
-  region.begin = begin;
-  region.end = end;
   return {};
+}
+
+// Checks a view, and finds its Region. Decode calls are short, so the usual view takes a few
+// instructions: too small to overflow, and each dim steps over all that the inner ones cover.
+ROPEKIT_INLINE Status measure(const char* name, const void* data, const Layout& layout,
+                              int element_size, Region& region) {
+  auto covered = static_cast<std::uint64_t>(layout.head_dim);
+  std::uint64_t too_large = (covered - 1) >> 20;
+  bool ordered = data != nullptr;
+  const auto add = [&](std::int64_t size, std::int64_t signed_stride) {
+    if (size == 1) return;
+    const std::uint64_t steps = static_cast<std::uint64_t>(size) - 1;
+    const auto stride = static_cast<std::uint64_t>(signed_stride);
+    too_large |= steps >> 20 | stride >> 32;
+    ordered = ordered && stride >= covered;
+    covered += steps * stride;
+  };
+  add(layout.heads, layout.head_stride);
+  add(layout.tokens, layout.token_stride);
+  add(layout.batch, layout.batch_stride);
+  const std::uint64_t begin = reinterpret_cast<std::uintptr_t>(data);
+  const std::uint64_t end = begin + covered * static_cast<unsigned>(element_size);
+  if (ordered && too_large == 0 && end > begin) [[likely]] {
+    region = {&layout, element_size, begin, end, true};
+    return {};
+  }
+  region = {&layout, element_size, 0, 0, false};
+  return measure_slowly(name, data, region);
 }
 
 // Decides whether some sum of multiples of strides falls in a given range. Taking the largest
@@ -64,7 +88,7 @@ ROPEKIT_INLINE Status measure(const char* name, const void* data, const Layout& 
 class StrideSums {
  public:
   // Allows 0 to `steps` times `stride` in the sum.
-  void add(std::int64_t stride, std::int64_t steps) {
+  ROPEKIT_COLD void add(std::int64_t stride, std::int64_t steps) {
     if (stride == 0 || steps == 0) return;
     if (stride < 0) least_ += stride * steps;
     stride = abs(stride);
@@ -106,7 +130,7 @@ class StrideSums {
   std::int64_t reach_ = 0;
 };
 
-[[gnu::noinline]] inline bool rows_meet(const Region& a, const Region& b) {
+ROPEKIT_COLD inline bool rows_meet(const Region& a, const Region& b) {
   // Measured from each region's first byte all strides are positive, and b's are subtracted.
   StrideSums sums{};
   const auto add = [&](const Region& region, int sign) {
@@ -127,20 +151,25 @@ ROPEKIT_INLINE bool overlap(const Region& a, const Region& b) {
   return a.begin < b.end && b.begin < a.end && rows_meet(a, b);
 }
 
+ROPEKIT_COLD inline bool meets_list(const Region& region, const void* data, std::int64_t bytes) {
+  const Layout list{1, 1, 1, bytes};
+  return rows_meet(region, {&list, 1, reinterpret_cast<std::uintptr_t>(data), 0});
+}
+
 // For a list or table that a kernel reads while it writes `region`.
 ROPEKIT_INLINE bool overlap(const Region& region, const void* data, std::int64_t count, int size) {
   const auto begin = reinterpret_cast<std::uintptr_t>(data);
-  const std::uint64_t end = begin + static_cast<std::uint64_t>(count * size);
-  if (count == 0 || end <= region.begin || region.end <= begin) return false;
-  const Layout list{1, 1, 1, count};
-  return rows_meet(region, {&list, size, begin, end});
+  const std::int64_t bytes = max<std::int64_t>(min(count, max_bytes), 0) * size;
+  return count > 0 && begin < region.end &&
+         region.begin < begin + static_cast<std::uint64_t>(bytes) &&
+         meets_list(region, data, bytes);
 }
 
 ROPEKIT_INLINE bool overlap(const Region& region, const Integers& list) {
   return overlap(region, list.data(), list.size(), list.element_size());
 }
 
-[[gnu::noinline]] inline bool own_rows_meet(const Layout& layout) {
+ROPEKIT_COLD inline bool own_rows_meet(const Layout& layout) {
   const std::int64_t sizes[] = {layout.batch, layout.tokens, layout.heads};
   const std::int64_t strides[] = {layout.batch_stride, layout.token_stride, layout.head_stride};
   // Two rows first differ in some dim: by at least one step there, by any amount in later dims.
@@ -160,19 +189,7 @@ ROPEKIT_INLINE bool overlap(const Region& region, const Integers& list) {
 }
 
 ROPEKIT_INLINE bool overlaps_itself(const Region& region) {
-  if (region.begin == region.end) return false;
-  const Layout& l = *region.layout;
-  // The usual case needs no search: each dim steps over all that the ones inside it cover.
-  std::int64_t covered = l.head_dim;
-  const auto steps_over = [&](std::int64_t size, std::int64_t stride) {
-    if (size == 1) return true;
-    const bool clear = stride >= covered;
-    covered += (size - 1) * stride;
-    return clear;
-  };
-  const bool nested = steps_over(l.heads, l.head_stride) && steps_over(l.tokens, l.token_stride) &&
-                      steps_over(l.batch, l.batch_stride);
-  return !nested && own_rows_meet(l);
+  return !region.ordered && region.begin != region.end && own_rows_meet(*region.layout);
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

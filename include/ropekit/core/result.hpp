@@ -14,6 +14,9 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
   std::abort();
 }
 
+// Out of line, or every check would carry the code to copy a message.
+ROPEKIT_COLD constexpr Error copy_of(const Error& error) { return error; }
+
 inline constexpr Error no_error{};
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA
@@ -24,7 +27,8 @@ namespace ropekit {
 class [[nodiscard]] Status {
  public:
   ROPEKIT_INLINE constexpr Status() noexcept : failed_(false), nothing_() {}
-  ROPEKIT_INLINE constexpr Status(const Error& error) noexcept : failed_(true), error_(error) {}
+  ROPEKIT_INLINE constexpr Status(const Error& error) noexcept
+      : failed_(true), error_(detail::copy_of(error)) {}
 
   ROPEKIT_INLINE constexpr explicit operator bool() const noexcept { return !failed_; }
   /// The failure; after a success, an Error with an empty message.

@@ -4,6 +4,8 @@
 #include <cstdint>
 
 #include "ropekit/core/region.hpp"
+#include "ropekit/kernels/window.hpp"
+#include "ropekit/plan/inverse.hpp"
 #include "ropekit/plan/make_plan.hpp"
 #include "ropekit/positions/reader.hpp"
 #include "ropekit/simd/memory.hpp"
@@ -11,22 +13,24 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// One token's row of a table is its cos, then its sin, each of this many floats.
-ROPEKIT_INLINE constexpr int padded_pairs(int width) {
-  return (width / 2 + max_lanes - 1) / max_lanes * max_lanes;
-}
-
-// The phase of a float32 angle below 2^40, cut exactly into two counts and a small rest.
-ROPEKIT_INLINE Bits phase_of(Floats radians) {
+// transformers' angle is one float32 product, below 2^40. It is cut exactly into two counts and a
+// small rest.
+ROPEKIT_INLINE Bits float32_phase(Ints position, const double* inv_freq) {
+  Floats radians = unfused(to_floats(position) * Floats::load_unaligned(inv_freq));
   constexpr PhaseStep coarse = phase_step(0x1p16);
   constexpr PhaseStep fine = phase_step(0x1p-8);
-  const Ints coarse_count = xsimd::to_int(radians * Floats(0x1p-16F));
-  radians = unfused(radians - xsimd::to_float(coarse_count) * Floats(0x1p16F));
-  const Ints fine_count = xsimd::to_int(radians * Floats(0x1p8F));
-  radians = unfused(radians - xsimd::to_float(fine_count) * Floats(0x1p-8F));
+  const Ints coarse_count = truncated(radians * Floats(0x1p-16F));
+  radians = unfused(radians - to_floats(coarse_count) * Floats(0x1p16F));
+  const Ints fine_count = truncated(radians * Floats(0x1p8F));
+  radians = unfused(radians - to_floats(fine_count) * Floats(0x1p-8F));
   return phase_of(coarse_count, Bits(coarse.whole), Floats(coarse.fraction)) +
          phase_of(fine_count, Bits(fine.whole), Floats(fine.fraction)) +
-         as<Bits>(xsimd::to_int(radians * Floats(static_cast<float>(0x1p32 / two_pi))));
+         as<Bits>(truncated(radians * Floats(static_cast<float>(0x1p32 / two_pi))));
+}
+
+// `then` in the lanes whose pair, counting from `pair`, follows `axis`.
+ROPEKIT_INLINE Ints where_axis(const Plan& plan, int pair, int axis, Ints then, Ints otherwise) {
+  return xsimd::select(Ints::load_unaligned(plan.axis + pair) == Ints(axis), then, otherwise);
 }
 
 // A source of angles offers check(), is_in() and rows(); see run.hpp.
@@ -41,6 +45,7 @@ class PlanAngles {
   ROPEKIT_INLINE Status check(std::int64_t batch, std::int64_t tokens) {
     PositionBounds bounds{};
     if (use_ == Use::shift) {
+      ROPEKIT_TRY(require_exact("a shift", plan_.numerics));
       bounds.what = "delta";
     } else if (plan_.max_length < max_sequence_length) {
       bounds.high = max<std::int64_t>(plan_.max_length, 0) - 1;
@@ -55,37 +60,33 @@ class PlanAngles {
 
   // Fills `table` with the rows of `count` tokens from token t of sequence b.
   const float* rows(std::int64_t b, std::int64_t t, int count, float* table) {
-    const int pairs = padded_pairs(plan_.rotary_dim);
+    const std::ptrdiff_t pairs = padded_pairs(plan_.rotary_dim);
+    const bool exact = plan_.numerics == Numerics::exact;
     const int axes = reader_.axes();
     const Floats gain(use_ == Use::shift ? 1 : static_cast<float>(plan_.gain));
     float* row = table;
-    for (int token = 0; token < count; ++token, row += 2 * std::ptrdiff_t{pairs}) {
+    for (int token = 0; token < count; ++token, row += 2 * pairs) {
       std::int32_t at[max_axes]{};
-      for (int axis = 0; axis < axes; ++axis) at[axis] = reader_.at(b, t + token, axis);
+      reader_.read(b, t + token, at);
       for (int i = 0; i < pairs; i += lanes) {
         Ints position(at[0]);
-        for (int axis = 1; axis < axes; ++axis) {
-          const auto follows = Ints::load_unaligned(plan_.axis + i) == Ints(axis);
-          position = xsimd::select(follows, Ints(at[axis]), position);
+        if (axes > 1) {
+          position = where_axis(plan_, i, 1, Ints(at[1]), position);
+          position = where_axis(plan_, i, 2, Ints(at[2]), position);
+          position = where_axis(plan_, i, 3, Ints(at[3]), position);
         }
-        const CosSin unit = cos_sin(phase(position, i));
-        store<DType::f32>(row, i, unfused(unit.cos) * gain);
-        store<DType::f32>(row, pairs + i, unfused(unit.sin) * gain);
+        const CosSin unit =
+            cos_sin(exact ? phase_of(position, Bits::load_unaligned(plan_.phase_whole + i),
+                                     Floats::load_unaligned(plan_.phase_fraction + i))
+                          : float32_phase(position, plan_.inv_freq + i));
+        (unfused(unit.cos) * gain).store_unaligned(row + i);
+        (unfused(unit.sin) * gain).store_unaligned(row + pairs + i);
       }
     }
     return table;
   }
 
  private:
-  ROPEKIT_INLINE Bits phase(Ints position, int i) const {
-    if (plan_.numerics == Numerics::exact) {
-      return phase_of(position, Bits::load_unaligned(plan_.phase_whole + i),
-                      Floats::load_unaligned(plan_.phase_fraction + i));
-    }
-    const Floats frequency = Floats::load_unaligned(plan_.inv_freq + i);
-    return phase_of(unfused(xsimd::to_float(position) * frequency));
-  }
-
   const Plan& plan_;
   PositionReader reader_;
   Use use_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <type_traits>
+#include <utility>
 
 #include "ropekit/core/dtype.hpp"
 #include "ropekit/core/integers.hpp"
@@ -24,13 +25,14 @@ namespace detail {
 // An operand without its static types.
 struct Task {
   const void* in{};
-  void* out{};
   Layout in_layout{};
-  Layout out_layout{};
   DType in_type{};
   DType out_type{};
+  bool has_output = false;  // else in place
   bool has_norm = false;
   bool has_slots = false;
+  void* out{};
+  Layout out_layout{};
   RmsNorm norm{};
   Integers slots{};
 };
@@ -48,9 +50,7 @@ template <class T>
 ROPEKIT_INLINE auto operand_of(const View<T>& view) {
   constexpr DType type = element_dtype<T>();
   // A read-only view makes an operand that no kernel takes until `into` gives it an output.
-  void* out = const_cast<std::remove_const_t<T>*>(view.data);
-  return Operand<type, type, false, !std::is_const_v<T>>{
-      {view.data, out, view.layout, view.layout, type, type}};
+  return Operand<type, type, false, !std::is_const_v<T>>{{view.data, view.layout, type, type}};
 }
 
 template <DType In, DType Out, bool Normed, bool Writable>
@@ -66,6 +66,10 @@ using OperandOf = std::remove_cvref_t<decltype(operand_of(std::declval<T>()))>;
 /// What kernels take as Q or K: a writable View, or the result of `normed` or `into`.
 template <class T>
 concept Tensor = detail::OperandOf<T>::writable;
+
+/// What `shift` takes: a Tensor without a norm, which cached keys have had already.
+template <class T>
+concept CachedKeys = Tensor<T> && !detail::OperandOf<T>::normed;
 
 inline namespace ROPEKIT_ISA {
 
@@ -91,6 +95,7 @@ ROPEKIT_INLINE auto into(const X& x, const View<T>& out) noexcept {
   static_assert(From::in_type == type || From::in_type == DType::f32,
                 "only float32 input can be written as another type");
   detail::Operand<From::in_type, type, From::normed, true> operand{detail::operand_of(x).task};
+  operand.task.has_output = true;
   operand.task.out = out.data;
   operand.task.out_layout = out.layout;
   operand.task.out_type = type;

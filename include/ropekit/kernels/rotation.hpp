@@ -4,17 +4,10 @@
 #include <cstdint>
 #include <span>
 
+#include "ropekit/kernels/rotation_data.hpp"
 #include "ropekit/kernels/run.hpp"
 
 namespace ropekit {
-
-/// The cos and sin of one step, for all layers that share a plan. It borrows the storage given to
-/// make_rotation; its members are not part of the API.
-struct Rotation {
-  detail::Window window{};
-  std::int64_t batch{}, tokens{};
-  const float* table{};
-};
 
 namespace detail::inline ROPEKIT_ISA {
 
@@ -45,11 +38,6 @@ struct StoredAngles {
 
 inline namespace ROPEKIT_ISA {
 
-/// The floats of storage that make_rotation needs for each token.
-constexpr std::size_t rotation_floats_per_token(const Plan& plan) noexcept {
-  return 2 * static_cast<std::size_t>(detail::padded_pairs(plan.rotary_dim));
-}
-
 /// Computes cos and sin for [batch, tokens] positions into `storage`. With parts, each returns the
 /// same Rotation, which is ready once all have returned.
 /// Errors: too little storage; positions that apply would refuse.
@@ -71,7 +59,8 @@ inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positio
   ROPEKIT_TRY(angles.check(batch, tokens));
   if (angles.is_in(region)) return detail::argument_error("the storage overlaps the positions");
   detail::for_each_tile(detail::share_of(batch * tokens, part), tokens, detail::tile_floats,
-                        [&](std::int64_t b, std::int64_t t, int count) {
+                        [&](const detail::Tile& tile) {
+                          const auto [b, t, count] = tile;
                           angles.rows(b, t, count, storage.data() + (b * tokens + t) * row);
                         });
   return rotation;

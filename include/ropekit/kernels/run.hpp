@@ -3,7 +3,8 @@
 
 #include <cstdint>
 
-#include "ropekit/core/part.hpp"
+#include "ropekit/kernels/angles.hpp"
+#include "ropekit/kernels/rotate.hpp"
 #include "ropekit/kernels/tile.hpp"
 #include "ropekit/kernels/validate.hpp"
 
@@ -12,43 +13,26 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 // A tile's cos and sin stay in the first-level cache, so memory use does not grow with the context.
 inline constexpr int tile_floats = 4096;
 
-// Calls visit(sequence, first token, count) over a range of a batch's tokens.
-template <class Visit>
-ROPEKIT_INLINE void for_each_tile(Range range, std::int64_t tokens, int most, Visit visit) {
-  if (range.begin == range.end) return;
-  std::int64_t b = range.begin == 0 ? 0 : range.begin / tokens;
-  std::int64_t t = range.begin - b * tokens;
-  for (std::int64_t left = range.end - range.begin; left > 0;) {
-    const auto count = static_cast<int>(min(min(left, tokens - t), std::int64_t{most}));
-    visit(b, t, count);
-    left -= count;
-    t += count;
-    if (t == tokens) {
-      t = 0;
-      ++b;
-    }
-  }
-}
-
 // `angles` is where cos and sin come from:
-//   check(batch, tokens)        a Status
-//   is_in(region)               whether it reads memory there
-//   rows(b, t, count, scratch)  those tokens' rows, in `scratch` or in memory of its own
-template <int Count, class Angles>
-Status run(const Window& window, Angles& angles, const Task* const (&tasks)[Count],
-           const TileKernel (&kernels)[Count], Part part) {
+//   check(batch, tokens)    a Status
+//   is_in(region)           whether it reads memory there
+//   rows(b, t, n, scratch)  n tokens' rows, in `scratch` or in memory of its own
+template <class Angles>
+[[gnu::noinline]] Status run(const Window& window, Angles& angles, Part part, Job q, Job k = {}) {
   ROPEKIT_TRY(check_part(part));
   ROPEKIT_TRY(check_window(window));
-  ROPEKIT_TRY(check_tasks(tasks, window, angles));
+  ROPEKIT_TRY(check_tasks(*q.task, k.task, window, angles));
 
-  const Layout& layout = tasks[0]->in_layout;
-  if (layout.heads == 0 && tasks[Count - 1]->in_layout.heads == 0) return {};
+  const Layout& layout = q.task->in_layout;
+  if (layout.heads == 0 && (k.task == nullptr || k.task->in_layout.heads == 0)) return {};
   alignas(64) float scratch[tile_floats];
-  const int most = is_head_major(layout) ? tile_floats / (2 * max(padded_pairs(window.width), 1)) : 1;
-  for_each_tile(share_of(layout.batch * layout.tokens, part), layout.tokens, most,
-                [&](std::int64_t b, std::int64_t t, int count) {
-                  const Tile tile{b, t, count, angles.rows(b, t, count, scratch)};
-                  for (int i = 0; i < Count; ++i) kernels[i](*tasks[i], window, tile);
+  const int fit = layout.tokens == 1 ? 1 : tile_floats / 2 / max(padded_pairs(window.width), 1);
+  for_each_tile(share_of(layout.batch * layout.tokens, part), layout.tokens,
+                is_head_major(layout) ? fit : min(fit, 8), [&](const Tile& tile) {
+                  const float* table =
+                      angles.rows(tile.sequence, tile.first_token, tile.tokens, scratch);
+                  run_tile(q, window, tile, table);
+                  if (k.task != nullptr) run_tile(k, window, tile, table);
                 });
   return {};
 }
@@ -56,7 +40,7 @@ Status run(const Window& window, Angles& angles, const Task* const (&tasks)[Coun
 template <class Angles, class... Operands>
 ROPEKIT_INLINE Status run_operands(const Window& window, Angles angles, Part part,
                                    const Operands&... operands) {
-  return run(window, angles, {&operands.task...}, {kernel_for<Operands>(window)...}, part);
+  return run(window, angles, part, Job{&operands.task, kernel_for<Operands>(window)}...);
 }
 
 template <const Plan& P, class... Operands>
@@ -65,8 +49,9 @@ ROPEKIT_INLINE Status run_static(const PositionRule& rule, Part part, const Oper
   static_assert(P.numerics == Numerics::exact || !(Operands::normed || ...),
                 "a fused norm needs a plan with exact numerics");
   PlanAngles angles(P, rule);
-  return run(window_of(P), angles, {&operands.task...},
-             {rotate_tile<form_of<Operands>(P.pairing, P.numerics, P.rotary_dim / 2)>...}, part);
+  return run(
+      window_of(P), angles, part,
+      Job{&operands.task, rotate_heads<form_of<Operands>(P.pairing, P.numerics, P.rotary_dim)>}...);
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -16,6 +16,11 @@ struct Window {
 
 inline namespace ROPEKIT_ISA {
 
+// One token's row of a table is its cos, then its sin, each of this many floats.
+ROPEKIT_INLINE constexpr int padded_pairs(int width) {
+  return (width / 2 + max_lanes - 1) & -max_lanes;
+}
+
 ROPEKIT_INLINE constexpr Window window_of(const Plan& plan) {
   return {plan.head_dim, plan.rotary_offset, plan.rotary_dim, plan.pairing, plan.numerics};
 }

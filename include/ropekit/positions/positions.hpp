@@ -17,6 +17,10 @@ struct PositionRule {
   std::int64_t columns = -1;  // all
 };
 
+ROPEKIT_INLINE constexpr PositionRule constant_rule(std::int64_t value) {
+  return {.kind = PositionRule::Kind::constant, .start = value};
+}
+
 }  // namespace detail
 
 /// Where each of a call's [batch, tokens] tokens lies. It borrows its lists. Positions may be

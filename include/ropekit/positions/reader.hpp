@@ -46,18 +46,24 @@ class PositionReader {
     }
   }
 
-  // After check(). Tokens must be asked for in order.
-  std::int32_t at(std::int64_t b, std::int64_t t, int axis) {
-    return static_cast<std::int32_t>(wide_at(b, t, axis));
+  // After check(): one position for each axis. Tokens must be asked for in order.
+  ROPEKIT_INLINE void read(std::int64_t b, std::int64_t t, std::int32_t* at) {
+    if (rule_.kind != Kind::ids) {
+      at[0] = static_cast<std::int32_t>(counted(b, t));
+      return;
+    }
+    const std::int64_t first = rule_.first_column + b * batch_stride_ + t;
+    for (int axis = 0; axis < rule_.axes; ++axis) {
+      at[axis] = static_cast<std::int32_t>(rule_.list[first + axis * axis_stride_]);
+    }
   }
 
  private:
-  std::int64_t wide_at(std::int64_t b, std::int64_t t, int axis) {
+  ROPEKIT_INLINE std::int64_t counted(std::int64_t b, std::int64_t t) {
     const Integers& list = rule_.list;
     switch (rule_.kind) {
       case Kind::start: return rule_.start + t;
       case Kind::constant: return rule_.start;
-      case Kind::ids: return list[axis * axis_stride_ + rule_.first_column + b * batch_stride_ + t];
       case Kind::offsets: return list[b] + t;
       case Kind::left_padded: return rule_.start - list[b] + t;
       default:
@@ -79,7 +85,7 @@ class PositionReader {
                           bounds.reason);
   }
 
-  Status check_ids(const PositionBounds& bounds) {
+  [[gnu::noinline]] Status check_ids(const PositionBounds& bounds) {
     const std::int64_t size = rule_.list.size();
     axis_stride_ = rule_.axes == 1 ? size : size / rule_.axes;
     if (axis_stride_ * rule_.axes != size) {
@@ -104,7 +110,7 @@ class PositionReader {
     return {};
   }
 
-  Status check_offsets(const PositionBounds& bounds) {
+  [[gnu::noinline]] Status check_offsets(const PositionBounds& bounds) {
     const bool padded = rule_.kind == Kind::left_padded;
     if (rule_.list.size() != batch_) {
       return argument_error("positions has {} {}; it needs one for each of the {} sequences",
@@ -115,12 +121,12 @@ class PositionReader {
         return argument_error("padding[{}] is {} and first_column is {}; neither may be negative",
                               b, rule_.list[b], rule_.start);
       }
-      ROPEKIT_TRY(check_run(wide_at(b, 0, 0), tokens_, bounds));
+      ROPEKIT_TRY(check_run(padded ? rule_.start - rule_.list[b] : rule_.list[b], tokens_, bounds));
     }
     return {};
   }
 
-  Status check_packed(const PositionBounds& bounds) const {
+  [[gnu::noinline]] Status check_packed(const PositionBounds& bounds) const {
     const Integers& ends = rule_.list;
     const std::int64_t sequences = ends.size() - 1;
     if (batch_ != 1) return argument_error("packed positions need a batch of 1, not {}", batch_);

@@ -19,10 +19,19 @@ ROPEKIT_INLINE Halves from_upper_halves(Bits x) {
 #ifdef __F16C__
 #define ROPEKIT_HARDWARE_F16
 ROPEKIT_INLINE Floats widen_f16(Halves x) { return _mm256_cvtph_ps(x); }
-ROPEKIT_INLINE Halves narrow_f16(Floats x) { return _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
+ROPEKIT_INLINE Halves narrow_f16(Floats x) {
+  Halves narrow = _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
+  asm("" : "+x"(narrow));  // the form that converts straight to memory is slow on AMD
+  return narrow;
+}
 #endif
 
 ROPEKIT_INLINE Floats swap_neighbours(Floats x) { return _mm256_permute_ps(x, 0xb1); }
+
+ROPEKIT_INLINE Floats even_lanes(Floats a, Floats b) {
+  return _mm256_castpd_ps(
+      _mm256_permute4x64_pd(_mm256_castps_pd(_mm256_shuffle_ps(a, b, 0x88)), 0xd8));
+}
 
 ROPEKIT_INLINE Floats load_doubled(const float* source) {
   return _mm256_permutevar8x32_ps(_mm256_castps128_ps256(_mm_loadu_ps(source)),

@@ -4,8 +4,21 @@
 #include <cstdint>
 #include <xsimd/xsimd.hpp>
 
+#include "ropekit/core/limits.hpp"
 #include "ropekit/core/linkage.hpp"
 
+// GCC 12's own AVX-512 intrinsics trip these two warnings wherever they are inlined.
+#if defined(__GNUC__) && !defined(__clang__)
+#define ROPEKIT_BEGIN_INTRINSICS                                                       \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wuninitialized\"") \
+      _Pragma("GCC diagnostic ignored \"-Wmaybe-uninitialized\"")
+#define ROPEKIT_END_INTRINSICS _Pragma("GCC diagnostic pop")
+#else
+#define ROPEKIT_BEGIN_INTRINSICS
+#define ROPEKIT_END_INTRINSICS
+#endif
+
+ROPEKIT_BEGIN_INTRINSICS
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
 using Floats = xsimd::batch<float>;
@@ -13,14 +26,15 @@ using Ints = xsimd::batch<std::int32_t>;
 using Bits = xsimd::batch<std::uint32_t>;  // wraps on overflow, and shifts in zeros
 
 inline constexpr int lanes = static_cast<int>(Floats::size);
-// Tables are padded to this, so that any instruction set can read whole vectors from them.
-inline constexpr int max_lanes = 16;
 static_assert(lanes <= max_lanes, "vectors wider than 512 bits are not supported");
 
 template <class To, class From>
 ROPEKIT_INLINE To as(From value) {
   return __builtin_bit_cast(To, value);
 }
+
+ROPEKIT_INLINE Floats to_floats(Ints x) { return xsimd::to_float(x); }
+ROPEKIT_INLINE Ints truncated(Floats x) { return xsimd::to_int(x); }
 
 // Keeps a product from being fused or reordered with what follows.
 ROPEKIT_INLINE Floats unfused(Floats x) {
@@ -45,3 +59,4 @@ ROPEKIT_INLINE Floats mul_sub(Floats a, Floats b, Floats c) { return xsimd::fms(
 #endif
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA
+ROPEKIT_END_INTRINSICS

@@ -5,6 +5,7 @@
 #include "ropekit/core/dtype.hpp"
 #include "ropekit/simd/target.hpp"
 
+ROPEKIT_BEGIN_INTRINSICS
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
 inline constexpr std::uint32_t sign_bit = 0x80000000;
@@ -48,22 +49,37 @@ ROPEKIT_INLINE Halves narrow_f16(Floats x) {
 }
 #endif
 
-ROPEKIT_INLINE Halves narrow_bf16(Floats x) {
+// Rounding to bfloat16 would carry a NaN's payload into its sign, or cut it down to an infinity.
+ROPEKIT_INLINE Floats with_plain_nan(Floats x) {
   const Bits bits = as<Bits>(x);
-  // Rounding would carry a NaN's payload into its sign, or cut it down to an infinity.
-  const Bits quiet = bits | Bits(1U << 22);
-  return from_upper_halves(
-      where_above(bits & Bits(~sign_bit), infinity_bits, quiet, round_bits<16>(bits)));
+  return as<Floats>(where_above(bits & Bits(~sign_bit), infinity_bits, Bits(0x7fc00000), bits));
+}
+
+#ifndef ROPEKIT_OWN_ROUND_AND_MERGE
+// Each lane's lower half from `even` and its upper half from `odd`, both rounded to 16 bits.
+ROPEKIT_INLINE Bits round_and_merge(Bits even, Bits odd) {
+  return (round_bits<16>(even) >> 16) | (round_bits<16>(odd) & Bits(0xffff0000));
+}
+#endif
+
+ROPEKIT_INLINE Halves narrow_bf16(Floats x) {
+  return from_upper_halves(round_bits<16>(as<Bits>(with_plain_nan(x))));
 }
 
 template <DType Type>
 ROPEKIT_INLINE Floats widen(Halves x) {
-  return Type == DType::f16 ? widen_f16(x) : as<Floats>(to_upper_halves(x));
+  if constexpr (Type == DType::f16)
+    return widen_f16(x);
+  else
+    return as<Floats>(to_upper_halves(x));
 }
 
 template <DType Type>
 ROPEKIT_INLINE Halves narrow(Floats x) {
-  return Type == DType::f16 ? narrow_f16(x) : narrow_bf16(x);
+  if constexpr (Type == DType::f16)
+    return narrow_f16(x);
+  else
+    return narrow_bf16(x);
 }
 
 // x as it would be after a trip through memory of that type.
@@ -72,8 +88,9 @@ ROPEKIT_INLINE Floats round_to(Floats x) {
   if constexpr (Type == DType::f32) {
     return unfused(x);
   } else {
-    return widen<Type>(narrow<Type>(unfused(x)));
+    return unfused(widen<Type>(narrow<Type>(unfused(x))));
   }
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA
+ROPEKIT_END_INTRINSICS

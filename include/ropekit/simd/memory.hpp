@@ -1,5 +1,5 @@
-// Loads and stores of any storage type as float32 vectors, at any alignment. With a `count` below
-// `lanes` they touch only that many elements, and the other lanes load as zero.
+// Loads and stores of any storage type as float32 vectors, at any alignment. `at` counts elements.
+// With a `count` below a full vector they touch only that many, and the other lanes load as zero.
 #pragma once
 
 #include <cstddef>
@@ -10,61 +10,50 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 
 #ifndef ROPEKIT_MASKED_MEMORY
 template <class Vector>
-ROPEKIT_INLINE Vector load_first(const void* source, int count) {
+[[gnu::noinline]] Vector load_first(const void* source, int bytes) {
   Vector x{0};
-  __builtin_memcpy(static_cast<void*>(&x), source, sizeof x / lanes * static_cast<unsigned>(count));
+  __builtin_memcpy(&x, source, static_cast<unsigned>(bytes));
   return x;
 }
 
 template <class Vector>
-ROPEKIT_INLINE void store_first(void* target, Vector x, int count) {
-  __builtin_memcpy(target, &x, sizeof x / lanes * static_cast<unsigned>(count));
+[[gnu::noinline]] void store_first(void* target, Vector x, int bytes) {
+  __builtin_memcpy(target, &x, static_cast<unsigned>(bytes));
 }
 #endif
 
-template <class Vector>
-ROPEKIT_INLINE Vector load_raw(const void* source, int count) {
-  if (count < lanes) return load_first<Vector>(source, count);
+template <class Vector, DType Type>
+ROPEKIT_INLINE Vector load_raw(const void* base, std::ptrdiff_t at, int count) {
+  const char* source = static_cast<const char*>(base) + at * size_of(Type);
   Vector x;
-  __builtin_memcpy(static_cast<void*>(&x), source, sizeof x);
+  if (count * size_of(Type) < int{sizeof x})
+    return load_first<Vector>(source, count * size_of(Type));
+  __builtin_memcpy(&x, source, sizeof x);
   return x;
 }
 
-template <class Vector>
-ROPEKIT_INLINE void store_raw(void* target, Vector x, int count) {
-  if (count < lanes) return store_first(target, x, count);
+template <DType Type, class Vector>
+ROPEKIT_INLINE void store_raw(void* base, std::ptrdiff_t at, Vector x, int count) {
+  char* target = static_cast<char*>(base) + at * size_of(Type);
+  if (count * size_of(Type) < int{sizeof x}) return store_first(target, x, count * size_of(Type));
   __builtin_memcpy(target, &x, sizeof x);
 }
 
-// `at` counts elements from `base`.
 template <DType Type>
 ROPEKIT_INLINE Floats load(const void* base, std::ptrdiff_t at, int count = lanes) {
-  const char* source = static_cast<const char*>(base) + at * size_of(Type);
   if constexpr (Type == DType::f32) {
-    return load_raw<Floats::register_type>(source, count);
+    return load_raw<Floats::register_type, Type>(base, at, count);
   } else {
-    return widen<Type>(load_raw<Halves>(source, count));
+    return widen<Type>(load_raw<Halves, Type>(base, at, count));
   }
 }
 
 template <DType Type>
 ROPEKIT_INLINE void store(void* base, std::ptrdiff_t at, Floats x, int count = lanes) {
-  char* target = static_cast<char*>(base) + at * size_of(Type);
   if constexpr (Type == DType::f32) {
-    store_raw(target, x.data, count);
+    store_raw<Type>(base, at, x.data, count);
   } else {
-    store_raw(target, narrow<Type>(x), count);
-  }
-}
-
-// Without widening, which would make a signalling NaN quiet.
-template <DType Type>
-ROPEKIT_INLINE void copy(const char* from, char* to, std::ptrdiff_t at, int count) {
-  const std::ptrdiff_t offset = at * size_of(Type);
-  if constexpr (Type == DType::f32) {
-    store_raw(to + offset, load_raw<Floats::register_type>(from + offset, count), count);
-  } else {
-    store_raw(to + offset, load_raw<Halves>(from + offset, count), count);
+    store_raw<Type>(base, at, narrow<Type>(x), count);
   }
 }
 

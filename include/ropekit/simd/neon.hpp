@@ -18,6 +18,8 @@ ROPEKIT_INLINE Halves narrow_f16(Floats x) { return vreinterpret_u16_f16(vcvt_f1
 
 ROPEKIT_INLINE Floats swap_neighbours(Floats x) { return vrev64q_f32(x.data); }
 
+ROPEKIT_INLINE Floats even_lanes(Floats a, Floats b) { return vuzp1q_f32(a.data, b.data); }
+
 ROPEKIT_INLINE Floats load_doubled(const float* source) {
   return vcombine_f32(vld1_dup_f32(source), vld1_dup_f32(source + 1));
 }

@@ -29,6 +29,15 @@ ROPEKIT_INLINE Floats swap_neighbours(Floats x) {
   return Floats::load_unaligned(swapped);
 }
 
+// Lanes 0, 2, 4, ... of a, then those of b.
+ROPEKIT_INLINE Floats even_lanes(Floats a, Floats b) {
+  float lane[2 * lanes];
+  a.store_unaligned(lane);
+  b.store_unaligned(lane + lanes);
+  for (std::size_t i = 0; i < Floats::size; ++i) lane[i] = lane[2 * i];
+  return Floats::load_unaligned(lane);
+}
+
 // Half a vector from memory, as (a, a, b, b, ...).
 ROPEKIT_INLINE Floats load_doubled(const float* source) {
   float lane[lanes];

@@ -20,6 +20,8 @@ ROPEKIT_INLINE Halves from_upper_halves(Bits x) {
 
 ROPEKIT_INLINE Floats swap_neighbours(Floats x) { return _mm_shuffle_ps(x, x, 0xb1); }
 
+ROPEKIT_INLINE Floats even_lanes(Floats a, Floats b) { return _mm_shuffle_ps(a, b, 0x88); }
+
 ROPEKIT_INLINE Floats load_doubled(const float* source) {
   return _mm_set_ps(source[1], source[1], source[0], source[0]);
 }
