@@ -11,20 +11,28 @@ target_compile_definitions(ropekit_catch PUBLIC
   "ROPEKIT_CATCH_VERSION=$<IF:$<STREQUAL:$<TARGET_PROPERTY:Catch2::Catch2,TYPE>,INTERFACE_LIBRARY>,2,3>"
   "ROPEKIT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 
-# ropekit_add_test(<name> SOURCES ... [LIBRARIES ...] [LABELS ...] [CPU_FLAGS ...])
+# Test code gains nothing from -O3, which doubles the time to compile it.
+function(ropekit_test_code target)
+  ropekit_developer_target(${target} ${ARGN})
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+endfunction()
+
+add_library(ropekit_reference STATIC support/reference.cpp)
+target_include_directories(ropekit_reference PUBLIC .)
+target_link_libraries(ropekit_reference PUBLIC ropekit::ropekit)
+ropekit_test_code(ropekit_reference CPU_FLAGS)
+
+# ropekit_add_test(<name> SOURCES ... [LIBRARIES ...] [LABELS ...])
 function(ropekit_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS;CPU_FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ropekit_catch ropekit::ropekit ${arg_LIBRARIES})
-  if(arg_CPU_FLAGS)
-    ropekit_developer_target(${name} CPU_FLAGS ${arg_CPU_FLAGS})
-  else()
-    ropekit_developer_target(${name})
-  endif()
+  ropekit_test_code(${name})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}")
 endfunction()
 
+add_subdirectory(kernels)
 add_subdirectory(config)
 add_subdirectory(cli)
 if(ROPEKIT_BUILD_FUZZERS)

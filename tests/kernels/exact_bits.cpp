@@ -1,0 +1,123 @@
+// Pins the output bits of every scheme, type, pairing and numerics, and of the fused paths.
+//   exact_bits verify FILE   compares this machine's instruction sets with FILE
+//   exact_bits record FILE   rewrites FILE; needs x86-64 with AVX2, for both kinds of target
+// All targets with FMA share one column of hashes, and those without share the other.
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <string>
+
+#include "ropekit/dispatch.hpp"
+#include "ropekit/plan/fingerprint.hpp"
+#include "ropekit/plan/inverse.hpp"
+#include "support/specs.hpp"
+#include "support/tensor.hpp"
+
+namespace {
+
+using namespace ropekit;
+using Hashes = std::map<std::string, std::uint64_t>;
+
+void add(detail::Hash& hash, const test::Tensor& tensor) {
+  for (const unsigned char byte : tensor.bytes) hash.add(int{byte});
+}
+
+void add_outputs(detail::Hash& hash, const Spec& spec, DType type) {
+  const Plan plan = pinned(test::plan_of(spec));
+  hash.add(fingerprint(plan));
+  test::Random random(1);
+  std::vector<std::int64_t> ids;
+  ids.reserve(8 * static_cast<std::size_t>(plan.axis_count));
+  for (int i = 0; i < 8 * plan.axis_count; ++i) {
+    const std::int64_t limit = max_position >> (i % 8 * 4);
+    ids.push_back(random.between(-limit, limit));
+  }
+  const Positions positions = Positions::axes(ids, plan.axis_count);
+  std::vector<float> weight(static_cast<std::size_t>(spec.head_dim));
+  for (float& w : weight) w = random.unit();
+  const RmsNorm norm{weight.data(), spec.head_dim, 1e-6F, true};
+  test::Tensor x(type, test::dense(1, 8, 2, spec.head_dim), 2);
+  test::Tensor wide(DType::f32, x.layout, 3);
+  const auto step = [&](const Status& status) {
+    status.value();
+    add(hash, x);
+  };
+  x.visit([&](auto view) {
+    step(dispatch::apply(plan, positions, view));
+    if (spec.numerics != Numerics::exact) return;
+    step(dispatch::shift(plan, -12345, view));
+    step(dispatch::apply(*inverse(plan), positions, view));
+    step(dispatch::apply(plan, positions, normed(view, norm)));
+    step(dispatch::apply(plan, positions, into(normed(wide.view(), norm), view)));
+  });
+}
+
+Hashes hash_outputs() {
+  Hashes hashes;
+  for (int which = 0; which < test::scheme_count; ++which) {
+    for (const DType type : {DType::f32, DType::f16, DType::bf16}) {
+      for (const Numerics numerics : {Numerics::exact, Numerics::transformers}) {
+        detail::Hash hash;
+        int layout = which;
+        for (const Pairing pairing : {Pairing::half, Pairing::adjacent}) {
+          for (const int width : {128, 76}) {
+            Spec spec = test::scaled(width, which, pairing);
+            spec.axes = test::axis_layout(layout++ % test::axis_layout_count, width / 2);
+            spec.head_dim = 128;
+            spec.rotary_dim = width;
+            spec.numerics = numerics;
+            add_outputs(hash, spec, type);
+          }
+        }
+        hashes[std::string(test::scheme_names.at(static_cast<std::size_t>(which))) + "/" +
+               test::name_of(type) + (numerics == Numerics::exact ? "/exact" : "/transformers")] =
+            hash.value;
+      }
+    }
+  }
+  return hashes;
+}
+
+int record(const char* path) {
+  dispatch::use_instruction_set("avx2").value();
+  const Hashes fused = hash_outputs();
+  dispatch::use_instruction_set("sse2").value();
+  const Hashes unfused = hash_outputs();
+  std::ofstream file(path);
+  file << "# scheme/type/numerics, the hash with FMA, the hash without\n" << std::hex;
+  for (const auto& [name, hash] : fused)
+    file << name << ' ' << hash << ' ' << unfused.at(name) << '\n';
+  return file.flush() ? 0 : 1;
+}
+
+int verify(const char* path) {
+  std::ifstream file(path);
+  std::string name;
+  std::getline(file, name);
+  Hashes recorded[2];
+  while (file >> name) file >> std::hex >> recorded[0][name] >> recorded[1][name];
+  int runs = 0;
+  int failures = 0;
+  for (const std::string isa : {"sse2", "avx2", "avx512", "neon"}) {
+    if (!dispatch::use_instruction_set(isa.c_str())) continue;
+    const Hashes& want = recorded[isa == "sse2" ? 1 : 0];
+    const Hashes got = hash_outputs();
+    for (const auto& [key, hash] : got) {
+      if (!want.contains(key) || want.at(key) != hash) std::cout << "moved: " << key << '\n';
+    }
+    std::cout << isa << (got == want ? ": same bits\n" : ": DIFFERENT bits\n");
+    failures += got == want ? 0 : 1;
+    ++runs;
+  }
+  return runs == 0 ? 77 : failures;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string mode = argc == 3 ? argv[1] : "";
+  if (mode == "record") return record(argv[2]);
+  if (mode == "verify") return verify(argv[2]);
+  std::cerr << "usage: exact_bits record|verify FILE\n";
+  return 2;
+}

@@ -1,0 +1,210 @@
+// Bad calls are refused, with the cause, before anything is written.
+#include <limits>
+#include <numeric>
+#include <set>
+
+#include "kernel_test.hpp"
+#include "ropekit/plan/inverse.hpp"
+
+namespace test {
+namespace {
+
+using ropekit::bthd;
+using ropekit::max_position;
+using ropekit::thd;
+using View = ropekit::View<float>;
+constexpr std::int64_t huge = std::numeric_limits<std::int64_t>::max();
+
+// Every test ends by checking that the memory is as it was.
+struct Untouched {
+  Tensor memory{DType::f32, dense(1, 1, 1, 4096), 1};
+  const std::vector<unsigned char> before = memory.bytes;
+  float* data = memory.view().data;
+  const Plan plan = plan_of(plain(8));
+  const Positions first = Positions::start(1);
+  const View q = bthd(data, 2, 3, 2, 8);
+  const View k = bthd(data + 1000, 2, 3, 1, 8);
+  const View spare = bthd(data + 2000, 2, 3, 1, 8);
+
+  ~Untouched() { CHECK((memory.bytes == before)); }
+
+  ropekit::Status with_k(const auto& keys) const { return kernels::apply(plan, first, q, keys); }
+  ropekit::Status at(const Positions& where) const { return kernels::apply(plan, where, q, k); }
+};
+
+TEST_CASE_METHOD(Untouched, "bad shapes") {
+  CHECK_REFUSED("k has head_dim 6; the plan has 8", with_k(bthd(k.data, 2, 3, 1, 6)));
+  CHECK_REFUSED("but k has 2 with 4", with_k(bthd(k.data, 2, 4, 1, 8)));
+  CHECK_REFUSED("but k has 1 with 3", with_k(thd(k.data, 3, 1, 8)));
+  CHECK_REFUSED("negative", with_k(bthd(k.data, 2, 3, -1, 8)));
+  CHECK_REFUSED("k has null data", with_k(View{nullptr, k.layout}));
+  CHECK_REFUSED("the output has null data", with_k(into(k, View{nullptr, k.layout})));
+  CHECK_REFUSED("its output has [2, 3, 2, 8]", with_k(into(k, bthd(spare.data, 2, 3, 2, 8))));
+  CHECK_REFUSED("its output has [3, 2, 1, 8]", with_k(into(k, bthd(spare.data, 3, 2, 1, 8))));
+  CHECK_REFUSED("overflow", with_k(bthd(k.data, 2, 3, huge / 4, 8)));
+  CHECK_REFUSED("overflow", with_k(bthd(k.data, 2, 3, 1, 8, huge / 2)));
+  CHECK_REFUSED("overflow", with_k(View{k.data, {2, 3, 1, 8, -huge - 1, 8, 8}}));
+  CHECK_REFUSED("from 1 to 1024", kernels::apply(ropekit::no_rope, first, thd(data, 1, 1, 1025)));
+  CHECK_REFUSED("part is 2 of 2", kernels::apply(plan, first, q, {2, 2}));
+  CHECK_REFUSED("part is 0 of 0", kernels::apply(plan, first, q, {0, 0}));
+  CHECK_REFUSED("ever made", kernels::apply(Plan{}, first, q));
+  CHECK_REFUSED("ever made", kernels::apply(ropekit::Rotation{}, q));
+}
+
+TEST_CASE_METHOD(Untouched, "empty calls succeed") {
+  for (const View& empty : {bthd<float>(nullptr, 0, 3, 2, 8), bthd<float>(nullptr, 2, 0, 2, 8),
+                            bthd<float>(nullptr, 2, 3, 0, 8)}) {
+    REQUIRE_OK(kernels::apply(plan, first, empty, empty, {1, 3}));
+    REQUIRE_OK(kernels::shift(plan, 5, empty));
+  }
+  REQUIRE_OK(kernels::apply(plan, Positions::ids({}), thd(data, 0, 1, 8)));
+  REQUIRE_OK(kernels::apply(plan, Positions::packed(Ids{0}), thd(data, 0, 1, 8)));
+  REQUIRE_OK(kernels::make_rotation(plan, first, 0, 5, {}));
+  REQUIRE_OK(kernels::apply(ropekit::no_rope, first, q, k));
+}
+
+TEST_CASE_METHOD(Untouched, "bad positions") {
+  const Ids six(6);
+  CHECK_REFUSED("has 5 ids", at(Positions::ids(Ids(5))));
+  CHECK_REFUSED("has 3 axes; the plan takes 1", at(Positions::axes(Ids(18), 3)));
+  CHECK_REFUSED("has 0 axes", at(Positions::axes(six, 0)));
+  CHECK_REFUSED("null data", at(Positions::ids({static_cast<const int*>(nullptr), 6})));
+  CHECK_REFUSED("do not fit", at(Positions::axes(six, 1, 4, 3)));
+  CHECK_REFUSED("2147483648 is outside", at(Positions::start(max_position - 1)));
+  CHECK_REFUSED("-2147483648 is outside", at(Positions::start(-max_position - 1)));
+  CHECK_REFUSED("is outside", at(Positions::start(huge)));
+  CHECK_REFUSED("2147483648 is outside", at(Positions::ids(Ids{0, 0, 0, 0, 0, max_position + 1})));
+  CHECK_REFUSED("3 offsets", at(Positions::offsets(Ids(3))));
+  CHECK_REFUSED("is outside", at(Positions::offsets(Ids{0, max_position})));
+  CHECK_REFUSED("padding[1] is -1", at(Positions::left_padded(Ids{0, -1})));
+  CHECK_REFUSED("batch of 1", at(Positions::packed(Ids{0, 3})));
+  CHECK_REFUSED("delta 2147483648", kernels::shift(plan, max_position + 1, k));
+
+  const auto packed = [&](const Ids& ends, const Ids& starts) {
+    return kernels::apply(plan, Positions::packed(ends, starts), thd(data, 6, 1, 8));
+  };
+  CHECK_REFUSED("from 0 to the 6", packed({0, 5}, {}));
+  CHECK_REFUSED("from 0 to the 6", packed({}, {}));
+  CHECK_REFUSED("cumulative_lengths[2] is 2", packed({0, 4, 2, 6}, {}));
+  CHECK_REFUSED("cumulative_lengths[1] is 9", packed({0, 9, 6}, {}));
+  CHECK_REFUSED("starts has 1", packed({0, 4, 6}, {0}));
+
+  Spec mrope = plain(8);
+  mrope.axes = ropekit::Sectioned{2, 1, 1};
+  CHECK_REFUSED("has 2 axes; the plan takes 3",
+                kernels::apply(plan_of(mrope), Positions::axes(six, 2), q));
+  CHECK_REFUSED("not 3 equal rows", kernels::apply(plan_of(mrope), Positions::axes(Ids(10), 3), q));
+}
+
+TEST_CASE("a length-dependent plan serves its last position and refuses the next") {
+  Tensor x(DType::f32, dense(1, 1, 1, 8), 1);
+  for (const int which : {4, 5}) {
+    const Plan plan = *make_plan(scaled(8, which));
+    REQUIRE_OK(rotate(plan, Positions::start(4095), x));
+    CHECK_REFUSED("make the plan for the longer sequence", rotate(plan, Positions::start(4096), x));
+    REQUIRE_OK(rotate(pinned(plan), Positions::start(4096), x));
+    REQUIRE_OK(kernels::shift(plan, 5000, x.view()));
+  }
+}
+
+TEST_CASE_METHOD(Untouched, "bad norms, caches and rotations") {
+  const std::vector<float> weight(8, 1);
+  CHECK_REFUSED("7 weights", with_k(normed(k, {weight.data(), 7, 1e-6F})));
+  CHECK_REFUSED("null weights", with_k(normed(k, {nullptr, 8, 1e-6F})));
+  CHECK_REFUSED("epsilon 0", with_k(normed(k, {weight.data(), 8})));
+  CHECK_REFUSED("epsilon NaN", with_k(normed(k, {weight.data(), 8, std::nanf("")})));
+  CHECK_REFUSED("epsilon infinite", with_k(normed(k, {weight.data(), 8, HUGE_VALF})));
+
+  CHECK_REFUSED("slots[5] is 6; the cache has 6", with_k(into(k, spare, Ids{0, 1, 2, 3, 4, 6})));
+  CHECK_REFUSED("slots has 5", with_k(into(k, spare, Ids{0, 1, 2, 3, 4})));
+  CHECK_REFUSED("slots[5] is 2, which", with_k(into(k, spare, Ids{2, -1, -1, 3, 0, 2})));
+  CHECK_REFUSED("slots[1] is 0, which", with_k(into(k, spare, Ids{0, 0, 1, 2, 3, 4})));
+
+  Spec spec = plain(8);
+  spec.numerics = ropekit::Numerics::transformers;
+  const Plan parity = plan_of(spec);
+  CHECK_REFUSED("exact", kernels::apply(parity, first, normed(k, {weight.data(), 8, 1e-6F})));
+  CHECK_REFUSED("exact", kernels::shift(parity, 1, k));
+  CHECK_REFUSED("exact", inverse(parity));
+
+  std::vector<float> storage(6 * rotation_floats_per_token(plan));
+  CHECK_REFUSED("7 tokens need", kernels::make_rotation(plan, first, 1, 7, storage));
+  CHECK_REFUSED("negative", kernels::make_rotation(plan, first, -1, -6, storage));
+  CHECK_REFUSED("not 2 with 3",
+                kernels::apply(*kernels::make_rotation(plan, first, 3, 2, storage), q));
+}
+
+TEST_CASE("a repeated slot is found across the chunks of the search") {
+  const Plan plan = plan_of(plain(2));
+  Tensor k(DType::f32, dense(1, 3000, 1, 2), 1);
+  Tensor cache(DType::f32, dense(3, 1000, 1, 2), 2);
+  Ids slots(3000);
+  std::iota(slots.rbegin(), slots.rend(), 0);
+  const auto keys = into(k.view(), cache.view(), slots);
+  REQUIRE_OK(kernels::apply(plan, Positions::start(0), keys));
+  slots[2999] = slots[1024];
+  CHECK_REFUSED("slots[2999]", kernels::apply(plan, Positions::start(0), keys));
+}
+
+TEST_CASE_METHOD(Untouched, "overlaps") {
+  CHECK_REFUSED("k and its output overlap", with_k(into(k, View{k.data + 1, k.layout})));
+  CHECK_REFUSED("k and its output overlap", with_k(into(k, bthd(k.data, 2, 3, 1, 8, 16))));
+  CHECK_REFUSED("k and its output overlap", with_k(into(k, k, Ids{0, 1, 2, 3, 4, 5})));
+  CHECK_REFUSED("k and its output overlap",
+                with_k(into(k, bthd(reinterpret_cast<ropekit::Float16*>(k.data), 2, 3, 1, 8))));
+  CHECK_REFUSED("q and k overlap", with_k(q));
+  CHECK_REFUSED("q and k overlap", with_k(View{data + 95, k.layout}));
+  CHECK_REFUSED("q and k overlap", with_k(into(View{data, k.layout}, spare)));
+  CHECK_REFUSED("q and k overlap", kernels::apply(plan, first, into(k, spare), k));
+  CHECK_REFUSED("overlap each other", with_k(View{k.data, {2, 3, 1, 8, 0, 8, 8}}));
+  CHECK_REFUSED("overlap each other", with_k(bthd(k.data, 2, 3, 1, 8, 7)));
+  CHECK_REFUSED("norm weights", with_k(normed(k, {data + 4, 8, 1e-6F})));
+
+  std::vector<std::int32_t> shared(8);
+  const View aliased = thd(reinterpret_cast<float*>(shared.data()), 1, 1, 8);
+  const ropekit::Integers inside(&shared[7], 1);
+  CHECK_REFUSED("positions", kernels::apply(plan, Positions::ids(inside), aliased));
+  CHECK_REFUSED("slots", kernels::apply(plan, first, into(thd(data, 1, 1, 8), aliased, inside)));
+}
+
+std::multiset<const float*> elements_of(const View& view) {
+  std::multiset<const float*> elements;
+  const Layout& l = view.layout;
+  for_each_head(l, [&](Index i) {
+    for (int d = 0; d < l.head_dim; ++d) {
+      elements.insert(view.data + i.b * l.batch_stride + i.t * l.token_stride +
+                      i.h * l.head_stride + d);
+    }
+  });
+  return elements;
+}
+
+TEST_CASE("views are refused exactly when they share an element") {
+  std::vector<float> memory(2000);
+  const Plan plan = plan_of(plain(2));
+  Random random(11);
+  int refused = 0;
+  constexpr int trials = 4000;
+  for (int trial = 0; trial < trials; ++trial) {
+    const std::int64_t batch = random.between(1, 2);
+    const std::int64_t tokens = random.between(1, 3);
+    const auto any_view = [&] {
+      return View{memory.data() + random.between(980, 1020),
+                  {batch, tokens, random.between(1, 3), 2, random.between(-60, 60),
+                   random.between(-30, 30), random.between(-12, 12)}};
+    };
+    const View q = any_view();
+    const View k = any_view();
+    std::multiset<const float*> all = elements_of(q);
+    all.merge(elements_of(k));
+    const bool shared = std::adjacent_find(all.begin(), all.end()) != all.end();
+    INFO("trial " << trial);
+    REQUIRE(!kernels::apply(plan, Positions::start(0), q, k) == shared);
+    refused += shared ? 1 : 0;
+  }
+  CHECK(refused > trials / 10);
+  CHECK(refused < trials * 9 / 10);
+}
+
+}  // namespace
+}  // namespace test

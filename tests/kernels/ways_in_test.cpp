@@ -1,0 +1,119 @@
+// The header-only calls, with this build's flags: the same bits from each, and no allocation.
+#include <cstdlib>
+
+#include "kernel_test.hpp"
+#include "ropekit/ropekit.hpp"
+
+namespace {
+
+thread_local int allocations = 0;
+
+struct EngineHalf {
+  unsigned short raw;
+};
+
+}  // namespace
+
+template <>
+inline constexpr auto ropekit::dtype_of<EngineHalf> = ropekit::DType::f16;
+
+[[gnu::noinline]] void* operator new(std::size_t size) {
+  ++allocations;
+  return std::malloc(size == 0 ? 1 : size);
+}
+[[gnu::noinline]] void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  return operator new(size);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept {
+  std::free(memory);
+}
+
+namespace test {
+namespace {
+
+using ropekit::View;
+
+static_assert(ropekit::Tensor<View<float>> && !ropekit::Tensor<View<const float>>);
+
+constexpr Plan fixed(Spec spec, int layout, ropekit::Numerics numerics = {}) {
+  spec.axes = axis_layout(layout, spec.head_dim / 2);
+  spec.numerics = numerics;
+  return make_plan(spec, long_length).value();
+}
+
+constexpr Plan llama3 = fixed(scaled(128, 2), 0);
+constexpr Plan yarn_mrope = fixed(scaled(80, 3, Pairing::adjacent), 2);
+constexpr Plan parity = fixed(scaled(42, 1), 1, ropekit::Numerics::transformers);
+
+template <const Plan& P, class T>
+void check_ways_in() {
+  Random random(1);
+  Ids ids(static_cast<std::size_t>(P.axis_count) * 22);
+  for (std::int64_t& id : ids) id = random.between(0, 1 << 20);
+  const Positions positions = Positions::axes(ids, P.axis_count);
+  std::vector<float> storage(22 * rotation_floats_per_token(P));
+  const auto result_of = [&](auto call) {
+    Tensor q(ropekit::dtype_of<T>, dense(2, 11, 3, P.head_dim), 1);
+    Tensor k(ropekit::dtype_of<T>, dense(2, 11, 1, P.head_dim), 2);
+    const int before = allocations;
+    const ropekit::Status status = call(q.view<T>(), k.view<T>());
+    const int made = allocations - before;
+    CHECK(made == 0);
+    REQUIRE_OK(status);
+    q.bytes.insert(q.bytes.end(), k.bytes.begin(), k.bytes.end());
+    return q.bytes;
+  };
+  const auto run_time =
+      result_of([&](auto q, auto k) { return ropekit::apply(P, positions, q, k); });
+  CHECK(
+      (run_time == result_of([&](auto q, auto k) { return ropekit::apply<P>(positions, q, k); })));
+  CHECK((run_time == result_of([&](auto q, auto k) {
+           ropekit::apply<P>(positions, q).value();
+           return ropekit::apply(P, positions, into(View<const T>{k.data, k.layout}, k));
+         })));
+  CHECK((run_time == result_of([&](auto q, auto k) {
+           return ropekit::apply(*make_rotation(P, positions, 2, 11, storage), q, k);
+         })));
+  if (kernels::use_instruction_set(ropekit::instruction_set())) {
+    CHECK((run_time ==
+           result_of([&](auto q, auto k) { return kernels::apply(P, positions, q, k); })));
+  }
+}
+
+TEST_CASE("compile-time plans, run-time plans, rotations and dispatch agree") {
+  check_ways_in<llama3, float>();
+  check_ways_in<llama3, EngineHalf>();
+  check_ways_in<yarn_mrope, float>();
+  check_ways_in<yarn_mrope, ropekit::BFloat16>();
+  check_ways_in<parity, ropekit::BFloat16>();
+}
+
+TEST_CASE("the fused path, the shift and a refusal allocate nothing") {
+  Tensor k(DType::f32, dense(1, 2, 1, 128), 1);
+  Tensor cache(DType::f16, dense(1, 4, 1, 128), 2);
+  Tensor compiled = cache;
+  const std::vector<float> weight(128, 1);
+  const int slots[] = {3, 1};
+  const int before = allocations;
+  const auto source = normed(k.view(), {weight.data(), 128, 1e-6F});
+  const auto keys = cache.view<EngineHalf>();
+  ropekit::apply<llama3>(Positions::start(9), into(source, keys, slots)).value();
+  ropekit::shift(llama3, -2, keys).value();
+  ropekit::shift(llama3, {slots, 1}, ropekit::thd(keys.data, 1, 1, 128)).value();
+  const bool refused = !ropekit::apply(llama3, Positions::ids(slots), keys);
+  const int made = allocations - before;
+  CHECK(made == 0);
+  CHECK(refused);
+  CHECK(before > 0);  // so the counter does count
+
+  if (!kernels::use_instruction_set(ropekit::instruction_set())) return;
+  const auto other = compiled.view<EngineHalf>();
+  REQUIRE_OK(kernels::apply(llama3, Positions::start(9), into(source, other, slots)));
+  REQUIRE_OK(kernels::shift(llama3, Ids{-2, -2, -2, -2}, other));
+  REQUIRE_OK(kernels::shift(llama3, 3, ropekit::thd(other.data, 1, 1, 128)));
+  CHECK((compiled.bytes == cache.bytes));
+}
+
+}  // namespace
+}  // namespace test
