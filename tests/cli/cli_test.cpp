@@ -84,7 +84,8 @@ struct Tensors {
     if (!values.empty()) {
       data.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
     }
-    header[name] = {{"dtype", dtype}, {"shape", shape}, {"data_offsets", {begin, data.size()}}};
+    const json entry = {{"dtype", dtype}, {"shape", shape}, {"data_offsets", {begin, data.size()}}};
+    header[name] = entry;
     return *this;
   }
   std::string bytes() const { return framed(header.dump(), data); }

@@ -41,7 +41,9 @@ inline std::string name_in(const Json& value) {
 // true, 1 or "True".
 inline std::optional<bool> flag_in(const Json& value) {
   if (value.is_boolean()) return value.get<bool>();
-  if (const auto number = number_in(value); number == 0 || number == 1) return number == 1;
+  if (const auto number = number_in(value); number && (*number == 0 || *number == 1)) {
+    return *number == 1;
+  }
   const std::string text = value.is_string() ? name_in(value) : "";
   return is_among(text, "true false") ? std::optional(text == "true") : std::nullopt;
 }
@@ -173,7 +175,7 @@ class Field {
     const std::string key = path_.substr(path_.rfind('.') + 1);
     for (const auto& member : parent_->items()) {
       if (is_near(member.key(), key)) {
-        return message("; did you mean \"{}\" for \"{}\"?", key, printable(member.key()));
+        return message(R"(; did you mean "{}" for "{}"?)", key, printable(member.key()));
       }
     }
     return "";

@@ -41,9 +41,7 @@ inline std::size_t count_layers(const TextModel& model) {
 }
 
 // Entries past the last layer belong to multi-token prediction heads.
-inline void check_one_per_layer(const Field& list, std::size_t layers) {
-  list.list_size(layers, 2 * max_layers);
-}
+inline constexpr std::size_t longest_list = std::size_t{2} * max_layers;
 
 inline Layer read_layer_type(const Field& type) {
   const std::optional<Layer> layer = layer_named(type.name());
@@ -83,7 +81,7 @@ inline Layers repeat_cycle(const TextModel& model, std::size_t count) {
 inline Layers read_layer_list(const Field& list, LayerRule::List meaning, std::size_t count) {
   Layers layers(count, meaning == LayerRule::attention_layers ? Layer::none : Layer::global);
   if (meaning == LayerRule::types) {
-    const std::size_t size = list.list_size(1, 2 * max_layers);
+    const std::size_t size = list.list_size(1, longest_list);
     for (std::size_t i = 0; i < count && size > 0; ++i) {
       layers[i] = read_layer_type(list.at(i % size));
     }
@@ -94,7 +92,7 @@ inline Layers read_layer_list(const Field& list, LayerRule::List meaning, std::s
       if (number < count) layers[number] = named;
     }
   } else {
-    check_one_per_layer(list, count);
+    list.list_size(count, longest_list);
     for (std::size_t i = 0; i < count; ++i) {
       const Field entry = list.at(i);
       const bool is_on = entry && flag_in(entry.json()) ? entry.flag() : entry.number(0, 1e18) > 0;
@@ -110,7 +108,7 @@ inline Layers read_layer_kinds(const TextModel& model, std::size_t count) {
   const Field list = model.config[rule.list_key];
   model.config[rule.period_key].use();  // a list is saved beside the period that it was made from
   if ((types || rule.cycle == "?") && rule.list < LayerRule::skipped_layers) {
-    check_one_per_layer(types, count);
+    types.list_size(count, longest_list);
     return read_layer_list(types, LayerRule::types, count);
   }
   // Llama 4 is published with an empty no_rope_layers, which stands for the default.

@@ -28,7 +28,7 @@ inline std::string resolve_alias(const TextModel& model, const Block& block, std
 inline std::string read_scheme_name(const TextModel& model, const Block& block) {
   const Field type = block.type();
   if (!type) return "default";
-  const std::string name = resolve_alias(model, block, type.name());
+  std::string name = resolve_alias(model, block, type.name());
   // "mrope" names the axes, so it stands beside any scheme.
   if (const Field old = block["type"]; old.is_string()) {
     if (old.name() != "mrope" && resolve_alias(model, block, old.name()) != name) {
