@@ -160,7 +160,7 @@ def watch_layers(model: Any, module: ModuleType, axes: int) -> Json:
 
 
 def call_rotary_alone(model: Any, module: ModuleType, rotary: Any, axes: int) -> Json:
-    """For a model that does not run on plain tokens: its table and its function, but not its layers."""
+    """For a model that does not run on plain tokens: its rotation, but not its layers."""
     ids = torch.tensor(POSITIONS[:axes])
     is_tower = getattr(rotary, "rope_type", None) == "axial"
     ids = ids.T if is_tower else ids if axes == 1 else ids[:, None]

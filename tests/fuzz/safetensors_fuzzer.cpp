@@ -10,8 +10,9 @@ void read(const std::string& bytes) {
   const auto file = ropekit::safetensors::File::read(in, bytes.size(), "");
   if (!file) return;
   // The sanitizer sees a tensor that reaches outside the file.
-  for (const auto& [name, tensor] : file->tensors())
+  for (const auto& [name, tensor] : file->tensors()) {
     std::fill(tensor.bytes.begin(), tensor.bytes.end(), 0);
+  }
 }
 
 }  // namespace

@@ -37,15 +37,16 @@ inline constexpr Family families[] = {
     // Llama's conventions.
     {.names = "llama llava llava_next llava_next_video vipllava video_llava",
      .sizes = {4096, 32, 32, 2048}},
-    {.names = "mistral ministral", .wrappers = "mistral3 idefics2", .sizes = {4096, 32, 32, 131072}},
+    {.names = "mistral ministral", .wrappers = "mistral3 idefics2",
+     .sizes = {4096, 32, 32, 131072}},
     {.names = "qwen2", .wrappers = "llava_onevision internvl qwen2_audio",
      .sizes = {4096, 32, 32, 32768}},
     {.names = "granite granitemoe granitemoeshared", .sizes = {4096, 32, 32, 2048}},
-    {.names = "arcee aria aria_text chameleon deepseek_ocr2 deepseek_ocr2_text diffllama doge dots1 "
-              "esmc eurobert falcon_h1 hyperclovax jais2 kyutai_speech_to_text moshi olmo olmo2 "
-              "olmoe qwen2_moe qwen3_moe starcoder2"},
-    {.names = "deepseek_ocr2_encoder granite4_vision_text granite_docling_text idefics lasr_encoder "
-              "mimi unlimited_ocr_text voxtral_realtime_text"},
+    {.names = "arcee aria aria_text chameleon deepseek_ocr2 deepseek_ocr2_text diffllama doge "
+              "dots1 esmc eurobert falcon_h1 hyperclovax jais2 kyutai_speech_to_text moshi olmo "
+              "olmo2 olmoe qwen2_moe qwen3_moe starcoder2"},
+    {.names = "deepseek_ocr2_encoder granite4_vision_text granite_docling_text idefics "
+              "lasr_encoder mimi unlimited_ocr_text voxtral_realtime_text"},
     {.names = "qwen3", .sizes = {4096, 32, 32, 32768}, .head_dim = 128},
     {.names = "seed_oss dia_decoder dia_encoder hrm_text internlm3 iquestcoder "
               "qwen3_omni_moe_talker_code_predictor",
@@ -59,7 +60,8 @@ inline constexpr Family families[] = {
     {.names = "nomic_bert", .theta = {1e3}},
     {.names = "jina_embeddings_v3", .theta = {2e4}},
     {.names = "gte", .theta = {1.6e5}},
-    {.names = "bitnet csm csm_depth_decoder_model exaone evolla evollamodel flex_olmo", .theta = {5e5}},
+    {.names = "bitnet csm csm_depth_decoder_model exaone evolla evollamodel flex_olmo",
+     .theta = {5e5}},
     {.names = "mixtral", .sizes = {4096, 32, 32, 131072}, .theta = {1e6}},
     {.names = "emu3 emu3_text_model", .theta = {1e6}},
     {.names = "hy_v3", .head_dim = 128, .theta = {11158840}},
@@ -213,11 +215,13 @@ inline constexpr Family families[] = {
     {.names = "modernbert modernbert-decoder", .theta = {1.6e5, "global_rope_theta"},
      .local_theta = {1e4, "local_rope_theta"}, .blocks = Blocks::scale_all,
      .layers = {"GLL", "global_attn_every_n_layers"}},
-    {.names = "laguna", .head_dim = 128, .window = {Window::front, 1, ""}, .blocks = Blocks::per_type,
+    {.names = "laguna", .head_dim = 128, .window = {Window::front, 1, ""},
+     .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4, "partial_rotary_factor": 1},
          "full_attention": {"rope_theta": 5e5, "partial_rotary_factor": 0.5}})",
      .layers = {"G"}},
-    {.names = "mellum", .head_dim = 128, .window = {Window::front, 1, ""}, .blocks = Blocks::per_type,
+    {.names = "mellum", .head_dim = 128, .window = {Window::front, 1, ""},
+     .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 5e5}})",
      .layers = {"G"}},
