@@ -18,9 +18,6 @@ inline constexpr double two_pi = 0x1.921fb54442d18p+2;
 inline constexpr Wide turns_per_radian{0x1.45f306dc9c883p-3, -0x1.6b01ec5417056p-57};
 inline constexpr Wide ln2{0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
 
-// Real's barrier without its float32 option, which would triple the steps of constant evaluation.
-constexpr double rounded(double x) { return __builtin_is_constant_evaluated() ? x : opaque(x); }
-
 // Knuth's error-free sum.
 constexpr Wide exact_sum(double a, double b) {
   const double sum = rounded(a + b);

@@ -7,6 +7,9 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
+// The result of one operation, which the compiler may not merge with the next.
+constexpr double rounded(double x) { return __builtin_is_constant_evaluated() ? x : opaque(x); }
+
 // Saturates and flushes to zero: an overflow is no constant expression, and subnormals depend on
 // the CPU's mode.
 constexpr double round_to_float(double x) {
@@ -24,9 +27,7 @@ struct Real {
 
   constexpr Real() = default;
   constexpr Real(double x, bool is_single = false)
-      : value(is_single ? round_to_float(x) : x), single(is_single) {
-    if (!__builtin_is_constant_evaluated()) value = opaque(value);
-  }
+      : value(rounded(is_single ? round_to_float(x) : x)), single(is_single) {}
 
   // This value as an operand beside `other`.
   constexpr double with(Real other) const {
@@ -45,7 +46,8 @@ struct Real {
   friend constexpr Real operator/(Real a, Real b) {
     // PyTorch divides a scalar by a tensor as scalar * (1 / tensor), with two roundings.
     if (b.single && !a.single) return a * (Real(1, true) / b);
-    return {a.with(b) / b.with(a), a.single || b.single};
+    // The barrier keeps -ffast-math from turning a loop's divisions into one reciprocal.
+    return {a.with(b) / rounded(b.with(a)), a.single || b.single};
   }
   friend constexpr bool operator<(Real a, Real b) { return a.with(b) < b.with(a); }
 };

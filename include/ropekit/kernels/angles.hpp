@@ -16,7 +16,9 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 // transformers' angle is one float32 product, below 2^40. It is cut exactly into two counts and a
 // small rest.
 ROPEKIT_INLINE Bits float32_phase(Ints position, const double* inv_freq) {
-  Floats radians = unfused(to_floats(position) * Floats::load_unaligned(inv_freq));
+  float frequency[lanes];  // xsimd's converting load would call std::copy, outside ROPEKIT_ISA
+  for (int i = 0; i < lanes; ++i) frequency[i] = static_cast<float>(inv_freq[i]);
+  Floats radians = unfused(to_floats(position) * Floats::load_unaligned(frequency));
   constexpr PhaseStep coarse = phase_step(0x1p16);
   constexpr PhaseStep fine = phase_step(0x1p-8);
   const Ints coarse_count = truncated(radians * Floats(0x1p-16F));
@@ -30,7 +32,7 @@ ROPEKIT_INLINE Bits float32_phase(Ints position, const double* inv_freq) {
 
 // `then` in the lanes whose pair, counting from `pair`, follows `axis`.
 ROPEKIT_INLINE Ints where_axis(const Plan& plan, int pair, int axis, Ints then, Ints otherwise) {
-  return xsimd::select(Ints::load_unaligned(plan.axis + pair) == Ints(axis), then, otherwise);
+  return where(Ints::load_unaligned(plan.axis + pair) == Ints(axis), then, otherwise);
 }
 
 // A source of angles offers check(), is_in() and rows(); see run.hpp.

@@ -36,6 +36,14 @@ ROPEKIT_INLINE To as(From value) {
 ROPEKIT_INLINE Floats to_floats(Ints x) { return xsimd::to_float(x); }
 ROPEKIT_INLINE Ints truncated(Floats x) { return xsimd::to_int(x); }
 
+ROPEKIT_INLINE Ints where(Ints::batch_bool_type condition, Ints then, Ints otherwise) {
+#ifdef __AVX512F__  // with GCC at -O0, xsimd 8's own does not compile
+  return _mm512_mask_blend_epi32(condition.data, otherwise.data, then.data);
+#else
+  return xsimd::select(condition, then, otherwise);
+#endif
+}
+
 // Keeps a product from being fused or reordered with what follows.
 ROPEKIT_INLINE Floats unfused(Floats x) {
 #if defined(__x86_64__)

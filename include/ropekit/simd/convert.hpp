@@ -14,7 +14,7 @@ inline constexpr std::uint32_t infinity_bits = 0x7f800000;
 // `then` in the lanes where `magnitude` exceeds `limit`. Both are below 2^31.
 ROPEKIT_INLINE Bits where_above(Bits magnitude, std::uint32_t limit, Bits then, Bits otherwise) {
   const auto above = as<Ints>(magnitude) > Ints(static_cast<std::int32_t>(limit));
-  return as<Bits>(xsimd::select(above, as<Ints>(then), as<Ints>(otherwise)));
+  return as<Bits>(where(above, as<Ints>(then), as<Ints>(otherwise)));
 }
 
 // Adds what rounds x to nearest even when its lowest `Dropped` bits are cut off.

@@ -13,10 +13,17 @@ struct Halves {
 };
 
 // Moves each element to the upper half of a 32-bit lane, and back.
-ROPEKIT_INLINE Bits to_upper_halves(Halves x) { return Bits::load_unaligned(x.lane) << 16; }
+ROPEKIT_INLINE Bits to_upper_halves(Halves x) {
+  std::uint32_t lane[lanes];
+  for (int i = 0; i < lanes; ++i) lane[i] = std::uint32_t{x.lane[i]} << 16;
+  return Bits::load_unaligned(lane);
+}
+
 ROPEKIT_INLINE Halves from_upper_halves(Bits x) {
+  std::uint32_t lane[lanes];
+  x.store_unaligned(lane);
   Halves out{};
-  (x >> 16).store_unaligned(out.lane);
+  for (int i = 0; i < lanes; ++i) out.lane[i] = static_cast<std::uint16_t>(lane[i] >> 16);
   return out;
 }
 

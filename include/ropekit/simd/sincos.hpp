@@ -35,7 +35,7 @@ ROPEKIT_INLINE CosSin cos_sin(Bits phase) {
   const Bits quadrant = phase + Bits(1U << 29);  // the nearest one, in the top two bits
   const auto odd = as<Ints>(quadrant << 1) < Ints(0);
   const auto pick = [odd](Floats if_odd, Floats if_even, Bits sign) {
-    const Ints picked = xsimd::select(odd, as<Ints>(if_odd), as<Ints>(if_even));
+    const Ints picked = where(odd, as<Ints>(if_odd), as<Ints>(if_even));
     return as<Floats>(as<Bits>(picked) ^ (sign & Bits(sign_bit)));
   };
   return {pick(sin, cos, quadrant + Bits(1U << 30)), pick(cos, sin, quadrant)};
