@@ -1,0 +1,218 @@
+#include <unistd.h>
+
+#include <barrier>
+#include <fstream>
+#include <sstream>
+#include <thread>
+
+#include "recording.hpp"
+#include "support/checks.hpp"
+
+namespace decoder {
+namespace {
+
+namespace fs = std::filesystem;
+const fs::path checkpoints = ROPEKIT_SOURCE_DIR "/tests/decoder/checkpoints";
+
+#define SCALED \
+  "llama-llama3", "qwen3-linear", "qwen3-llama3", "qwen3_moe-linear", "qwen3_moe-llama3"
+#define ANY_CHECKPOINT GENERATE(as<std::string>{}, SCALED, "qwen3", "qwen3_moe", "qwen3_vl")
+
+Forward whole_model(const Recording& r, const BlockOptions& options = {},
+                    const Hook& hook = add_deepstack) {
+  auto model = std::make_shared<Decoder>(*Decoder::make(r.checkpoint, options));
+  return [=](Step& step) { return model->forward(step, hook); };
+}
+
+Matrix logits_of(const Forward& forward, const Request& request, Index count) {
+  std::vector<Request> batch{request};
+  return generate(forward, batch, count)->front();
+}
+
+// Of the first token alone, so that a mistake must show before the tokens part ways.
+float first_error(const Recording& r, const Forward& forward) {
+  return distance(logits_of(forward, r.request, 1), r.logits.topRows(1));
+}
+
+TEST_CASE("logits and tokens are those of transformers, fused or not") {
+  const std::string name = ANY_CHECKPOINT;
+  const Recording r(checkpoints / name);
+  const float fused = r.error_of(whole_model(r));
+  std::printf("%s: logits within %.1e\n", name.c_str(), static_cast<double>(fused));
+  CHECK(fused <= logit_tolerance);
+  CHECK(r.error_of(whole_model(r, {.fused = false})) <= logit_tolerance);
+  const Recording parity(checkpoints / name, {.numerics = ropekit::Numerics::transformers});
+  CHECK(parity.error_of(whole_model(parity, {.fused = false})) <= logit_tolerance);
+}
+
+TEST_CASE("a scaled model fails without its scaling") {
+  const Recording r(checkpoints / GENERATE(as<std::string>{}, SCALED),
+                    {.scaling = ropekit::Unscaled{}});
+  CHECK(first_error(r, whole_model(r)) > 100 * logit_tolerance);
+}
+
+TEST_CASE("an image needs its axes, its delta and each DeepStack level at its own layer") {
+  Recording r(checkpoints / "qwen3_vl");
+  const Request right = r.request;
+  CHECK(first_error(r, whole_model(r, {}, nullptr)) > 100 * logit_tolerance);
+  const Hook one_late = [](int layer, const Step& step, Matrix& hidden) {
+    return layer == 0 ? Status{} : add_deepstack(layer - 1, step, hidden);
+  };
+  CHECK(first_error(r, whole_model(r, {}, one_late)) > 100 * logit_tolerance);
+
+  std::vector<std::int32_t>& ids = r.request.positions.ids;
+  for (std::size_t i = right.tokens.size(); i < ids.size(); ++i)
+    ids[i] = ids[i - right.tokens.size()];
+  CHECK(first_error(r, whole_model(r)) > 100 * logit_tolerance);
+  r.request = right;
+  r.request.positions.delta = 0;
+  CHECK(r.error_of(whole_model(r)) > 100 * logit_tolerance);
+}
+
+TEST_CASE("the hook after the last block comes before the final norm") {
+  const Recording r(checkpoints / "qwen3");
+  const int last = r.checkpoint.rope.layer_count() - 1;
+  const Hook doubled = [&](int layer, const Step&, Matrix& hidden) {
+    if (layer == last) hidden *= -2;  // of which the norm keeps only the sign
+    return Status{};
+  };
+  CHECK(distance(logits_of(whole_model(r, {}, doubled), r.request, 1), -r.logits.topRows(1)) <=
+        logit_tolerance);
+}
+
+TEST_CASE("cached decode equals a fresh pass over all the tokens") {
+  const Recording r(checkpoints / ANY_CHECKPOINT);
+  const Matrix cached = logits_of(whole_model(r), r.request, r.logits.rows());
+  Request longer = r.request;
+  longer.tokens.assign(r.tokens.begin(), r.tokens.end() - 1);
+  if (r.checkpoint.rope.multimodal) {  // positions from the whole text, and not from the delta
+    const std::vector<std::int32_t> size = r.integers("grid");
+    const auto before = static_cast<std::int64_t>(longer.positions.image_tokens.front());
+    const auto after = std::ssize(longer.tokens) - longer.positions.image_tokens.back() - 1;
+    const ropekit::Segment segments[] = {ropekit::Segment::text(before),
+                                         ropekit::Segment::image({size[0], size[1], size[2]}),
+                                         ropekit::Segment::text(after)};
+    longer.positions = *ropekit::prompt_positions(*r.checkpoint.rope.multimodal, segments);
+  }
+  CHECK(distance(logits_of(whole_model(r), longer, 1), cached.bottomRows(1)) <= logit_tolerance);
+}
+
+TEST_CASE("with no image and no hook, Qwen3-VL has the bits of the plain path") {
+  Recording r(checkpoints / "qwen3_vl");
+  Request text{.tokens = {9, 20, 31, 42, 53, 8, 8}};
+  text.positions =
+      *ropekit::prompt_positions(*r.checkpoint.rope.multimodal, {.input_ids = text.tokens});
+  const Matrix multimodal = logits_of(whole_model(r), text, 4);
+  ropekit::Spec spec = r.checkpoint.rope.specs().front();
+  spec.axes = ropekit::OneAxis{};
+  static_cast<ropekit::ModelPlans&>(r.checkpoint.rope) =
+      *ropekit::ModelPlans::make({spec}, r.checkpoint.rope.layers());
+  CHECK((logits_of(whole_model(r, {}, nullptr), {.tokens = text.tokens}, 4) == multimodal));
+}
+
+TEST_CASE("blocks that are built directly keep the plan") {
+  const Recording r(checkpoints / ANY_CHECKPOINT);
+  const Decoder ends = *Decoder::make(r.checkpoint);
+  std::vector<Block> blocks;
+  blocks.reserve(r.checkpoint.rope.layers().size());
+  for (int layer = 0; layer < r.checkpoint.rope.layer_count(); ++layer) {
+    blocks.push_back(*Block::make(r.checkpoint, layer, *r.checkpoint.rope.layer(layer)));
+  }
+  CHECK(r.error_of([&](Step& step) {
+    Matrix hidden = *ends.embed(step);
+    int layer = 0;
+    for (Block& block : blocks) {
+      block.forward(step, hidden).value();
+      add_deepstack(layer++, step, hidden).value();
+    }
+    return ends.logits(step, hidden);
+  }) <= logit_tolerance);
+}
+
+TEST_CASE("a batch of unequal lengths matches each request alone") {
+  const Recording r(checkpoints / ANY_CHECKPOINT);
+  const std::vector<Request> requests{{.tokens = {11, 12, 13}}, r.request, {.tokens = {30}}};
+  std::vector<Request> batch = requests;
+  const auto together = *generate(whole_model(r), batch, r.logits.rows());
+  CHECK(batch[1].tokens == r.tokens);
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    CHECK(distance(together[i], logits_of(whole_model(r), requests[i], r.logits.rows())) <=
+          logit_tolerance);
+  }
+}
+
+TEST_CASE("two pipeline stages have the bits of the single run") {
+  const Recording r(checkpoints / ANY_CHECKPOINT);
+  Decoder first = *Decoder::make(r.checkpoint, {}, 0, 1);
+  Decoder second = *Decoder::make(r.checkpoint, {}, 1);
+  CHECK(first.fingerprint() == second.fingerprint());
+  const Forward pipeline = [&](Step& step) {
+    Matrix hidden = *first.embed(step);
+    first.run_blocks(step, hidden).value();
+    second.run_blocks(step, hidden).value();
+    return second.logits(step, hidden);
+  };
+  CHECK((logits_of(pipeline, r.request, 5) == logits_of(whole_model(r), r.request, 5)));
+}
+
+TEST_CASE("two tensor-parallel ranks match the single run", "[threads]") {
+  const Recording r(checkpoints / ANY_CHECKPOINT);
+  std::barrier both(2);
+  Matrix parts[2];
+  float errors[2] = {HUGE_VALF, HUGE_VALF};
+  const auto run = [&](Index rank) {
+    const auto sum = [&](Matrix& part) {
+      parts[rank] = part;
+      both.arrive_and_wait();
+      part = parts[0] + parts[1];
+      both.arrive_and_wait();
+    };
+    errors[rank] = r.error_of(whole_model(r, {.rank = rank, .ranks = 2, .sum_over_ranks = sum}));
+  };
+  std::thread other(run, 1);
+  run(0);
+  other.join();
+  CHECK(errors[0] <= logit_tolerance);
+  CHECK(errors[1] <= logit_tolerance);
+}
+
+// A copy of a checkpoint to spoil.
+struct Scratch {
+  const fs::path folder =
+      fs::temp_directory_path() / ("ropekit-decoder-" + std::to_string(getpid()));
+
+  Scratch() { fs::copy(checkpoints / "qwen3-linear", folder); }
+  ~Scratch() { fs::remove_all(folder); }
+
+  void replace_in_config(const std::string& from, const std::string& to) const {
+    std::ostringstream read;
+    read << std::ifstream(folder / "config.json").rdbuf();
+    std::string text = read.str();
+    std::ofstream(folder / "config.json") << text.replace(text.find(from), from.size(), to);
+  }
+};
+
+TEST_CASE_METHOD(Scratch, "an unsupported scheme warns once for a whole model") {
+  replace_in_config("\"linear\"", "\"quadratic\"");
+  CHECK_REFUSED("quadratic", Checkpoint::load(folder));
+  int warnings = 0;
+  const ropekit::LoadOptions lenient{.policy = ropekit::Policy::lenient,
+                                     .on_warning = [&](std::string_view) { ++warnings; }};
+  for (const int layer : {0, 1, 2}) {  // each stage loads the checkpoint for itself
+    REQUIRE_OK(Decoder::make(*Checkpoint::load(folder, lenient), {}, layer, layer + 1));
+  }
+  const Recording fallen_back(folder, lenient);
+  CHECK(warnings == 1);
+  CHECK(Recording(checkpoints / "qwen3").error_of(whole_model(fallen_back)) <= logit_tolerance);
+}
+
+TEST_CASE_METHOD(Scratch, "mismatched and truncated weights are refused") {
+  replace_in_config("\"intermediate_size\": 48", "\"intermediate_size\": 50");
+  CHECK_REFUSED("gate_proj.weight has shape [48, 32]; the config implies [50, 32]",
+                Decoder::make(*Checkpoint::load(folder)));
+  fs::resize_file(folder / "model.safetensors", fs::file_size(folder / "model.safetensors") - 1);
+  CHECK_REFUSED("truncated", Checkpoint::load(folder));
+}
+
+}  // namespace
+}  // namespace decoder

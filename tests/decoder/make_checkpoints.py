@@ -1,0 +1,139 @@
+#!/usr/bin/env python3
+"""Make the tiny seeded checkpoints, and record what transformers decodes from each."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors.torch import save_file
+
+FOLDER = Path(__file__).parent / "checkpoints"
+NEW_TOKENS = 12
+IMAGE_TOKEN = 4
+
+Json = dict[str, Any]
+
+SIZES: Json = {
+    "vocab_size": 96,
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "max_position_embeddings": 512,
+}
+EXPERTS: Json = {
+    "num_experts": 4,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 12,
+    "norm_topk_prob": True,
+}
+# Llama 3's bands are placed so that a head this small has pairs in all three.
+SCALINGS: dict[str, Json] = {
+    "": {"rope_type": "default"},
+    "linear": {"rope_type": "linear", "factor": 8.0},
+    "llama3": {
+        "rope_type": "llama3",
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 64,
+    },
+}
+
+
+def seeded(model: Any) -> Any:
+    """Weights large enough for positions to matter, and exact in bfloat16."""
+    generator = torch.Generator().manual_seed(7)
+    for weight in model.parameters():
+        noise = torch.randn(weight.shape, generator=generator)
+        weight.data = (1 + 0.3 * noise if weight.ndim == 1 else 0.2 * noise).bfloat16().float()
+    return model.eval()
+
+
+def text_prompt(length: int) -> list[int]:
+    ids = torch.randint(
+        8, SIZES["vocab_size"], (length,), generator=torch.Generator().manual_seed(1)
+    )
+    return [int(token) for token in ids]
+
+
+def record(name: str, model: Any, prompt: list[int], inputs: Json, extra: Json) -> None:
+    out = model.generate(
+        torch.tensor([prompt]),
+        **inputs,
+        max_new_tokens=NEW_TOKENS,
+        do_sample=False,
+        eos_token_id=None,
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
+    model.bfloat16().save_pretrained(FOLDER / name)
+    (FOLDER / name / "generation_config.json").unlink()
+    results = {"tokens": out.sequences[0].int(), "logits": torch.cat(out.logits), **extra}
+    save_file(results, FOLDER / name / "expected.safetensors")
+
+
+def record_text(model_type: str, scaling: str) -> None:
+    config = transformers.AutoConfig.for_model(
+        model_type,
+        **SIZES,
+        **(EXPERTS if model_type == "qwen3_moe" else {}),
+        rope_parameters={"rope_theta": 1e4, **SCALINGS[scaling]},
+    )
+    model = seeded(transformers.AutoModelForCausalLM.from_config(config))
+    record(f"{model_type}-{scaling}".rstrip("-"), model, text_prompt(40), {}, {})
+
+
+def record_image() -> None:
+    """The whole model runs, so that the positions and the DeepStack wiring are transformers' own."""
+    rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 2, 2]}
+    config = transformers.AutoConfig.for_model(
+        "qwen3_vl",
+        text_config={**SIZES, "rope_parameters": {**rope, "mrope_interleaved": True}},
+        vision_config={
+            "depth": 5,
+            "hidden_size": 8,
+            "intermediate_size": 8,
+            "num_heads": 1,
+            "patch_size": 2,
+            "out_hidden_size": SIZES["hidden_size"],
+            "num_position_embeddings": 16,
+            "deepstack_visual_indexes": [1, 2, 4],
+        },
+        vision_start_token_id=2,
+        vision_end_token_id=3,
+        image_token_id=IMAGE_TOKEN,
+        video_token_id=5,
+    )
+    model = seeded(transformers.AutoModelForImageTextToText.from_config(config))
+    grid = torch.tensor([[1, 6, 10]])
+    pixels = torch.randn(60, 3 * 2 * 2 * 2, generator=torch.Generator().manual_seed(2))
+    text = text_prompt(14)
+    prompt = [*text[:5], 2, *[IMAGE_TOKEN] * 15, 3, *text[5:]]
+    seen = model.model.visual(pixels, grid_thw=grid)
+    features = {f"deepstack{i}": level for i, level in enumerate(seen.deepstack_features)}
+    inputs = {
+        "pixel_values": pixels,
+        "image_grid_thw": grid,
+        "mm_token_type_ids": (torch.tensor([prompt]) == IMAGE_TOKEN).int(),
+    }
+    extra = {"grid": grid[0].int(), "image": seen.pooler_output, **features}
+    record("qwen3_vl", model, prompt, inputs, extra)
+
+
+def main() -> None:
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    with torch.no_grad():
+        record_text("llama", "llama3")
+        for model_type in ("qwen3", "qwen3_moe"):
+            for scaling in SCALINGS:
+                record_text(model_type, scaling)
+        record_image()
+
+
+if __name__ == "__main__":
+    main()
