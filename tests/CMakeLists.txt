@@ -11,6 +11,11 @@ target_compile_definitions(ropekit_catch PUBLIC
   "ROPEKIT_CATCH_VERSION=$<IF:$<STREQUAL:$<TARGET_PROPERTY:Catch2::Catch2,TYPE>,INTERFACE_LIBRARY>,2,3>"
   "ROPEKIT_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 
+# GCC 12 warns falsely inside its own AVX-512 intrinsics, as Eigen uses them.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(ropekit_eigen_warnings -Wno-maybe-uninitialized -Wno-uninitialized)
+endif()
+
 # Test code gains nothing from -O3, which doubles the time to compile it.
 function(ropekit_test_code target)
   ropekit_developer_target(${target} ${ARGN})
@@ -32,19 +37,22 @@ function(ropekit_add_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}")
 endfunction()
 
+add_subdirectory(plan)
+add_subdirectory(positions)
 add_subdirectory(kernels)
+add_subdirectory(golden)
+add_subdirectory(interop)
+add_subdirectory(decoder)
+add_subdirectory(docs)
+add_subdirectory(compile)
+if(ROPEKIT_EXTENDED_TESTS AND ROPEKIT_INSTALL)
+  add_subdirectory(packaging)
+endif()
+if(ropekit_x86 AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_subdirectory(linking)
+endif()
 add_subdirectory(config)
 add_subdirectory(cli)
 if(ROPEKIT_BUILD_FUZZERS)
   add_subdirectory(fuzz)
 endif()
-
-file(GLOB examples CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/docs/examples/*.cpp")
-foreach(source IN LISTS examples)
-  get_filename_component(name "${source}" NAME_WE)
-  add_executable(example_${name} "${source}")
-  target_link_libraries(example_${name} PRIVATE ropekit::config ropekit::eigen)
-  ropekit_developer_target(example_${name})
-  add_test(NAME example_${name} COMMAND example_${name}
-           WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/docs/examples")
-endforeach()

@@ -1,4 +1,10 @@
 add_subdirectory(cli)
-if(TARGET ropekit_cli)
 add_executable(ropekit::cli ALIAS ropekit_cli)
+
+if(ropekit_IS_TOP_LEVEL)
+  set(tests "${PROJECT_SOURCE_DIR}/tests")
+  add_executable(ropekit_demo demo/demo.cpp "${tests}/support/reference.cpp")
+  target_include_directories(ropekit_demo PRIVATE "${tests}")
+  target_link_libraries(ropekit_demo PRIVATE ropekit::config)
+  ropekit_developer_target(ropekit_demo)
 endif()

@@ -30,7 +30,7 @@ function(ropekit_add_special_kernels name)
   ropekit_add_kernel_test(${name} kernel_tests_${name})
 endfunction()
 
-if(ropekit_x86 AND ROPEKIT_TEST_SPECIAL_BUILDS)
+if(ropekit_x86 AND ROPEKIT_EXTENDED_TESTS)
   ropekit_add_special_kernels(portable -mavx)
   ropekit_add_special_kernels(fast_math_sse2 -ffast-math)
   ropekit_add_special_kernels(fast_math_avx2 -ffast-math ${ropekit_avx2_flags})

@@ -1,0 +1,36 @@
+# Tests that run the compiler.
+set(folders "$<TARGET_PROPERTY:ropekit_eigen,INTERFACE_INCLUDE_DIRECTORIES>"
+            "$<TARGET_PROPERTY:ropekit_config,INTERFACE_INCLUDE_DIRECTORIES>")
+set(dependency_folders "$<FILTER:${folders},EXCLUDE,^(/usr|${PROJECT_SOURCE_DIR})/include$>")
+set(compile "${CMAKE_CXX_COMPILER}" -std=c++20 "-I${PROJECT_SOURCE_DIR}/include"
+            "$<$<BOOL:${dependency_folders}>:-isystem$<JOIN:${dependency_folders},$<SEMICOLON>-isystem>>")
+
+function(ropekit_add_misuse name message)
+  string(TOUPPER ${name} macro)
+  add_test(NAME misuse_${name} COMMAND_EXPAND_LISTS
+           COMMAND "${compile}" -fsyntax-only -DMISUSE_${macro} "${CMAKE_CURRENT_SOURCE_DIR}/misuse.cpp")
+  set_tests_properties(misuse_${name} PROPERTIES PASS_REGULAR_EXPRESSION "${message}" LABELS compile)
+endfunction()
+
+add_library(misuse_free OBJECT misuse.cpp)
+target_link_libraries(misuse_free PRIVATE ropekit::ropekit)
+ropekit_test_code(misuse_free)
+ropekit_add_misuse(invalid_spec "result_holds_an_error")
+ropekit_add_misuse(element_type "elements must be float")
+ropekit_add_misuse(widening "only float32 input")
+ropekit_add_misuse(column_major "a token must be contiguous")
+ropekit_add_misuse(expression "has no memory")
+ropekit_add_misuse(temporary "a temporary matrix")
+
+if(ROPEKIT_EXTENDED_TESTS)
+  add_test(NAME headers_alone COMMAND_EXPAND_LISTS
+           COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/headers_alone.sh" "${PROJECT_SOURCE_DIR}/include" "${compile}")
+  set_tests_properties(headers_alone PROPERTIES LABELS compile)
+endif()
+
+find_program(ROPEKIT_NVCC nvcc)
+if(ROPEKIT_NVCC AND ROPEKIT_EXTENDED_TESTS)
+  add_test(NAME nvcc COMMAND "${ROPEKIT_NVCC}" -std=c++20 -arch=sm_80 -Werror all-warnings
+           "-I${PROJECT_SOURCE_DIR}/include" -c "${CMAKE_CURRENT_SOURCE_DIR}/device.cu" -o device.o)
+  set_tests_properties(nvcc PROPERTIES LABELS compile)
+endif()

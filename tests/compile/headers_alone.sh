@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# usage: headers_alone.sh INCLUDE_FOLDER COMPILER [FLAGS...]
+# Each header compiles by itself, strictly and without exceptions, and includes run one way.
+set -euo pipefail
+cd "$1/ropekit"
+shift
+
+status=0
+only() {
+  local room=$1 allowed=$2
+  if grep -rnE '#include ("ropekit/|<(xsimd|nlohmann|Eigen)/)' "$room" |
+    grep -vE "[/<]($room|$allowed)/[a-zA-Z_/0-9.]*[\">]$"; then
+    echo "error: $room may include only $allowed"
+    status=1
+  fi
+}
+only core core
+only plan core
+only positions 'core|plan'
+only simd 'core|xsimd'
+only kernels 'core|plan|positions|simd'
+only config 'core|plan|positions|nlohmann'
+
+machine=$("$1" -dumpmachine)
+while read -r header; do
+  flags=()
+  case "$machine:$header" in
+    x86_64*:./simd/avx512.hpp) flags=(-march=skylake-avx512) ;;
+    x86_64*:./simd/avx2.hpp) flags=(-march=haswell) ;;
+    x86_64*:./simd/sse2.hpp | aarch64*:./simd/neon.hpp) ;;
+    *:./simd/avx*.hpp | *:./simd/sse2.hpp | *:./simd/neon.hpp) continue ;;
+  esac
+  echo "#include \"ropekit/$header\"" |
+    "$@" "${flags[@]}" -fsyntax-only -fno-exceptions -fno-rtti -Wall -Wextra -Wpedantic \
+      -Wconversion -Wshadow -Werror -x c++ - || status=1
+done < <(find . -name '*.hpp' -o -name '*.h')
+exit "$status"

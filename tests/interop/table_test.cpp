@@ -1,0 +1,123 @@
+#include "ropekit/interop/table.hpp"
+
+#include "kernels/kernel_test.hpp"
+#include "ropekit/kernels/rotation.hpp"
+
+namespace test {
+namespace {
+
+using ropekit::Table;
+using ropekit::TableLayout;
+
+constexpr std::size_t rows = 50;
+constexpr std::size_t pairs = 21;
+
+template <class T>
+struct Storage {
+  explicit Storage(TableLayout kind)
+      : layout(kind),
+        cos(rows * pairs * (kind == TableLayout::separate ? 1 : 2)),
+        sin(kind == TableLayout::cos_then_sin ? 0 : cos.size()) {}
+  Table<T> table() { return {layout, cos, sin}; }
+
+  TableLayout layout;
+  std::vector<T> cos, sin;
+};
+
+const TableLayout layouts[] = {TableLayout::cos_then_sin, TableLayout::separate,
+                               TableLayout::halves_twice, TableLayout::values_twice};
+
+TEST_CASE("each layout holds cos and sin where its readers look") {
+  const Spec spec = scaled(2 * pairs, 3);
+  const Reference reference(spec);
+  for (const TableLayout layout : layouts) {
+    Storage<float> s(layout);
+    for (const int part : {2, 0, 1}) {
+      REQUIRE_OK(fill_table(plan_of(spec), Positions::start(1000), s.table(), {part, 3}));
+    }
+    const std::size_t width = s.cos.size() / rows;
+    long double worst = 0;
+    for (std::size_t at = 0; at < s.cos.size(); ++at) {
+      const std::size_t row = at / width;
+      const std::size_t pair = layout == TableLayout::values_twice ? at % width / 2 : at % pairs;
+      const long double angle = (1000 + row) * reference.inv_freq[pair];
+      const bool holds_sin = layout == TableLayout::cos_then_sin && at % width >= pairs;
+      worst = std::max(worst, std::abs(s.cos[at] / reference.gain -
+                                       (holds_sin ? std::sin(angle) : std::cos(angle))));
+      if (!s.sin.empty())
+        worst = std::max(worst, std::abs(s.sin[at] / reference.gain - std::sin(angle)));
+    }
+    CHECK(worst <= 2e-7);
+  }
+}
+
+TEST_CASE("rotating from a table gives the bits of its plan") {
+  const Ids ids{0, 49, 7, 3, 3, 48, 20, 0, 1};
+  for (const TableLayout layout : layouts) {
+    for (const Pairing pairing : both_pairings) {
+      Spec spec = scaled(2 * pairs, 3, pairing);
+      spec.axes = axis_layout(2, pairs);
+      const Plan plan = plan_of(spec);
+      Storage<float> s(layout);
+      REQUIRE_OK(fill_table(plan, Positions::start(0), s.table()));
+      const Table<const float> table{layout, s.cos, s.sin};
+      Tensor want(DType::f32, dense(1, 3, 2, 2 * pairs), 1);
+      Tensor q = want;
+      Tensor k = want;
+      REQUIRE_OK(apply(plan, table, Positions::axes(ids, 3), q.view(), k.view()));
+      Plan other = plan;  // only the table may supply the angles
+      other.gain = 5;
+      REQUIRE_OK(apply(other, table, Positions::axes(ids, 3), want.view()));
+      CHECK((q.bytes == want.bytes));
+      want = Tensor(DType::f32, want.layout, 1);
+      std::vector<float> scratch(3 * rotation_floats_per_token(plan));
+      REQUIRE_OK(apply(*make_rotation(plan, Positions::axes(ids, 3), 1, 3, scratch), want.view()));
+      CHECK((k.bytes == want.bytes));
+    }
+  }
+}
+
+TEST_CASE("a float16 table is rounded once, and can be read back") {
+  const Plan plan = plan_of(plain(2 * pairs));
+  Storage<float> wide(TableLayout::values_twice);
+  Storage<ropekit::Float16> narrow(TableLayout::values_twice);
+  REQUIRE_OK(fill_table(plan, Positions::start(0), wide.table()));
+  REQUIRE_OK(fill_table(plan, Positions::start(0), narrow.table()));
+  CHECK(std::equal(wide.sin.begin(), wide.sin.end(), narrow.sin.begin(),
+                   [](float a, ropekit::Float16 b) { return encode(DType::f16, a) == b.bits; }));
+  std::vector<float> x(2 * pairs);
+  std::fill_n(x.begin(), pairs, 1.0F);
+  REQUIRE_OK(
+      apply(plan, narrow.table(), Positions::start(9), ropekit::thd(x.data(), 1, 1, 2 * pairs)));
+  CHECK(x[pairs + 1] ==
+        decode(DType::f16, encode(DType::f16, std::sin(9 * std::pow(1e4, -1.0 / pairs)))));
+}
+
+TEST_CASE("pitfall: a table's bounds are checked before anything is written") {
+  const Plan plan = plan_of(plain(4));
+  std::vector<float> cos(std::size_t{4096} * 2, 1);
+  std::vector<float> sin(cos.size());
+  Tensor x(DType::f32, dense(1, 2, 1, 4), 1);
+  const Tensor before = x;
+  const auto table = ropekit::onnx_table<float>(cos, sin);
+  const auto at = [&](const Table<float>& t, std::int64_t id) {
+    return apply(plan, t, Positions::ids(Ids{0, id}), x.view());
+  };
+  REQUIRE_OK(at(table, 4095));
+  std::fill(sin.begin(), sin.end(), 1.0F);
+  CHECK_REFUSED("position 4096 is outside 0 to 4095", at(table, 4096));
+  CHECK_REFUSED("position -1", at(table, -1));
+  CHECK_REFUSED("8190 sin", at(ropekit::onnx_table<float>(cos, std::span(sin).first(8190)), 0));
+  CHECK_REFUSED("whole rows of 4", at(ropekit::vllm_table(std::span(cos).first(6)), 0));
+  CHECK_REFUSED("overlap",
+                apply(plan, table, Positions::start(0), ropekit::thd(sin.data(), 1, 1, 4)));
+  CHECK_REFUSED("overlap",
+                fill_table(plan, Positions::start(0), ropekit::onnx_table<float>(cos, cos)));
+  CHECK_REFUSED("has 2 ids", fill_table(plan, Positions::ids(Ids(2)), table));
+  CHECK_REFUSED("no table", fill_table(ropekit::no_rope, Positions::start(0), table));
+  CHECK((x.bytes == before.bytes));
+  CHECK(std::count(cos.begin(), cos.end(), 1.0F) == 8192);
+}
+
+}  // namespace
+}  // namespace test

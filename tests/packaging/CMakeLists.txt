@@ -1,0 +1,8 @@
+foreach(route subdirectory fetch_content installed cpack pkg_config compiled embedded_installed
+              embedded_subdirectory)
+  add_test(NAME packaging_${route}
+           COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/consume.sh" ${route} "${PROJECT_BINARY_DIR}")
+  string(JOIN : prefixes ${CMAKE_PREFIX_PATH} "${PROJECT_BINARY_DIR}/deps/usr")
+  set_tests_properties(packaging_${route} PROPERTIES LABELS packaging
+                       ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CMAKE_PREFIX_PATH=${prefixes}")
+endforeach()

@@ -1,0 +1,12 @@
+#include <cstdio>
+#include <ropekit/ropekit.hpp>
+
+#include "llama_plans.hpp"
+
+int main() {
+  float head[128] = {};
+  head[63] = 1;
+  const auto q = ropekit::thd(head, 1, 1, 128);
+  ropekit::apply<llama::layer(31)>(ropekit::Positions::start(1'000'000), q).value();
+  std::printf("%.4f\n", head[127]);
+}

@@ -1,0 +1,15 @@
+ropekit_add_test(plan_test SOURCES plan_test.cpp LIBRARIES ropekit_reference)
+
+function(ropekit_add_same_bits name)
+  add_executable(plan_bits_${name} same_bits.cpp)
+  target_link_libraries(plan_bits_${name} PRIVATE ropekit_reference)
+  ropekit_developer_target(plan_bits_${name})
+  target_compile_options(plan_bits_${name} PRIVATE ${ARGN})
+  add_test(NAME plan_bits_${name} COMMAND plan_bits_${name})
+endfunction()
+
+ropekit_add_same_bits(contracted -O3 -ffp-contract=fast)
+if(ROPEKIT_EXTENDED_TESTS)
+  ropekit_add_same_bits(unoptimised -O0)
+  ropekit_add_same_bits(fast_math -O3 -ffast-math)
+endif()

@@ -1,0 +1,171 @@
+#include <cmath>
+#include <limits>
+
+#include "ropekit/plan/model_plans.hpp"
+#include "support/checks.hpp"
+#include "support/reference.hpp"
+#include "support/specs.hpp"
+
+namespace test {
+namespace {
+
+using namespace ropekit;
+
+static_assert(std::is_trivially_copyable_v<Plan> && std::is_standard_layout_v<Plan>);
+static_assert(std::is_trivially_copyable_v<Spec>);
+
+constexpr Plan standard = make_plan(plain(128)).value();
+static_assert(standard.rotary_dim == 128 && standard.gain == 1 && standard.axis_count == 1);
+static_assert(standard.inv_freq[0] == 1 && standard.inv_freq[16] == 0.1 &&
+              standard.inv_freq[32] == 0.01);
+static_assert(make_plan(scaled(128, 1))->inv_freq[0] == 1.0 / 3);
+static_assert(
+    make_plan({.head_dim = 192, .theta = 1e4, .pairing = Pairing::half, .rotary_offset = 128})
+        ->rotary_dim == 64);
+static_assert(!make_plan(plain(127)) && !make_plan({.head_dim = 8, .theta = 1e4}));
+
+TEST_CASE("every scheme, on every axis layout, follows its formula") {
+  for (int which = 0; which < scheme_count * axis_layout_count; ++which) {
+    for (const int width : {4, 80, 128, 1024}) {
+      for (const std::int64_t length : {std::int64_t{0}, long_length}) {
+        INFO("case " << which << ", width " << width << ", length " << length);
+        Spec spec = scaled(width, which % scheme_count);
+        spec.axes = axis_layout(which / scheme_count, width / 2);
+        spec.reversed = width == 80;
+        const Plan plan = *make_plan(spec, length);
+        const Reference want(spec, length);
+        int wrong = 0;
+        for (std::size_t i = 0; i < want.inv_freq.size(); ++i) {
+          const bool close =
+              std::abs(plan.inv_freq[i] - want.inv_freq[i]) <= 1e-14 * std::abs(want.inv_freq[i]);
+          wrong += close && static_cast<std::size_t>(plan.axis[i]) == want.axis[i] ? 0 : 1;
+        }
+        CHECK(wrong == 0);
+        CHECK(std::abs(plan.gain - want.gain) < 1e-15);
+      }
+    }
+  }
+}
+
+TEST_CASE("Llama 3 bands meet without a step, also when they have no width") {
+  Spec spec = plain(2);  // one pair, with a wavelength of 2 pi
+  const auto frequency = [&](double low, double high) {
+    spec.scaling = Llama3{8, low, high, 1000};
+    return make_plan(spec)->inv_freq[0];
+  };
+  const double turns = 1000 / (2 * std::acos(-1.0));
+  CHECK(frequency(1, turns * 0.999) == 1);
+  CHECK(frequency(turns * 1.001, 1000) == 0.125);
+  CHECK(std::abs(frequency(turns - 1, turns + 1) - 0.5625) < 1e-12);
+  CHECK(frequency(turns, turns) == 1);
+  CHECK(frequency(turns * 1.001, turns * 1.001) == 0.125);
+}
+
+TEST_CASE("length-dependent plans say where they end") {
+  CHECK(standard.max_length == max_sequence_length);
+  const Spec longrope = scaled(8, 4);
+  CHECK(make_plan(longrope, 4096)->max_length == 4096);
+  CHECK(fingerprint(*make_plan(longrope, 4096)) == fingerprint(*make_plan(longrope, 1)));
+  CHECK(fingerprint(*make_plan(longrope, 4097)) != fingerprint(*make_plan(longrope, 1)));
+  CHECK(make_plan(longrope, 4097)->max_length == max_sequence_length);
+  const Spec dynamic = scaled(8, 5);
+  CHECK(make_plan(dynamic, 10)->max_length == 4096);
+  CHECK(make_plan(dynamic, 5000)->max_length == 5000);
+}
+
+TEST_CASE("an invalid spec names its fault") {
+  const auto with = [](auto change, std::int64_t length = 0) {
+    Spec spec = plain(8);
+    change(spec);
+    return make_plan(spec, length);
+  };
+  const auto scaling = [&](const Scaling& s) {
+    return with([&](Spec& spec) { spec.scaling = s; });
+  };
+  const auto axes = [&](const AxisLayout& a) { return with([&](Spec& spec) { spec.axes = a; }); };
+  CHECK_REFUSED("head_dim is 1026", make_plan(plain(1026)));
+  CHECK_REFUSED("head_dim is 0", make_plan(plain(0)));
+  CHECK_REFUSED("rotary_dim is 7", make_plan(plain(7)));
+  CHECK_REFUSED("rotary_dim is 10", with([](Spec& s) { s.rotary_dim = 10; }));
+  CHECK_REFUSED("rotary_offset is -2", with([](Spec& s) { s.rotary_offset = -2; }));
+  CHECK_REFUSED("pairing is not set", with([](Spec& s) { s.pairing = {}; }));
+  CHECK_REFUSED("theta is 0;", with([](Spec& s) { s.theta = 0; }));
+  CHECK_REFUSED("theta is -0.25;", with([](Spec& s) { s.theta = -0.25; }));
+  CHECK_REFUSED("theta is 2.5e19;", with([](Spec& s) { s.theta = 2.5e19; }));
+  CHECK_REFUSED("theta is NaN", with([](Spec& s) { s.theta = std::nan(""); }));
+  CHECK_REFUSED("sequence length", with([](Spec&) {}, max_sequence_length + 1));
+  REQUIRE_OK(with([](Spec&) {}, max_sequence_length));
+  CHECK_REFUSED("factor is 0", scaling(Linear{}));
+  CHECK_REFUSED("factor is infinite", scaling(Linear{HUGE_VAL}));
+  REQUIRE_OK(scaling(Linear{1 / max_frequency}));
+  CHECK_REFUSED("over the limit", scaling(Linear{0.99 / max_frequency}));
+  CHECK_REFUSED("high_freq_factor is 1", scaling(Llama3{8, 4, 1}));
+  CHECK_REFUSED("original_max_position_embeddings is 0", scaling(Yarn{.factor = 4}));
+  CHECK_REFUSED("long_factor has 3 values", scaling(LongRope{{1, 1, 1, 1}, {1, 1, 1}, 4096, 2}));
+  CHECK_REFUSED("long_factor is 0", scaling(LongRope{{1, 1, 1, 1}, {1, 0, 1, 1}, 4096, 2}));
+  CHECK_REFUSED("neither is set", scaling(LongRope{{1, 1, 1, 1}, {1, 1, 1, 1}, 4096}));
+  CHECK_REFUSED("inv_freq has 513", scaling(Frequencies{ramp(513, 1, 0)}));
+  CHECK_REFUSED("inv_freq[1] is NaN", scaling(Frequencies{{1, std::nan(""), 1, 1}}));
+  CHECK_REFUSED("divisors[2] is 0", scaling(Divisors{{1, 1, 0, 1}}));
+  CHECK_REFUSED("at most 1", scaling(Proportional{1.5}));
+  CHECK_REFUSED("add up to the 4 pairs", axes(Sectioned{1, 1, 1}));
+  CHECK_REFUSED("mrope_section is [1, -1, 1]", axes(Interleaved{1, -1, 1}));
+  CHECK_REFUSED("count of axes is 5", axes(ListedAxes{5, {0, 1, 2, 3}}));
+  CHECK_REFUSED("axis[3] is 3", axes(ListedAxes{3, {0, 1, 2, 3}}));
+}
+
+// FNV-1a of the words that docs/api.md lists, worked out apart from the library.
+TEST_CASE("the fingerprint is fixed, and moves with everything that matters") {
+  Spec spec = plain(4);
+  spec.scaling = Frequencies{{1, 0.25}};
+  CHECK(fingerprint(*make_plan(spec)) == 0x34b4a337b489e025);
+
+  std::vector<std::uint64_t> seen{fingerprint(no_rope)};
+  const auto is_new = [&](auto change) {
+    Spec other{.head_dim = 16,
+               .theta = 1e4,
+               .pairing = Pairing::half,
+               .scaling = spec.scaling,
+               .rotary_dim = 4};
+    change(other);
+    seen.push_back(fingerprint(*make_plan(other)));
+    return std::count(seen.begin(), seen.end(), seen.back()) == 1;
+  };
+  CHECK(is_new([](Spec&) {}));
+  CHECK(is_new([](Spec& s) { s.head_dim = 18; }));
+  CHECK(is_new([](Spec& s) { s.rotary_offset = 2; }));
+  CHECK(is_new([](Spec& s) { s.pairing = Pairing::adjacent; }));
+  CHECK(is_new([](Spec& s) { s.numerics = Numerics::transformers; }));
+  CHECK(is_new([](Spec& s) { s.axes = Sectioned{1, 1, 0}; }));
+  CHECK(is_new([](Spec& s) { s.axes = Sectioned{1, 0, 1}; }));
+  CHECK(is_new([](Spec& s) { s.scaling = Frequencies{{1, std::nextafter(0.25, 1)}}; }));
+  CHECK(is_new([](Spec& s) { s.scaling = Frequencies{{1, 0.25}, 2}; }));
+  CHECK(is_new([](Spec& s) { s.softmax_multiplier = 2; }));
+}
+
+TEST_CASE("a stage takes its layers by global number") {
+  const std::vector<Spec> specs{plain(8), scaled(8, 4)};
+  const ModelPlans model = *ModelPlans::make(specs, {0, 0, ModelPlans::no_plan, 1});
+  const ModelPlans stage = *model.stage(2, 4);
+  CHECK(stage.layer(2)->rotary_dim == 0);
+  CHECK(fingerprint(*stage.layer(3)) == fingerprint(*make_plan(specs[1])));
+  CHECK_REFUSED("layer 1 is outside the layers 2 to 3", stage.layer(1));
+  CHECK_REFUSED("layer 4", model.layer(4));
+  CHECK_REFUSED("stage", model.stage(2, 2));
+  CHECK_REFUSED("stage", stage.stage(0, 4));
+  CHECK(fingerprint(stage) == fingerprint(model));
+  CHECK(fingerprint(model) !=
+        fingerprint(*ModelPlans::make(specs, {0, ModelPlans::no_plan, 0, 1})));
+
+  CHECK(stage.max_length() == 4096);
+  const ModelPlans longer = *stage.at_length(4097);
+  CHECK(fingerprint(*longer.layer(3)) == fingerprint(*make_plan(specs[1], 4097)));
+  CHECK(!longer.layer(1));
+
+  REQUIRE_OK(ModelPlans::make(specs, std::vector<int>(max_layers)));
+  CHECK_REFUSED("4097 layers", ModelPlans::make(specs, std::vector<int>(max_layers + 1)));
+  CHECK_REFUSED("spec 2", ModelPlans::make(specs, {2}));
+}
+
+}  // namespace
+}  // namespace test

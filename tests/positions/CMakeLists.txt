@@ -1,0 +1,1 @@
+ropekit_add_test(positions_test SOURCES multimodal_test.cpp)
