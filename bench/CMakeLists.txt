@@ -1,0 +1,34 @@
+ropekit_find(benchmark REQUIRED)
+ropekit_find(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+
+add_executable(ropekit_bench main.cpp workload.cpp floor.cpp rotations.cpp variants.cpp fused.cpp
+                             setup.cpp peers.cpp ggml.cpp onnxruntime.cpp)
+target_link_libraries(ropekit_bench PRIVATE ropekit::config ropekit::dispatch benchmark::benchmark
+                                            Threads::Threads)
+ropekit_developer_target(ropekit_bench)
+target_compile_definitions(ropekit_bench PRIVATE
+  "ROPEKIT_EXAMPLE_CONFIG=\"${PROJECT_SOURCE_DIR}/tools/demo/config.json\""
+  "ROPEKIT_SECONDS_SUFFIX=\"$<$<VERSION_GREATER_EQUAL:${benchmark_VERSION},1.8>:s>\"")
+
+# Found by their files, since not every build of either installs a CMake package.
+function(ropekit_add_peer name header)
+  find_path(ROPEKIT_${name}_INCLUDE_DIR ${header}
+            PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+  set(needed ${ROPEKIT_${name}_INCLUDE_DIR})
+  foreach(library IN LISTS ARGN)
+    find_library(ROPEKIT_${library}_LIBRARY ${library})
+    list(APPEND needed ${ROPEKIT_${library}_LIBRARY})
+  endforeach()
+  if(needed MATCHES NOTFOUND)
+    message(STATUS "Benchmark peer ${name}: skipped, not installed")
+    return()
+  endif()
+  list(POP_FRONT needed include)
+  target_include_directories(ropekit_bench SYSTEM PRIVATE ${include})
+  target_link_libraries(ropekit_bench PRIVATE ${needed})
+  target_compile_definitions(ropekit_bench PRIVATE ROPEKIT_WITH_${name})
+endfunction()
+
+ropekit_add_peer(GGML ggml-cpu.h ggml-cpu ggml-base)
+ropekit_add_peer(ONNXRUNTIME onnxruntime_cxx_api.h onnxruntime)
