@@ -13,6 +13,8 @@ foreach(name IN ITEMS nope longrope vision listed_axes)
             > ${name}_plans.hpp
     DEPENDS ropekit_cli "${configs}/${name}.json"
     VERBATIM)
-  target_sources(cli_test PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${name}_plans.hpp")
+  list(APPEND headers "${CMAKE_CURRENT_BINARY_DIR}/${name}_plans.hpp")
 endforeach()
+add_custom_target(ropekit_generated_headers DEPENDS ${headers})
+add_dependencies(cli_test ropekit_generated_headers)
 target_include_directories(cli_test SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -40,8 +40,8 @@ def theirs(folder: Path, prompt: list[int]) -> list[int]:
     with torch.no_grad():
         while len(tokens) < NEW_TOKENS:
             ids = torch.tensor([tokens[-1:] or prompt])
-            out = model(ids, past_key_values=cache, logits_to_keep=1)
-            cache = out.past_key_values
+            out = model(ids, cache=cache, logits_to_keep=1)
+            cache = out.cache
             tokens.append(int(out.logits[0, -1].argmax()))
     return tokens
 

@@ -1,4 +1,4 @@
-# One libFuzzer program for each *_fuzzer.cpp; docs/cli.md has the commands.
+# One libFuzzer program for each *_fuzzer.cpp; docs/architecture.md has the commands.
 set(cli "${PROJECT_SOURCE_DIR}/tools/cli")
 file(GLOB fuzzers CONFIGURE_DEPENDS *_fuzzer.cpp)
 foreach(source IN LISTS fuzzers)

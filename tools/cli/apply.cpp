@@ -87,7 +87,7 @@ Status rotate(const Plan& plan, const PositionRows& rows, const safetensors::Fil
     return mismatch(
         name, *tensor,
         detail::message("F32, F16 or BF16, and [{} tokens, heads, head_dim{}]", rows.tokens,
-                        rotates ? " " + std::to_string(plan.head_dim) : ""));
+                        rotates ? std::to_string(plan.head_dim).insert(0, 1, ' ') : ""));
   }
   if (!rotates) return {};
   if (tensor->dtype == "F32") return rotate_as<float>(plan, rows, *tensor);

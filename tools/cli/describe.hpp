@@ -34,7 +34,7 @@ inline std::string all_digits(double value) { return format("%.17g", value); }
 // `item(i)` for each i below `count`, with commas between.
 std::string joined(auto count, const auto& item) {
   std::string text;
-  for (decltype(count) i = 0; i < count; ++i) text += (i == 0 ? "" : ", ") + item(i);
+  for (decltype(count) i = 0; i < count; ++i) text.append(i == 0 ? "" : ", ").append(item(i));
   return text;
 }
 
@@ -67,7 +67,7 @@ inline std::string layers_with(const Model& model, int index) {
     while (end < layers.size() && layers[end] == layers[first]) ++end;
     if (layers[first] != index) continue;
     text += (text.empty() ? "" : ", ") + std::to_string(first);
-    if (end > first + 1) text += "-" + std::to_string(end - 1);
+    if (end > first + 1) text.append("-").append(std::to_string(end - 1));
   }
   if (text.empty()) return text;
   return (text.find_first_of(",-") == std::string::npos ? "layer " : "layers ") + text;

@@ -21,7 +21,7 @@ std::string code(const PairValues& list) {
   const auto item = [&](int i) {
     return (i % 4 == 0 ? "\n            " : "") + code(list.values[i]);
   };
-  return "{" + joined(list.size, item) + "}";
+  return format("{%s}", joined(list.size, item));
 }
 
 std::string code(const Scaling& scaling) {

@@ -75,7 +75,7 @@ Result<std::string> answer_request(const MultimodalRules& rules, std::string_vie
     const auto position = [&](std::size_t i) {
       return std::to_string(found->ids[axis * ids.size() + i]);
     };
-    return "[" + joined(ids.size(), position) + "]";
+    return format("[%s]", joined(ids.size(), position));
   };
   return format("{\"positions\": [%s], \"delta\": %s}\n", joined(std::size_t{3}, row),
                 std::to_string(found->delta));

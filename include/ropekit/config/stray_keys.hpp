@@ -18,7 +18,7 @@ inline std::string block_keys() {
   std::string keys = "rope_type type rope_theta mrope_section mrope_interleaved short_mscale";
   Scaling::for_each_type([&]<class T>(const T& scheme) {
     Scheme<T>::keys(scheme, [&](const char* key, const auto& /*value*/, Key /*need*/) {
-      keys += " " + std::string(key);
+      keys.append(" ").append(key);
     });
   });
   return keys;
