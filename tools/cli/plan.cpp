@@ -59,8 +59,7 @@ std::string range_of(std::span<const PairScaling> pairs, const auto& quantity) {
 
 std::string describe_band(std::span<const PairScaling> band, std::size_t first, double context) {
   const std::string numbers =
-      std::to_string(first) +
-      (band.size() > 1 ? "-" + std::to_string(first + band.size() - 1) : "");
+      band.size() > 1 ? format("%zu-%zu", first, first + band.size() - 1) : format("%zu", first);
   if (band[0].band == PairScaling::stopped) return format("  %-12s do not turn\n", numbers);
   const std::string slowdown = band[0].band == PairScaling::kept
                                    ? "unscaled"
