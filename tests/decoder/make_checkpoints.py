@@ -89,7 +89,7 @@ def record_text(model_type: str, scaling: str) -> None:
 
 
 def record_image() -> None:
-    """The whole model runs, so that the positions and the DeepStack wiring are transformers' own."""
+    """The whole model runs, so the positions and the DeepStack wiring are transformers' own."""
     rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 2, 2]}
     config = transformers.AutoConfig.for_model(
         "qwen3_vl",
