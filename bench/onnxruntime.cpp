@@ -71,7 +71,8 @@ class Op {
     const std::span<T> cos = std::span(table_).first(table_.size() / 2);
     const std::span<T> sin = std::span(table_).last(table_.size() / 2);
     ropekit::fill_table(*ropekit::make_plan(plain_spec(w.pairing)),
-                        ropekit::Positions::start(w.first_position), ropekit::onnx_table(cos, sin))
+                        ropekit::Positions::start(w.first_position),
+                        ropekit::onnx_table(cos, sin, w.tokens))
         .value();
     const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
     const auto tensor = [&](void* data, std::size_t bytes, std::vector<std::int64_t> shape,

@@ -15,7 +15,8 @@ endfunction()
 
 set(ropekit_tables baseline)
 if(ropekit_x86)
-  set(ropekit_baseline -march=x86-64)  # comes after, and so undoes, a parent's -march
+  # These come after, and so undo, a parent's -march and -mavx2. All wider vectors need SSE3.
+  set(ropekit_baseline -march=x86-64 -mno-sse3 -mno-bmi -mno-bmi2)
   list(APPEND ropekit_tables avx2 avx512)
 endif()
 foreach(table IN LISTS ropekit_tables)

@@ -118,7 +118,7 @@ struct Step {
 
   bool tables() {
     std::vector<float> cos_sin_cache(std::size_t{4096} * 64);
-    const auto table = ropekit::vllm_table<float>(cos_sin_cache);
+    const auto table = ropekit::vllm_table<float>(cos_sin_cache, /*rows=*/4096);
     ropekit::fill_table(plan, Positions::start(0), table).value();  // then upload it
     ropekit::apply(plan, table, Positions::start(4092), q, k).value();
     return last_key_is_at(4095);

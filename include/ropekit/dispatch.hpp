@@ -1,5 +1,6 @@
 // The kernels for every instruction set, compiled once and picked at run time. Link
-// ropekit::dispatch. The functions are those of ropekit.hpp, with the same results and errors.
+// ropekit::dispatch. Errors and bounds are those of ropekit.hpp. The last bit of a result may
+// differ between CPUs with and without FMA.
 #pragma once
 
 #include <cstddef>
@@ -38,7 +39,8 @@ Status use_instruction_set(const char* name) noexcept;
 
 inline namespace ROPEKIT_ISA {
 
-template <Tensor Q, Tensor K>
+/// As ropekit::apply with a run-time plan, for Q and K or for one tensor.
+template <Rotatable Q, Rotatable K>
 Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k,
              Part part = {}) noexcept {
   const auto& keys = detail::operand_of(k);
@@ -46,30 +48,33 @@ Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& 
                                         part);
 }
 
-template <Tensor X>
+template <Rotatable X>
 Status apply(const Plan& plan, const Positions& positions, const X& x, Part part = {}) noexcept {
   return detail::active_kernels().apply(plan, positions, detail::operand_of(x).task, nullptr, part);
 }
 
+/// As ropekit::make_rotation.
 inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positions,
                                       std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
   return detail::active_kernels().make_rotation(plan, positions, batch, tokens, storage, part);
 }
 
-template <Tensor Q, Tensor K>
+/// As ropekit::apply with a Rotation, for Q and K or for one tensor.
+template <Rotatable Q, Rotatable K>
 Status apply(const Rotation& rotation, const Q& q, const K& k, Part part = {}) noexcept {
   const auto& keys = detail::operand_of(k);
   return detail::active_kernels().apply_rotation(rotation, detail::operand_of(q).task, &keys.task,
                                                  part);
 }
 
-template <Tensor X>
+template <Rotatable X>
 Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
   return detail::active_kernels().apply_rotation(rotation, detail::operand_of(x).task, nullptr,
                                                  part);
 }
 
+/// As ropekit::shift, by one delta or by one for each token.
 template <CachedKeys K>
 Status shift(const Plan& plan, std::int64_t delta, const K& keys, Part part = {}) noexcept {
   return detail::active_kernels().shift(plan, detail::constant_rule(delta),

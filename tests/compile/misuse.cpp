@@ -1,7 +1,8 @@
 // Compiles as it is. Each MISUSE macro adds a line that must not.
 #include "ropekit/ropekit.hpp"
 
-#if defined(MISUSE_COLUMN_MAJOR) || defined(MISUSE_EXPRESSION) || defined(MISUSE_TEMPORARY)
+#if defined(MISUSE_STRIDED_IDS) || defined(MISUSE_COLUMN_MAJOR) || defined(MISUSE_EXPRESSION) || \
+    defined(MISUSE_TEMPORARY)
 #include "ropekit/eigen.hpp"
 #endif
 
@@ -16,6 +17,10 @@ ropekit::Status use(ropekit::View<float> x, [[maybe_unused]] ropekit::View<ropek
   ropekit::normed(ropekit::View<double>{}, {});
 #elif defined(MISUSE_WIDENING)
   ropekit::into(half, x);
+#elif defined(MISUSE_TWO_OUTPUTS)
+  ropekit::into(ropekit::into(x, x), half);
+#elif defined(MISUSE_STRIDED_IDS)
+  ropekit::Positions::ids(Eigen::MatrixXi(2, 2).row(1));
 #elif defined(MISUSE_COLUMN_MAJOR)
   ropekit::token_rows(Eigen::Map<Eigen::MatrixXf>(x.data, 8, 8), 8);
 #elif defined(MISUSE_EXPRESSION)

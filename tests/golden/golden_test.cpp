@@ -169,8 +169,9 @@ TEST_CASE("a table in transformers' layout is what its rotary module returns") {
     std::vector<float> cos(want[0].size());
     std::vector<float> sin(want[1].size());
     const Plan plan = golden.plan();
-    REQUIRE_OK(fill_table(plan, Positions::ids(golden.get<std::int64_t>("positions")),
-                          ropekit::transformers_table<float>(cos, sin)));
+    REQUIRE_OK(fill_table(
+        plan, Positions::ids(golden.get<std::int64_t>("positions")),
+        ropekit::transformers_table<float>(cos, sin, std::ssize(cos) / plan.rotary_dim)));
     golden.for_each_comparable(plan, [&](Index, int, std::size_t at) {
       CHECK(std::abs(cos[at] - want[0][at]) <= 3e-7 * plan.gain);
       CHECK(std::abs(sin[at] - want[1][at]) <= 3e-7 * plan.gain);

@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
   ropekit_model* model = NULL;
   const ropekit_plan* plan = NULL;
   ropekit_error error;
+  ropekit_plan_info info;
   float q[2][128] = {{0}};
   uint16_t k[2][128] = {{0}};
   const int64_t ids[2] = {100000, 3};
@@ -28,6 +29,10 @@ int main(int argc, char** argv) {
   CHECK(ropekit_layer_count(model) == 32 && ropekit_warning(model, 0) == NULL);
   CHECK(ropekit_layer_plan(model, 32, &plan, NULL) == ROPEKIT_INVALID_ARGUMENT);
   CHECK(ropekit_layer_plan(model, 31, &plan, &error) == ROPEKIT_OK);
+  CHECK(ropekit_describe_plan(plan, NULL, NULL) == ROPEKIT_INVALID_ARGUMENT);
+  CHECK(ropekit_describe_plan(plan, &info, &error) == ROPEKIT_OK);
+  CHECK(info.head_dim == 128 && info.rotary_offset == 0 && info.rotary_dim == 128);
+  CHECK(info.axis_count == 1 && info.softmax_multiplier == 1 && info.max_length == 1LL << 31);
 
   q[0][63] = 1;
   k[1][0] = 0x3f80; /* 1 */

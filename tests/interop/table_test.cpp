@@ -18,7 +18,7 @@ struct Storage {
       : layout(kind),
         cos(rows * pairs * (kind == TableLayout::separate ? 1 : 2)),
         sin(kind == TableLayout::cos_then_sin ? 0 : cos.size()) {}
-  Table<T> table() { return {layout, cos, sin}; }
+  Table<T> table() { return {layout, rows, cos, sin}; }
 
   TableLayout layout;
   std::vector<T> cos, sin;
@@ -60,7 +60,7 @@ TEST_CASE("rotating from a table gives the bits of its plan") {
       const Plan plan = plan_of(spec);
       Storage<float> s(layout);
       REQUIRE_OK(fill_table(plan, Positions::start(0), s.table()));
-      const Table<const float> table{layout, s.cos, s.sin};
+      const Table<const float> table{layout, rows, s.cos, s.sin};
       Tensor want(DType::f32, dense(1, 3, 2, 2 * pairs), 1);
       Tensor q = want;
       Tensor k = want;
@@ -99,7 +99,7 @@ TEST_CASE("pitfall: a table's bounds are checked before anything is written") {
   std::vector<float> sin(cos.size());
   Tensor x(DType::f32, dense(1, 2, 1, 4), 1);
   const Tensor before = x;
-  const auto table = ropekit::onnx_table<float>(cos, sin);
+  const auto table = ropekit::onnx_table<float>(cos, sin, 4096);
   const auto at = [&](const Table<float>& t, std::int64_t id) {
     return apply(plan, t, Positions::ids(Ids{0, id}), x.view());
   };
@@ -107,12 +107,15 @@ TEST_CASE("pitfall: a table's bounds are checked before anything is written") {
   std::fill(sin.begin(), sin.end(), 1.0F);
   CHECK_REFUSED("position 4096 is outside 0 to 4095", at(table, 4096));
   CHECK_REFUSED("position -1", at(table, -1));
-  CHECK_REFUSED("8190 sin", at(ropekit::onnx_table<float>(cos, std::span(sin).first(8190)), 0));
-  CHECK_REFUSED("whole rows of 4", at(ropekit::vllm_table(std::span(cos).first(6)), 0));
+  CHECK_REFUSED("8190 sin",
+                at(ropekit::onnx_table<float>(cos, std::span(sin).first(8190), 4096), 0));
+  CHECK_REFUSED("not 1 rows of 4", at(ropekit::vllm_table(std::span(cos).first(6), 1), 0));
+  CHECK_REFUSED("not 1024 rows of 4", at(ropekit::vllm_table<float>(cos, 1024), 0));  // of width 8
+  REQUIRE_OK(apply(ropekit::no_rope, table, Positions::start(5000), x.view()));
   CHECK_REFUSED("overlap",
                 apply(plan, table, Positions::start(0), ropekit::thd(sin.data(), 1, 1, 4)));
   CHECK_REFUSED("overlap",
-                fill_table(plan, Positions::start(0), ropekit::onnx_table<float>(cos, cos)));
+                fill_table(plan, Positions::start(0), ropekit::onnx_table<float>(cos, cos, 4096)));
   CHECK_REFUSED("has 2 ids", fill_table(plan, Positions::ids(Ids(2)), table));
   CHECK_REFUSED("no table", fill_table(ropekit::no_rope, Positions::start(0), table));
   CHECK((x.bytes == before.bytes));

@@ -69,6 +69,7 @@ TEST_CASE_METHOD(Untouched, "bad positions") {
   CHECK_REFUSED("has 3 axes; the plan takes 1", at(Positions::axes(Ids(18), 3)));
   CHECK_REFUSED("has 0 axes", at(Positions::axes(six, 0)));
   CHECK_REFUSED("null data", at(Positions::ids({static_cast<const int*>(nullptr), 6})));
+  CHECK_REFUSED("needs a batch of 1", at(Positions::axes(six, 1, 0, 3)));
   CHECK_REFUSED("do not fit", at(Positions::axes(six, 1, 4, 3)));
   CHECK_REFUSED("2147483648 is outside", at(Positions::start(max_position - 1)));
   CHECK_REFUSED("-2147483648 is outside", at(Positions::start(-max_position - 1)));

@@ -1,6 +1,7 @@
 #include "ropekit/interop/c_api.h"
 
 #include <cstring>
+#include <new>
 
 #include "ropekit/config.hpp"
 #include "ropekit/dispatch.hpp"
@@ -33,6 +34,13 @@ ropekit::detail::Task task_of(const ropekit_view& v) {
   return {v.data, layout, type, type};
 }
 
+int32_t load(const char* path, int64_t length, ropekit_model** model, ropekit_error* error) {
+  auto loaded = ropekit::load_config(path, {.sequence_length = length});
+  if (!loaded) return report(loaded.error(), error);
+  *model = new ropekit_model{*std::move(loaded)};
+  return ROPEKIT_OK;
+}
+
 }  // namespace
 
 int32_t ropekit_load_config(const char* path, int64_t length, ropekit_model** model,
@@ -40,10 +48,15 @@ int32_t ropekit_load_config(const char* path, int64_t length, ropekit_model** mo
   if (path == nullptr || model == nullptr) {
     return report(argument_error("path and model must not be null"), error);
   }
-  auto loaded = ropekit::load_config(path, {.sequence_length = length});
-  if (!loaded) return report(loaded.error(), error);
-  *model = new ropekit_model{*std::move(loaded)};
-  return ROPEKIT_OK;
+#ifdef __cpp_exceptions
+  try {
+    return load(path, length, model, error);
+  } catch (const std::bad_alloc&) {
+    return report({ropekit::ErrorCode::io, "out of memory while reading the config"}, error);
+  }
+#else
+  return load(path, length, model, error);
+#endif
 }
 
 void ropekit_free_model(ropekit_model* model) { delete model; }
@@ -66,6 +79,17 @@ int32_t ropekit_layer_plan(const ropekit_model* model, int32_t layer, const rope
   const auto found = model->model.layer(layer);
   if (!found) return report(found.error(), error);
   *plan = reinterpret_cast<const ropekit_plan*>(&*found);
+  return ROPEKIT_OK;
+}
+
+int32_t ropekit_describe_plan(const ropekit_plan* plan, ropekit_plan_info* info,
+                              ropekit_error* error) {
+  if (plan == nullptr || info == nullptr) {
+    return report(argument_error("plan and info must not be null"), error);
+  }
+  const auto& p = *reinterpret_cast<const ropekit::Plan*>(plan);
+  *info = {p.head_dim,           p.rotary_offset, p.rotary_dim,           p.axis_count,
+           p.softmax_multiplier, p.max_length,    ropekit::fingerprint(p)};
   return ROPEKIT_OK;
 }
 

@@ -9,8 +9,8 @@ namespace {
 
 template <DType In, DType Out>
 HeadsKernel kernel_with_types(const Task& task, const Window& window) {
-  return task.has_norm ? kernel_for<Operand<In, Out, true, true>>(window)
-                       : kernel_for<Operand<In, Out, false, true>>(window);
+  return task.has_norm ? kernel_for<Operand<In, Out, true, Target::elsewhere>>(window)
+                       : kernel_for<Operand<In, Out, false, Target::elsewhere>>(window);
 }
 
 HeadsKernel kernel_of(const Task& task, const Window& window) {
@@ -38,7 +38,7 @@ constinit const Kernels ROPEKIT_KERNELS{
         },
     .apply_rotation =
         [](const Rotation& rotation, const Task& q, const Task* k, Part part) {
-          return run_tasks(rotation.window, StoredAngles{rotation}, q, k, part);
+          return run_tasks(rotation.data().window, StoredAngles{rotation.data()}, q, k, part);
         },
     .shift =
         [](const Plan& plan, const PositionRule& deltas, const Task& keys, Part part) {

@@ -7,6 +7,9 @@
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
+#ifdef __AVX__
+#error "this file must be built without AVX; see cmake/dispatch.cmake"
+#endif
 
 namespace ropekit::detail {
 namespace {

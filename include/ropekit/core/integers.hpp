@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <span>
 
 #include "ropekit/core/result.hpp"
 
@@ -11,9 +12,15 @@ namespace detail {
 template <class T>
 concept Index = std::signed_integral<T> &&(sizeof(T) == 4 || sizeof(T) == 8);
 
+// data() and size() are not enough: a row of a column-major matrix has both.
+template <class Range>
+concept IndexRange = Index<typename Range::value_type> &&
+                     std::constructible_from < std::span<const typename Range::value_type>,
+const Range& > ;
 }  // namespace detail
 
 /// A view of int32 or int64 values: a pointer and a count, or a vector, array or span.
+/// Like a span, it must not outlive them.
 class Integers {
  public:
   ROPEKIT_INLINE constexpr Integers() noexcept : data_(nullptr), size_(0), wide_(false) {}
@@ -22,15 +29,16 @@ class Integers {
       : data_(data), size_(size), wide_(sizeof(T) == 8) {}
   template <detail::Index T, auto Size>
   ROPEKIT_INLINE constexpr Integers(const T (&array)[Size]) noexcept : Integers(array, Size) {}
-  template <class Range>
-  requires detail::Index<typename Range::value_type> ROPEKIT_INLINE constexpr Integers(
-      const Range& range) noexcept
+  template <detail::IndexRange Range>
+  ROPEKIT_INLINE constexpr Integers(const Range& range) noexcept
       : Integers(range.data(), static_cast<std::int64_t>(range.size())) {}
 
   ROPEKIT_INLINE constexpr const void* data() const noexcept { return data_; }
   ROPEKIT_INLINE constexpr std::int64_t size() const noexcept { return size_; }
+  /// In bytes: 4 or 8.
   ROPEKIT_INLINE constexpr int element_size() const noexcept { return wide_ ? 8 : 4; }
 
+  /// `i` is not checked.
   ROPEKIT_INLINE std::int64_t operator[](std::int64_t i) const noexcept {
     return wide_ ? read<std::int64_t>(i) : read<std::int32_t>(i);
   }

@@ -1,6 +1,8 @@
 // Lets one program hold objects built with different -m flags. The linker keeps one copy of each
 // inline function, so a copy built for AVX could end up serving a CPU without it. Hence every
 // function is either inside the inline namespace ROPEKIT_ISA or marked ROPEKIT_INLINE.
+// That cannot cover the standard containers: use ModelPlans, configs and multimodal positions from
+// objects built for the baseline. The macros here are not part of the API, but for ROPEKIT_ISA.
 #pragma once
 
 #define ROPEKIT_INLINE [[gnu::always_inline]] inline

@@ -98,7 +98,7 @@ class [[nodiscard]] Result {
 
 }  // namespace ropekit
 
-// Returns the error of a Status or Result from the enclosing function.
+// Returns the error of a Status or Result from the enclosing function. Not part of the API.
 #define ROPEKIT_TRY(...)                                             \
   do {                                                               \
     if (const auto& ropekit_tried = (__VA_ARGS__); !ropekit_tried) { \

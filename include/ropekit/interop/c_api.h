@@ -1,6 +1,7 @@
 /* ropekit for C99, older C++ and foreign function interfaces. Link ropekit::c.
  * Functions that can fail return ROPEKIT_OK or an error's code, and fill `error` unless it is
- * null. A failed call writes nothing else. All are safe to call from several threads. */
+ * null; running out of memory is ROPEKIT_IO.
+ * A failed call writes nothing else. All are safe to call from several threads. */
 #ifndef ROPEKIT_INTEROP_C_API_H
 #define ROPEKIT_INTEROP_C_API_H
 
@@ -47,9 +48,18 @@ typedef struct ropekit_positions {
   int32_t axes;
 } ropekit_positions;
 
+/* What an engine must know of a plan; see plan/plan.hpp. */
+typedef struct ropekit_plan_info {
+  int32_t head_dim, rotary_offset, rotary_dim; /* -1, 0, 0 for a layer without RoPE */
+  int32_t axis_count;
+  double softmax_multiplier; /* the engine must multiply its softmax scale by this */
+  int64_t max_length;        /* past it, load the config again with a greater length */
+  uint64_t fingerprint;
+} ropekit_plan_info;
+
 /* Reads a config.json or a checkpoint folder, under the strict policy, with exact numerics.
  * `length` picks the plans of LongRoPE and dynamic NTK: the largest position plus one, or 0 for a
- * short sequence. Warnings go to stderr. */
+ * short sequence. Each warning goes to stderr once a process; see also ropekit_warning. */
 int32_t ropekit_load_config(const char* path, int64_t length, ropekit_model** model,
                             ropekit_error* error);
 
@@ -65,6 +75,10 @@ const char* ropekit_warning(const ropekit_model* model, int32_t index);
 /* The plan lives as long as the model. A layer without RoPE has one that changes nothing. */
 int32_t ropekit_layer_plan(const ropekit_model* model, int32_t layer, const ropekit_plan** plan,
                            ropekit_error* error);
+
+/* Fails only if `plan` or `info` is null. */
+int32_t ropekit_describe_plan(const ropekit_plan* plan, ropekit_plan_info* info,
+                              ropekit_error* error);
 
 /* Does part `part` of `parts` of the tokens; 0 of 1 is all. `k` may be null. */
 int32_t ropekit_apply(const ropekit_plan* plan, const ropekit_positions* positions,

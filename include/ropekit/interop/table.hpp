@@ -16,10 +16,11 @@ enum class TableLayout {
   values_twice,  ///< Two arrays, [rows, r]: (a, a, b, b, ...).
 };
 
-/// A table in the caller's memory, gain included. Its size gives its number of rows.
+/// A table in the caller's memory, gain included. `rows` is what catches one of another width.
 template <class T>
 struct Table {
   TableLayout layout{};
+  std::int64_t rows{};
   std::span<T> cos{};
   std::span<T> sin{};  ///< Empty for `cos_then_sin`.
 };
@@ -40,9 +41,11 @@ class TableRows {
   Status check() const {
     if (pairs_ == 0) return argument_error("the plan rotates nothing, so it has no table");
     const bool one_array = table_.layout == TableLayout::cos_then_sin;
-    if (table_.sin.size() != (one_array ? 0 : table_.cos.size()) || size_ % row_size_ != 0) {
-      return argument_error("the table has {} cos and {} sin values, not whole rows of {} for {}",
-                            size_, table_.sin.size(), row_size_, one_array ? "both" : "each");
+    if (table_.sin.size() != (one_array ? 0 : table_.cos.size()) || size_ % row_size_ != 0 ||
+        size_ / row_size_ != count()) {
+      return argument_error("the table has {} cos and {} sin values, not {} rows of {} for {}",
+                            size_, table_.sin.size(), count(), row_size_,
+                            one_array ? "both" : "each");
     }
     if (size_ != 0 && (table_.cos.data() == nullptr || sin() == nullptr)) {
       return argument_error("the table has null data");
@@ -50,7 +53,7 @@ class TableRows {
     return {};
   }
 
-  std::int64_t count() const { return size_ / row_size_; }
+  std::int64_t count() const { return table_.rows; }
 
   bool is_in(const Region& region) const {
     return overlap(region, table_.cos.data(), size_, size_of(type)) ||
@@ -104,6 +107,7 @@ struct TableAngles {
   PositionReader reader;
 
   Status check(std::int64_t batch, std::int64_t tokens) {
+    if (plan.rotary_dim == 0) return {};  // no_rope reads neither table nor positions
     ROPEKIT_TRY(table.check());
     const PositionBounds bounds{
         .low = 0, .high = min(table.count() - 1, max_position), .reason = ", the table's rows"};
@@ -115,7 +119,7 @@ struct TableAngles {
   const float* rows(std::int64_t b, std::int64_t t, int count, float* scratch) {
     const std::ptrdiff_t padded = padded_pairs(plan.rotary_dim);
     std::int32_t at[max_axes]{};
-    for (int row = 0; row < 2 * count; ++row) {  // each token's cos, then its sin
+    for (int row = 0; row < 2 * count && padded != 0; ++row) {  // each token's cos, then its sin
       if (row % 2 == 0) reader.read(b, t + row / 2, at);
       for (int i = 0; i < padded; i += lanes) {
         Ints x(0);
@@ -143,25 +147,27 @@ inline namespace ROPEKIT_ISA {
 
 /// vLLM's and FlashInfer's `cos_sin_cache`.
 template <class T>
-constexpr Table<T> vllm_table(std::span<T> cache) noexcept {
-  return {TableLayout::cos_then_sin, cache, {}};
+constexpr Table<T> vllm_table(std::span<T> cache, std::int64_t rows) noexcept {
+  return {TableLayout::cos_then_sin, rows, cache, {}};
 }
 
 /// The `cos_cache` and `sin_cache` of ONNX's RotaryEmbedding.
 template <class T>
-constexpr Table<T> onnx_table(std::span<T> cos, std::span<T> sin) noexcept {
-  return {TableLayout::separate, cos, sin};
+constexpr Table<T> onnx_table(std::span<T> cos, std::span<T> sin, std::int64_t rows) noexcept {
+  return {TableLayout::separate, rows, cos, sin};
 }
 
 /// What the rotary module of most transformers models returns. Cohere's is `values_twice`.
+/// That has a row for each token, not each position: rotate from it with Positions::start(0).
 template <class T>
-constexpr Table<T> transformers_table(std::span<T> cos, std::span<T> sin) noexcept {
-  return {TableLayout::halves_twice, cos, sin};
+constexpr Table<T> transformers_table(std::span<T> cos, std::span<T> sin,
+                                      std::int64_t rows) noexcept {
+  return {TableLayout::halves_twice, rows, cos, sin};
 }
 
 /// Fills row i with the cos and sin of token i of `positions`; Positions::start(0) makes a table
-/// that is indexed by position. Errors: sizes that are not whole, equal rows; arrays that overlap;
-/// positions that apply would refuse.
+/// that is indexed by position. Errors: arrays that are not `rows` rows of the plan's width or that
+/// overlap; positions that apply would refuse.
 template <class T>
 Status fill_table(const Plan& plan, const Positions& positions, const Table<T>& table,
                   Part part = {}) noexcept {
@@ -193,7 +199,7 @@ Status fill_table(const Plan& plan, const Positions& positions, const Table<T>& 
 
 /// Rotates with the table's row at each position. The plan gives the window, pairing, axes and
 /// rounding; its frequencies and gain are not used. Errors, besides: a position with no row.
-template <class T, Tensor Q, Tensor K>
+template <class T, Rotatable Q, Rotatable K>
 Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const Q& q,
              const K& k, Part part = {}) noexcept {
   return detail::run_table(plan, table, positions, part, detail::operand_of(q),
@@ -201,7 +207,7 @@ Status apply(const Plan& plan, const Table<T>& table, const Positions& positions
 }
 
 /// Rotates one tensor from a table.
-template <class T, Tensor X>
+template <class T, Rotatable X>
 Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const X& x,
              Part part = {}) noexcept {
   return detail::run_table(plan, table, positions, part, detail::operand_of(x));

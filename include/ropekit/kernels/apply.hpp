@@ -8,7 +8,7 @@ namespace ropekit::inline ROPEKIT_ISA {
 /// have the plan's head_dim; their head counts, types and strides may differ.
 /// Errors, all found before anything is written: mismatched shapes or axes, null data, overflowing
 /// sizes, a position out of range, or an output that overlaps anything but its own equal input.
-template <Tensor Q, Tensor K>
+template <Rotatable Q, Rotatable K>
 Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k,
              Part part = {}) noexcept {
   return detail::run_operands(detail::window_of(plan), detail::PlanAngles(plan, positions.rule()),
@@ -16,21 +16,21 @@ Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& 
 }
 
 /// Rotates one tensor.
-template <Tensor X>
+template <Rotatable X>
 Status apply(const Plan& plan, const Positions& positions, const X& x, Part part = {}) noexcept {
   return detail::run_operands(detail::window_of(plan), detail::PlanAngles(plan, positions.rule()),
                               part, detail::operand_of(x));
 }
 
 /// With a constexpr plan: the same bits, and only that plan's loop is compiled.
-template <const Plan& P, Tensor Q, Tensor K>
+template <const Plan& P, Rotatable Q, Rotatable K>
 Status apply(const Positions& positions, const Q& q, const K& k, Part part = {}) noexcept {
   return detail::run_static<P>(positions.rule(), part, detail::operand_of(q),
                                detail::operand_of(k));
 }
 
 /// Rotates one tensor with a constexpr plan.
-template <const Plan& P, Tensor X>
+template <const Plan& P, Rotatable X>
 Status apply(const Positions& positions, const X& x, Part part = {}) noexcept {
   return detail::run_static<P>(positions.rule(), part, detail::operand_of(x));
 }

@@ -6,7 +6,7 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// Sums in `max_lanes` columns whatever the vector width, for the same bits on every target.
+// Sums in `max_lanes` columns whatever the vector width, for the same bits on all targets with FMA.
 template <DType Type>
 ROPEKIT_INLINE float sum_of_squares(const char* head, int size) {
   constexpr int vectors = max_lanes / lanes;

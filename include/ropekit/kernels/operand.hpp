@@ -37,12 +37,14 @@ struct Task {
   Integers slots{};
 };
 
-template <DType In, DType Out, bool Normed, bool Writable>
+enum class Target { none, in_place, elsewhere };
+
+template <DType In, DType Out, bool Normed, Target To>
 struct Operand {
   static constexpr DType in_type = In;
   static constexpr DType out_type = Out;
   static constexpr bool normed = Normed;
-  static constexpr bool writable = Writable;
+  static constexpr Target target = To;
   Task task;
 };
 
@@ -50,11 +52,12 @@ template <class T>
 ROPEKIT_INLINE auto operand_of(const View<T>& view) {
   constexpr DType type = element_dtype<T>();
   // A read-only view makes an operand that no kernel takes until `into` gives it an output.
-  return Operand<type, type, false, !std::is_const_v<T>>{{view.data, view.layout, type, type}};
+  constexpr Target target = std::is_const_v<T> ? Target::none : Target::in_place;
+  return Operand<type, type, false, target>{{view.data, view.layout, type, type}};
 }
 
-template <DType In, DType Out, bool Normed, bool Writable>
-ROPEKIT_INLINE const auto& operand_of(const Operand<In, Out, Normed, Writable>& operand) {
+template <DType In, DType Out, bool Normed, Target To>
+ROPEKIT_INLINE const auto& operand_of(const Operand<In, Out, Normed, To>& operand) {
   return operand;
 }
 
@@ -65,11 +68,11 @@ using OperandOf = std::remove_cvref_t<decltype(operand_of(std::declval<T>()))>;
 
 /// What kernels take as Q or K: a writable View, or the result of `normed` or `into`.
 template <class T>
-concept Tensor = detail::OperandOf<T>::writable;
+concept Rotatable = detail::OperandOf<T>::target != detail::Target::none;
 
-/// What `shift` takes: a Tensor without a norm, which cached keys have had already.
+/// What `shift` takes: a Rotatable without a norm, which cached keys have had already.
 template <class T>
-concept CachedKeys = Tensor<T> && !detail::OperandOf<T>::normed;
+concept CachedKeys = Rotatable<T> && !detail::OperandOf<T>::normed;
 
 inline namespace ROPEKIT_ISA {
 
@@ -78,7 +81,7 @@ template <class X>
 ROPEKIT_INLINE auto normed(const X& x, const RmsNorm& norm) noexcept {
   using From = detail::OperandOf<X>;
   static_assert(!From::normed, "this tensor already has a norm");
-  detail::Operand<From::in_type, From::out_type, true, From::writable> operand{
+  detail::Operand<From::in_type, From::out_type, true, From::target> operand{
       detail::operand_of(x).task};
   operand.task.has_norm = true;
   operand.task.norm = norm;
@@ -94,12 +97,13 @@ ROPEKIT_INLINE auto into(const X& x, const View<T>& out) noexcept {
   static_assert(!std::is_const_v<T>, "the output must be writable");
   static_assert(From::in_type == type || From::in_type == DType::f32,
                 "only float32 input can be written as another type");
-  detail::Operand<From::in_type, type, From::normed, true> operand{detail::operand_of(x).task};
+  static_assert(From::target != detail::Target::elsewhere, "this tensor already has an output");
+  detail::Operand<From::in_type, type, From::normed, detail::Target::elsewhere> operand{
+      detail::operand_of(x).task};
   operand.task.has_output = true;
   operand.task.out = out.data;
   operand.task.out_layout = out.layout;
   operand.task.out_type = type;
-  operand.task.has_slots = false;
   return operand;
 }
 

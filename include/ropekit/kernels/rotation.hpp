@@ -12,11 +12,7 @@ namespace ropekit {
 namespace detail::inline ROPEKIT_ISA {
 
 struct StoredAngles {
-  const Rotation& rotation;
-
-  ROPEKIT_INLINE std::int64_t row_floats() const {
-    return std::int64_t{2} * padded_pairs(rotation.window.width);
-  }
+  const RotationData& rotation;
 
   ROPEKIT_INLINE Status check(std::int64_t batch, std::int64_t tokens) const {
     if (tokens == rotation.tokens && batch == rotation.batch) return {};
@@ -25,12 +21,13 @@ struct StoredAngles {
   }
 
   ROPEKIT_INLINE bool is_in(const Region& region) const {
-    return overlap(region, rotation.table, rotation.batch * rotation.tokens * row_floats(), 4);
+    return overlap(region, rotation.table,
+                   rotation.batch * rotation.tokens * row_floats(rotation.window.width), 4);
   }
 
   ROPEKIT_INLINE const float* rows(std::int64_t b, std::int64_t t, int /*count*/,
                                    float* /*scratch*/) const {
-    return rotation.table + (b * rotation.tokens + t) * row_floats();
+    return rotation.table + (b * rotation.tokens + t) * row_floats(rotation.window.width);
   }
 };
 
@@ -44,10 +41,10 @@ inline namespace ROPEKIT_ISA {
 inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positions,
                                       std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
-  const Rotation rotation{detail::window_of(plan), batch, tokens, storage.data()};
+  const detail::RotationData rotation{detail::window_of(plan), batch, tokens, storage.data()};
   ROPEKIT_TRY(detail::check_part(part));
   ROPEKIT_TRY(detail::check_window(rotation.window));
-  const std::int64_t row = detail::StoredAngles{rotation}.row_floats();
+  const std::int64_t row = detail::row_floats(plan.rotary_dim);
   const Layout layout = bthd(storage.data(), batch, tokens, 1, row).layout;
   detail::Region region{};
   ROPEKIT_TRY(detail::measure("the storage", storage.data(), layout, 4, region));
@@ -63,20 +60,20 @@ inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positio
                           const auto [b, t, count] = tile;
                           angles.rows(b, t, count, storage.data() + (b * tokens + t) * row);
                         });
-  return rotation;
+  return Rotation(rotation);
 }
 
 /// Rotates Q and K with the same bits as the rotation's plan and positions would give.
-template <Tensor Q, Tensor K>
+template <Rotatable Q, Rotatable K>
 Status apply(const Rotation& rotation, const Q& q, const K& k, Part part = {}) noexcept {
-  return detail::run_operands(rotation.window, detail::StoredAngles{rotation}, part,
+  return detail::run_operands(rotation.data().window, detail::StoredAngles{rotation.data()}, part,
                               detail::operand_of(q), detail::operand_of(k));
 }
 
 /// Rotates one tensor.
-template <Tensor X>
+template <Rotatable X>
 Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
-  return detail::run_operands(rotation.window, detail::StoredAngles{rotation}, part,
+  return detail::run_operands(rotation.data().window, detail::StoredAngles{rotation.data()}, part,
                               detail::operand_of(x));
 }
 

@@ -75,7 +75,7 @@ ROPEKIT_INLINE std::int64_t prefetch_distance(const Layout& layout) {
         t = slot % to.tokens;
       }
       if (task.has_output) heads.out_at = index_of(to, b, t, head);
-      heads.table = table + std::ptrdiff_t{2} * padded_pairs(window.width) * i;
+      heads.table = table + row_floats(window.width) * i;
       job.kernel(heads);
     }
   }

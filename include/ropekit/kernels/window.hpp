@@ -21,6 +21,10 @@ ROPEKIT_INLINE constexpr int padded_pairs(int width) {
   return (width / 2 + max_lanes - 1) & -max_lanes;
 }
 
+ROPEKIT_INLINE constexpr std::int64_t row_floats(int width) {
+  return std::int64_t{2} * padded_pairs(width);
+}
+
 ROPEKIT_INLINE constexpr Window window_of(const Plan& plan) {
   return {plan.head_dim, plan.rotary_offset, plan.rotary_dim, plan.pairing, plan.numerics};
 }

@@ -22,8 +22,9 @@ struct Interleaved {
   int time{}, height{}, width{};
 };
 
-/// Vision towers: half of the pairs follow the patch's row and half its column, and each half runs
-/// through the frequencies of a window half as wide. rotary_dim must be a multiple of 4.
+/// Vision towers: half of the pairs follow the patch's row and half its column, and each half takes
+/// frequencies 0, 2, 4, ... of the whole window, after any scaling. Unscaled, those are the
+/// frequencies of a window half as wide. rotary_dim must be a multiple of 4.
 struct Axial {};
 
 /// Any other layout: pair i follows row `axis[i]` of `count` rows. If `frequency` is not empty,
@@ -92,9 +93,7 @@ constexpr Status lay_out(Axial /*layout*/, int pairs, AxisMap& map) {
 
 constexpr Status copy_indices(const char* key, const PairValues& list, int pairs, int end,
                               int* out) {
-  if (list.size != pairs) {
-    return spec_error("{} has {} values; it needs {}, one for each pair", key, list.size, pairs);
-  }
+  ROPEKIT_TRY(check_size(key, list, pairs));
   for (int i = 0; i < pairs; ++i) {
     const double value = list.values[i];
     if (!is_within(value, 0, end - 1) || value != static_cast<int>(value)) {

@@ -19,8 +19,7 @@ constexpr PhaseStep phase_step(double radians) {
           static_cast<float>(round_to_float((step - Wide{whole}).high))};
 }
 
-// Returns the width of the window.
-constexpr Result<int> check_window(int head_dim, int rotary_offset, int rotary_dim) {
+constexpr Result<int> window_width(int head_dim, int rotary_offset, int rotary_dim) {
   if (head_dim < 2 || head_dim > max_head_dim) {
     return spec_error("head_dim is {}; it must be from 2 to {}", head_dim, max_head_dim);
   }
@@ -91,7 +90,7 @@ namespace ropekit::inline ROPEKIT_ISA {
 /// Errors name the field at fault. `constexpr Plan p = make_plan(spec).value()` does not compile
 /// for an invalid spec.
 constexpr Result<Plan> make_plan(const Spec& spec, std::int64_t length = 0) noexcept {
-  const auto width = detail::check_window(spec.head_dim, spec.rotary_offset, spec.rotary_dim);
+  const auto width = detail::window_width(spec.head_dim, spec.rotary_offset, spec.rotary_dim);
   ROPEKIT_TRY(width);
   ROPEKIT_TRY(detail::check_options(spec, length));
   const int pairs = *width / 2;

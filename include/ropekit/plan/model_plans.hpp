@@ -10,7 +10,7 @@
 
 namespace ropekit {
 
-/// The plans of a model's layers, by global layer number. Layers that rotate alike share a plan.
+/// The plans of a model's layers, by global layer number.
 class ModelPlans {
  public:
   /// In `layers()`, a layer that rotates nothing.
@@ -44,7 +44,7 @@ class ModelPlans {
   /// The plan of a layer; `no_rope` if it rotates nothing. It lives as long as this object.
   /// Error: the layer is outside the model, or outside this stage.
   ROPEKIT_INLINE Result<const Plan&> layer(int number) const noexcept {
-    if (number < first_ || number >= end_) {
+    if (number < first_ || number >= detail::min(end_, layer_count())) {
       return detail::argument_error("layer {} is outside the layers {} to {}", number, first_,
                                     end_ - 1);
     }
@@ -82,6 +82,7 @@ class ModelPlans {
   ROPEKIT_INLINE int layer_count() const noexcept { return static_cast<int>(layers_.size()); }
   /// For each layer of the whole model, an index into `specs()` and `plans()`, or `no_plan`.
   ROPEKIT_INLINE const std::vector<int>& layers() const noexcept { return layers_; }
+  /// Each spec once, and the plan made from each.
   ROPEKIT_INLINE const std::vector<Spec>& specs() const noexcept { return specs_; }
   ROPEKIT_INLINE const std::vector<Plan>& plans() const noexcept { return plans_; }
 

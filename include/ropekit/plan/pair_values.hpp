@@ -5,6 +5,7 @@
 
 #include "ropekit/core/limits.hpp"
 #include "ropekit/core/linkage.hpp"
+#include "ropekit/core/result.hpp"
 
 namespace ropekit {
 
@@ -32,4 +33,12 @@ struct PairValues {
   }
 };
 
+namespace detail::inline ROPEKIT_ISA {
+
+constexpr Status check_size(const char* key, const PairValues& list, int pairs) {
+  if (list.size == pairs) return {};
+  return spec_error("{} has {} values; it needs {}, one for each pair", key, list.size, pairs);
+}
+
+}  // namespace detail::inline ROPEKIT_ISA
 }  // namespace ropekit

@@ -15,7 +15,7 @@ enum class Pairing {
 
 /// How frequencies, angles and products are rounded; see docs/numerics.md.
 enum class Numerics {
-  exact,         ///< The true rotation, to the rounding of the storage type, at any position.
+  exact,         ///< True angles at any position, float32 arithmetic, one rounding to storage.
   transformers,  ///< The float32 steps of Hugging Face transformers, errors included.
 };
 

@@ -34,9 +34,7 @@ constexpr Status check_key(const char* /*key*/, bool /*flag*/, Key /*need*/, int
 }
 
 constexpr Status check_key(const char* key, const PairValues& list, Key /*need*/, int pairs) {
-  if (list.size != pairs) {
-    return spec_error("{} has {} values; it needs {}, one for each pair", key, list.size, pairs);
-  }
+  ROPEKIT_TRY(check_size(key, list, pairs));
   for (int i = 0; i < pairs; ++i) {
     if (!is_finite(list.values[i])) {
       return spec_error("{}[{}] is {}; it must be finite", key, i, list.values[i]);

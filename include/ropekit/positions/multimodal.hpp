@@ -122,6 +122,7 @@ inline namespace ROPEKIT_ISA {
 /// Errors, besides: grids that do not match the prompt's tokens; lists of the wrong length.
 inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
                                                 const Prompt& prompt) {
+  ROPEKIT_TRY(detail::check_rules(rules));
   const auto kept = detail::unpadded_tokens(prompt);
   ROPEKIT_TRY(kept);
   const auto segments = detail::segments_of(rules, prompt, *kept);

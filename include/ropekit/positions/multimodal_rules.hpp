@@ -14,10 +14,10 @@ enum class VideoTime {
 /// How a vision-language model turns a prompt into positions. load_config fills it in.
 struct MultimodalRules {
   VideoTime video_time{};
-  int spatial_merge_size = 2;  ///< Patches along each side of one token.
-  double tokens_per_second{};  ///< For VideoTime::seconds.
-  std::int64_t image_token_id = -1;
-  std::int64_t video_token_id = -1;
+  int spatial_merge_size = 2;        ///< Patches along each side of one token.
+  double tokens_per_second{};        ///< For VideoTime::seconds.
+  std::int64_t image_token_id = -1;  ///< The id that stands for an image feature in a Prompt.
+  std::int64_t video_token_id = -1;  ///< The same for video.
 };
 
 }  // namespace ropekit

@@ -38,8 +38,9 @@ class Positions {
   /// One id a token: [batch, tokens], or [tokens] for every sequence alike.
   ROPEKIT_INLINE static constexpr Positions ids(Integers list) noexcept { return axes(list, 1); }
 
-  /// `count` rows of ids, one for each axis of the plan. For a chunk of a longer prompt, the call
-  /// takes `columns` ids of each row from `first_column`; -1 means the rest of the row.
+  /// `count` rows of ids, one for each axis of the plan, each shaped as for `ids`. A batch of one
+  /// can take a chunk of a longer prompt: `columns` ids of each row from `first_column`, where -1
+  /// means the rest of the row.
   ROPEKIT_INLINE static constexpr Positions axes(Integers rows, int count,
                                                  std::int64_t first_column = 0,
                                                  std::int64_t columns = -1) noexcept {

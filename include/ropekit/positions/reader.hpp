@@ -97,6 +97,9 @@ class PositionReader {
                             rule_.columns, first, axis_stride_);
     }
     const std::int64_t columns = rule_.columns == -1 ? axis_stride_ - first : rule_.columns;
+    if (columns != axis_stride_ && batch_ > 1) {
+      return argument_error("a chunk of the positions' columns needs a batch of 1, not {}", batch_);
+    }
     if (columns != tokens_ && columns != batch_ * tokens_) {
       return argument_error("positions has {} ids in a row, for a batch of {} with {} tokens each",
                             columns, batch_, tokens_);

@@ -19,6 +19,7 @@ struct Segment {
   Grid grid{};                  ///< Of an image or video.
   double seconds_per_grid = 1;  ///< Of a video, under VideoTime::seconds.
 
+  /// A segment of each kind; prompt_positions checks them.
   ROPEKIT_INLINE static constexpr Segment text(std::int64_t count) { return {Kind::text, count}; }
   ROPEKIT_INLINE static constexpr Segment image(Grid size) { return {Kind::image, 0, size}; }
   ROPEKIT_INLINE static constexpr Segment video(Grid size, double seconds = 1) {
@@ -37,6 +38,13 @@ struct PromptPositions {
 };
 
 namespace detail::inline ROPEKIT_ISA {
+
+inline Status check_rules(const MultimodalRules& rules) {
+  if (rules.video_time < VideoTime::frame_index || rules.video_time > VideoTime::separate_frames) {
+    return argument_error("the rules' video_time is not set");
+  }
+  return {};
+}
 
 // The time of a frame after the start of its segment, at most just past the limit.
 inline std::int64_t frame_time(const MultimodalRules& rules, const Segment& segment,
@@ -117,9 +125,7 @@ inline namespace ROPEKIT_ISA {
 /// Errors: a bad grid or count, or positions past `max_position`.
 inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
                                                 std::span<const Segment> segments) {
-  if (rules.video_time < VideoTime::frame_index || rules.video_time > VideoTime::separate_frames) {
-    return detail::argument_error("the rules' video_time is not set");
-  }
+  ROPEKIT_TRY(detail::check_rules(rules));
   std::vector<detail::Extent> starts{{0, 0}};
   for (const Segment& segment : segments) {
     const auto extent = detail::extent_of(rules, segment);

@@ -53,7 +53,7 @@ ROPEKIT_INLINE Floats load_doubled(const float* source) {
 }
 
 // Adds the upper half to the lower until one lane is left. All targets keep this order, which
-// gives the norm the same bits on each.
+// gives the norm the same bits on all that have FMA.
 ROPEKIT_INLINE float sum_lanes(Floats x) {
   float lane[lanes];
   x.store_unaligned(lane);

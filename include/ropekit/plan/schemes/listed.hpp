@@ -4,7 +4,7 @@
 
 namespace ropekit {
 
-/// The caller's own frequencies, in radians per position. Theta is not used.
+/// The caller's own frequencies, in radians per position. Theta must be set, but has no effect.
 struct Frequencies {
   PairValues inv_freq{};
   double attention_factor = 1;  ///< The gain.

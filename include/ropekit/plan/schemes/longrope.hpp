@@ -6,7 +6,7 @@ namespace ropekit {
 
 /// LongRoPE (Phi-3). Pair i is slowed by `short_factor[i]` in sequences up to the original length
 /// O, and by `long_factor[i]` in longer ones. The gain is `attention_factor` if that is set, else
-/// sqrt(1 + ln(factor) / ln(O)); one of the two must be set. Zero means not set.
+/// sqrt(1 + ln(max(factor, 1)) / ln(O)); one of the two must be set. Zero means not set.
 struct LongRope {
   PairValues short_factor{};
   PairValues long_factor{};

@@ -5,8 +5,9 @@
 namespace ropekit {
 
 /// YaRN. Pairs that turn over `beta_fast` times in the original length are kept, those that turn
-/// under `beta_slow` times are slowed by `factor`, and a ramp joins them.
-/// With g(m) = 1 + 0.1 m ln(factor), the gain is `attention_factor` if that is set, else
+/// under `beta_slow` times are slowed by `factor`, and a ramp joins them. Swapped betas turn the
+/// ramp round, as they do in transformers.
+/// With g(m) = 1 + 0.1 m ln(max(factor, 1)), the gain is `attention_factor` if that is set, else
 /// g(mscale) / g(mscale_all_dim) if both are set, else g(1). Zero means not set.
 struct Yarn {
   double factor{};
@@ -16,7 +17,7 @@ struct Yarn {
   bool truncate = true;  ///< Widens the ramp to whole pairs.
   double attention_factor{};
   double mscale{};
-  double mscale_all_dim{};
+  double mscale_all_dim{};  ///< Does not set Spec::softmax_multiplier; load_config does that.
 };
 
 template <>
