@@ -2,11 +2,12 @@
 """Print the polynomial coefficients of include/ropekit/simd/sincos.hpp. Needs numpy."""
 
 import re
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 
 
 def minimax(basis: Array, target: Array) -> Array:

@@ -61,7 +61,10 @@ def main() -> int:
     build, jobs = Path(sys.argv[1]), int(sys.argv[2])
     tool = {name: linter(name, build) for name in LINTERS}
     tidy = [tool["clang-tidy"], "--quiet", "-p", str(build / "lint")]
-    tidy += ["--extra-arg=-Wno-unknown-warning-option", f"--extra-arg=-I{ROOT}/tools/cli"]
+    tidy += [
+        "--extra-arg=-Wno-unknown-warning-option",
+        *(f"--extra-arg=-I{ROOT}/tools/{name}" for name in ["cli", "dispatch"]),
+    ]
     commands = [
         [tool["clang-format"], "--dry-run", "-Werror", *files(".hpp", ".cpp", ".h", ".c", ".cu")],
         [tool["shellcheck"], "tools/dev", ".ci/run", *files(".sh")],

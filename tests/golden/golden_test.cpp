@@ -68,7 +68,7 @@ struct Golden {
       if (d < with.rotary_dim && with.inv_freq[pair] != inv_freq[static_cast<std::size_t>(pair)])
         continue;
       for (int t = 0; t < 8; ++t)
-        visit(Index{0, t, 0}, d, static_cast<std::size_t>(t * with.head_dim + d));
+        visit(Index{0, t, 0}, d, static_cast<std::size_t>(std::int64_t{t} * with.head_dim + d));
     }
   }
 };

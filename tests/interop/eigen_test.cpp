@@ -47,7 +47,7 @@ TEST_CASE("vectors and tensors are views, and layouts that cannot work are refus
   CHECK(token_columns(m.col(1), 8)->layout.heads == 2);
   CHECK_REFUSED("16 apart", token_rows(m.row(0), 4));
   CHECK_REFUSED("not whole heads of 6", token_columns(m, 6));
-  static_assert(!ropekit::Tensor<decltype(*token_columns(std::as_const(m), 8))>);
+  static_assert(!ropekit::Rotatable<decltype(*token_columns(std::as_const(m), 8))>);
 
   Eigen::Tensor<float, 4, Eigen::RowMajor> outer_first(2, 3, 5, 8);
   Eigen::Tensor<Eigen::half, 3> inner_first(8, 5, 3);

@@ -69,6 +69,7 @@ ropekit::Status run(const Case& c, const Plan& plan, const Positions& positions,
     const auto from = [&](auto source) {
       return c.normed ? send(normed(source, norm), target) : send(source, target);
     };
+    // NOLINTNEXTLINE(bugprone-branch-clone): they differ unless T is float
     return c.in == c.out ? from(in.view<T>()) : from(in.view<float>());
   });
 }

@@ -34,7 +34,7 @@ namespace {
 
 using ropekit::View;
 
-static_assert(ropekit::Tensor<View<float>> && !ropekit::Tensor<View<const float>>);
+static_assert(ropekit::Rotatable<View<float>> && !ropekit::Rotatable<View<const float>>);
 
 constexpr Plan fixed(Spec spec, int layout, ropekit::Numerics numerics = {}) {
   spec.axes = axis_layout(layout, spec.head_dim / 2);

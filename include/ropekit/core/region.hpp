@@ -73,7 +73,7 @@ ROPEKIT_INLINE Status measure(const char* name, const void* data, const Layout& 
   add(layout.heads, layout.head_stride);
   add(layout.tokens, layout.token_stride);
   add(layout.batch, layout.batch_stride);
-  const std::uint64_t begin = reinterpret_cast<std::uintptr_t>(data);
+  const auto begin = reinterpret_cast<std::uintptr_t>(data);
   const std::uint64_t end = begin + covered * static_cast<unsigned>(element_size);
   if (ordered && too_large == 0 && end > begin) [[likely]] {
     region = {&layout, element_size, begin, end, true};

@@ -66,7 +66,8 @@ class TableRows {
     const T* source = start(half, row);
     if (table_.layout != TableLayout::values_twice) return load<type>(source, pair, pairs_ - pair);
     std::remove_const_t<T> picked[lanes]{};
-    for (int i = 0; i < min(lanes, pairs_ - pair); ++i) picked[i] = source[2 * (pair + i)];
+    for (int i = 0; i < min(lanes, pairs_ - pair); ++i)
+      picked[i] = source[std::ptrdiff_t{2} * (pair + i)];
     return load<type>(picked, 0);
   }
 

@@ -147,8 +147,9 @@ void rotate_heads(const Heads& heads) {
     const Floats scale(F.normed ? scales[h] : 1);
     if (ahead != 0) {
       constexpr int line = 64 / size_of(F.in);
-      for_each_step<fixed>((2 * pairs + line - 1) / line,
-                           [&](int n) ROPEKIT_INLINE_LAMBDA { head.prefetch(ahead + n * line); });
+      for_each_step<fixed>((2 * pairs + line - 1) / line, [&](int n) ROPEKIT_INLINE_LAMBDA {
+        head.prefetch(ahead + std::int64_t{n} * line);
+      });
     }
     const auto turn = [&](int n, int active) ROPEKIT_INLINE_LAMBDA {
       steps[n].run(head.in, head.out, std::ptrdiff_t{n} * S::dims, pairs, active, scale);
