@@ -44,4 +44,14 @@ ROPEKIT_INLINE float sum_lanes(Floats x) {
   return two[0] + two[1];
 }
 
+// Rounds both vectors at once, in 16-bit lanes. The top dropped bit says "up", after an even
+// result has had one taken off its dropped bits, so that its ties go down.
+#define ROPEKIT_OWN_ROUND_AND_MERGE
+ROPEKIT_INLINE Bits round_and_merge(Bits even, Bits odd) {
+  const __m256i kept = _mm256_blend_epi16(even >> 16, odd, 0xaa);
+  const __m256i dropped = _mm256_blend_epi16(even, odd << 16, 0xaa);
+  const __m256i is_even = _mm256_andnot_si256(kept, _mm256_set1_epi16(1));
+  return _mm256_add_epi16(kept, _mm256_srli_epi16(_mm256_subs_epu16(dropped, is_even), 15));
+}
+
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

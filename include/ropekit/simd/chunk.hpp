@@ -17,7 +17,8 @@ struct Chunk {
   Floats part[1];
 
   ROPEKIT_INLINE static Chunk load(const void* base, std::ptrdiff_t at, int count) {
-    return {{detail::load<Type>(base, at, count)}};
+    // Without the barrier, GCC loads the vector again for each use.
+    return {{unfused(detail::load<Type>(base, at, count))}};
   }
   template <DType Out>
   ROPEKIT_INLINE void store(void* base, std::ptrdiff_t at, int count) const {

@@ -1,0 +1,115 @@
+// The arithmetic of a rotation, on one vector's worth of pairs.
+#pragma once
+
+#include <cstddef>
+
+#include "ropekit/kernels/norm.hpp"
+#include "ropekit/simd/chunk.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+// What a kernel knows at compile time.
+struct Form {
+  DType in, out;
+  bool normed;
+  Pairing pairing;
+  Numerics numerics;
+  int width;  // of the window; 0 if known only at run time
+};
+
+// Turns `count` pairs from dim `at` of a head, as x cos + partner sin. Half pairs take two chunks,
+// `gap` dims apart, and adjacent pairs one. A norm's weights are folded into cos and sin.
+template <Form F>
+class Step {
+  using Values = Chunk<F.in>;
+  static constexpr bool half = F.pairing == Pairing::half;
+  static constexpr int last = half && F.normed ? 1 : 0;
+
+ public:
+  static constexpr int pairs = half ? Values::size : Values::size / 2;
+  static constexpr int dims_per_pair = half ? 1 : 2;  // from one pair's first dim to the next's
+
+  struct Turned {
+    Values first, second;  // adjacent pairs have no second
+  };
+
+  // `cos` and `sin` point at this step's first pair.
+  ROPEKIT_INLINE void prepare(const float* cos, const float* sin, const RmsNorm* norm,
+                              std::ptrdiff_t at, int gap, int count) {
+    // Tables are padded to whole vectors, but not to whole chunks.
+    const int readable = count <= lanes ? lanes : pairs;
+    cos_[0] = half ? Values::per_element(cos, readable) : Values::per_two(cos, false);
+    sin_[0] = half ? Values::per_element(sin, readable) : Values::per_two(sin, true);
+    if constexpr (F.normed) {
+      const Values own = Values::per_element(norm->weight + at, half ? count : 2 * count);
+      const Values partner =
+          half ? Values::per_element(norm->weight + at + gap, count) : own.swapped();
+      if constexpr (half) {
+        cos_[1] = weighed(cos_[0], *norm, partner);
+        sin_[1] = weighed(sin_[0], *norm, own);
+      }
+      cos_[0] = weighed(cos_[0], *norm, own);
+      sin_[0] = weighed(sin_[0], *norm, partner);
+    }
+    for (int side = 0; side <= last; ++side) {
+      for (int v = 0; v < Values::vectors; ++v) {
+        cos_[side].part[v] = as_factor(cos_[side].part[v]);
+        sin_[side].part[v] = as_factor(sin_[side].part[v]);
+      }
+    }
+  }
+
+  ROPEKIT_INLINE Turned turn(const char* in, std::ptrdiff_t at, int gap, int count,
+                             Floats scale) const {
+    if constexpr (half) {
+      const Values a = Values::load(in, at, count);
+      const Values b = Values::load(in, at + gap, count);
+      return {mix<true>(a, b, 0, scale), mix<false>(b, a, last, scale)};
+    } else {
+      const Values x = Values::load(in, at, 2 * count);
+      return {mix<false>(x, x.swapped(), 0, scale), x};
+    }
+  }
+
+  ROPEKIT_INLINE static void store(const Turned& turned, char* out, std::ptrdiff_t at, int gap,
+                                   int count) {
+    turned.first.template store<F.out>(out, at, dims_per_pair * count);
+    if constexpr (half) turned.second.template store<F.out>(out, at + gap, count);
+  }
+
+ private:
+  ROPEKIT_INLINE static Values weighed(Values factor, const RmsNorm& norm, const Values& weight) {
+    for (int v = 0; v < Values::vectors; ++v) factor.part[v] *= full_weight(norm, weight.part[v]);
+    return factor;
+  }
+
+  ROPEKIT_INLINE static Floats as_factor(Floats x) {
+    if constexpr (F.numerics == Numerics::exact) {
+      return Values::as_factor(x);
+    } else {
+      return round_to<F.in>(x);
+    }
+  }
+
+  template <bool Subtract>
+  ROPEKIT_INLINE Values mix(Values x, const Values& partner, int side, Floats scale) const {
+#pragma GCC unroll 2
+    for (int v = 0; v < Values::vectors; ++v) {
+      Floats& y = x.part[v];
+      const Floats cos = cos_[side].part[v];
+      const Floats across = partner.part[v] * sin_[side].part[v];
+      if constexpr (F.numerics == Numerics::exact) {
+        y = Subtract ? mul_sub(y, cos, across) : mul_add(y, cos, across);
+      } else {
+        const Floats along = round_to<F.in>(y * cos);
+        y = Subtract ? along - round_to<F.in>(across) : along + round_to<F.in>(across);
+      }
+      if constexpr (F.normed) y *= scale;
+    }
+    return x;
+  }
+
+  Values cos_[last + 1], sin_[last + 1];
+};
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA
