@@ -48,6 +48,18 @@ TEST_CASE("every scheme, on every axis layout, follows its formula") {
   }
 }
 
+TEST_CASE("height and width each end at their own count") {
+  const auto axes_of = [](const AxisLayout& layout) {
+    Spec spec = plain(20);
+    spec.axes = layout;
+    const Plan plan = *make_plan(spec);
+    return std::vector<int>(plan.axis, plan.axis + 10);
+  };
+  CHECK(axes_of(Interleaved{7, 2, 1}) == std::vector{0, 1, 2, 0, 1, 0, 0, 0, 0, 0});
+  CHECK(axes_of(Interleaved{7, 1, 2}) == std::vector{0, 1, 2, 0, 0, 2, 0, 0, 0, 0});
+  CHECK(axes_of(Sectioned{7, 2, 1}) == std::vector{0, 0, 0, 0, 0, 0, 0, 1, 1, 2});
+}
+
 TEST_CASE("Llama 3 bands meet without a step, also when they have no width") {
   Spec spec = plain(2);  // one pair, with a wavelength of 2 pi
   const auto frequency = [&](double low, double high) {
