@@ -10,9 +10,6 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// A tile's cos and sin stay in the first-level cache, so memory use does not grow with the context.
-inline constexpr int tile_floats = 4096;
-
 // `angles` is where cos and sin come from:
 //   check(batch, tokens)    a Status
 //   is_in(region)           whether it reads memory there
@@ -26,9 +23,8 @@ template <class Angles>
   const Layout& layout = q.task->in_layout;
   if (layout.heads == 0 && (k.task == nullptr || k.task->in_layout.heads == 0)) return {};
   alignas(64) float scratch[tile_floats];
-  const int fit = layout.tokens == 1 ? 1 : tile_floats / 2 / max(padded_pairs(window.width), 1);
   for_each_tile(share_of(layout.batch * layout.tokens, part), layout.tokens,
-                is_head_major(layout) ? fit : min(fit, 8), [&](const Tile& tile) {
+                tokens_per_tile(layout, window), [&](const Tile& tile) {
                   const float* table =
                       angles.rows(tile.sequence, tile.first_token, tile.tokens, scratch);
                   run_tile(q, window, tile, table);

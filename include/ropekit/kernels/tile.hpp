@@ -53,6 +53,17 @@ ROPEKIT_INLINE std::int64_t prefetch_distance(const Layout& layout) {
   return layout.tokens >= 1024 ? layout.token_stride : 0;
 }
 
+// A tile's cos and sin stay in the first-level cache, so memory use does not grow with the context.
+inline constexpr int tile_floats = 4096;
+
+ROPEKIT_INLINE int tokens_per_tile(const Layout& layout, const Window& window) {
+  const bool head_major = is_head_major(layout);
+  // When prefetching, each token's angles are worked out while its heads are on their way.
+  if (layout.tokens == 1 || (!head_major && prefetch_distance(layout) != 0)) return 1;
+  const int fit = tile_floats / 2 / max(padded_pairs(window.width), 1);
+  return head_major ? fit : min(fit, 8);
+}
+
 // `table` holds the tile's rows of cos and sin.
 [[gnu::noinline]] inline void run_tile(const Job& job, const Window& window, const Tile& tile,
                                        const float* table) {
