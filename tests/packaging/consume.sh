@@ -9,7 +9,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-only_xsimd=(--no-warn-unused-cli -DCMAKE_DISABLE_FIND_PACKAGE_{nlohmann_json,Eigen3,Catch2}=ON)
+only_xsimd=(--no-warn-unused-cli -DCMAKE_DISABLE_FIND_PACKAGE_{nlohmann_json,Eigen3,Catch2}"=ON")
 
 start() {
   cp -r "$source/tests/packaging/$1" engine
