@@ -63,7 +63,13 @@ ROPEKIT_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return _mm512_fmad
 ROPEKIT_INLINE Floats mul_sub(Floats a, Floats b, Floats c) { return _mm512_fmsub_ps(a, b, c); }
 #else
 ROPEKIT_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return xsimd::fma(a, b, c); }
-ROPEKIT_INLINE Floats mul_sub(Floats a, Floats b, Floats c) { return xsimd::fms(a, b, c); }
+ROPEKIT_INLINE Floats mul_sub(Floats a, Floats b, Floats c) {
+#ifdef __x86_64__
+  return xsimd::fms(a, b, c);
+#else  // for SVE, xsimd's fms negates c - a * b, which gives a zero the wrong sign
+  return xsimd::fma(a, b, -c);
+#endif
+}
 #endif
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA
