@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "commands.hpp"
+#include "describe.hpp"
 #include "ropekit/config/text.hpp"
 #include "safetensors.hpp"
 
@@ -84,10 +85,9 @@ Status rotate(const Plan& plan, const PositionRows& rows, const safetensors::Fil
   const bool rotates = plan.rotary_dim > 0;
   if (!detail::is_among(tensor->dtype, "F32 F16 BF16") || shape.size() != 3 ||
       shape[0] != rows.tokens || (rotates && shape[2] != plan.head_dim)) {
-    return mismatch(
-        name, *tensor,
-        detail::message("F32, F16 or BF16, and [{} tokens, heads, head_dim{}]", rows.tokens,
-                        rotates ? std::to_string(plan.head_dim).insert(0, 1, ' ') : ""));
+    return mismatch(name, *tensor,
+                    detail::message("F32, F16 or BF16, and [{} tokens, heads, head_dim{}]",
+                                    rows.tokens, rotates ? format(" %d", plan.head_dim) : ""));
   }
   if (!rotates) return {};
   if (tensor->dtype == "F32") return rotate_as<float>(plan, rows, *tensor);

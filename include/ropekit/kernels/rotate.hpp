@@ -9,7 +9,7 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// Calls visit(n) for n below `count`, unrolled if that is known at compile time.
+// Calls visit(n) for n below `count`, unrolled in full if that is known at compile time.
 template <bool Unroll, class Visit>
 ROPEKIT_INLINE void for_each_step(int count, Visit visit) {
   if constexpr (Unroll) {
@@ -46,7 +46,7 @@ void rotate_heads(const Heads& heads) {
   S steps[((fixed ? F.width / 2 : max_pairs) + S::pairs - 1) / S::pairs];
   const auto prepare = [&](int n, int pair, int count) ROPEKIT_INLINE_LAMBDA {
     const float* cos = heads.table + pair;
-    steps[n].prepare(cos, cos + padded_pairs(2 * pairs), &task.norm,
+    steps[n].prepare(cos, cos + padded_pairs(2 * pairs), task.norm,
                      offset + pair * S::dims_per_pair, pairs, count);
   };
   for_each_step<fixed>(whole,

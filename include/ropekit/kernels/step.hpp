@@ -34,22 +34,22 @@ class Step {
   };
 
   // `cos` and `sin` point at this step's first pair.
-  ROPEKIT_INLINE void prepare(const float* cos, const float* sin, const RmsNorm* norm,
+  ROPEKIT_INLINE void prepare(const float* cos, const float* sin, const RmsNorm& norm,
                               std::ptrdiff_t at, int gap, int count) {
     // Tables are padded to whole vectors, but not to whole chunks.
     const int readable = count <= lanes ? lanes : pairs;
     cos_[0] = half ? Values::per_element(cos, readable) : Values::per_two(cos, false);
     sin_[0] = half ? Values::per_element(sin, readable) : Values::per_two(sin, true);
     if constexpr (F.normed) {
-      const Values own = Values::per_element(norm->weight + at, half ? count : 2 * count);
+      const Values own = Values::per_element(norm.weight + at, half ? count : 2 * count);
       const Values partner =
-          half ? Values::per_element(norm->weight + at + gap, count) : own.swapped();
+          half ? Values::per_element(norm.weight + at + gap, count) : own.swapped();
       if constexpr (half) {
-        cos_[1] = weighed(cos_[0], *norm, partner);
-        sin_[1] = weighed(sin_[0], *norm, own);
+        cos_[1] = weighed(cos_[0], norm, partner);
+        sin_[1] = weighed(sin_[0], norm, own);
       }
-      cos_[0] = weighed(cos_[0], *norm, own);
-      sin_[0] = weighed(sin_[0], *norm, partner);
+      cos_[0] = weighed(cos_[0], norm, own);
+      sin_[0] = weighed(sin_[0], norm, partner);
     }
     for (int side = 0; side <= last; ++side) {
       for (int v = 0; v < Values::vectors; ++v) {

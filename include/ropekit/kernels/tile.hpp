@@ -60,7 +60,7 @@ ROPEKIT_INLINE int tokens_per_tile(const Layout& layout, const Window& window) {
   const bool head_major = is_head_major(layout);
   // When prefetching, each token's angles are worked out while its heads are on their way.
   if (layout.tokens == 1 || (!head_major && prefetch_distance(layout) != 0)) return 1;
-  const int fit = tile_floats / 2 / max(padded_pairs(window.width), 1);
+  const int fit = tile_floats / max(static_cast<int>(row_floats(window.width)), 1);
   return head_major ? fit : min(fit, 8);
 }
 
