@@ -35,7 +35,8 @@ def linter(name: str, build: Path) -> str:
 
 def files(*suffixes: str) -> list[str]:
     paths = (path for folder in FOLDERS for path in (ROOT / folder).rglob("*"))
-    return sorted(str(path) for path in paths if path.suffix in suffixes)
+    # What a release's `ropekit emit` wrote stays as it was written.
+    return sorted(str(p) for p in paths if p.suffix in suffixes and p.parent.name != "emitted")
 
 
 def tidy_sources(build: Path) -> list[str]:
