@@ -6,6 +6,7 @@ add_executable(ropekit_bench main.cpp workload.cpp floor.cpp rotations.cpp varia
                              setup.cpp peers.cpp ggml.cpp onnxruntime.cpp)
 target_link_libraries(ropekit_bench PRIVATE ropekit::config ropekit::dispatch benchmark::benchmark
                                             Threads::Threads)
+target_include_directories(ropekit_bench PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 ropekit_developer_target(ropekit_bench)
 target_compile_definitions(ropekit_bench PRIVATE
   "ROPEKIT_EXAMPLE_CONFIG=\"${PROJECT_SOURCE_DIR}/tools/demo/config.json\""

@@ -4,6 +4,7 @@
 #include <sstream>
 #include <vector>
 
+#include "support/worst.hpp"
 #include "tensors.hpp"
 
 namespace bench {
@@ -47,17 +48,17 @@ void report_errors(const std::string& name, const decltype(Peer::prepare)& prepa
     const auto* x = static_cast<float*>(buffer(0, w.dtype, w.elements()));
     auto* y = static_cast<float*>(buffer(1, w.dtype, w.elements()));
     prepare(w, y, y)();
-    long double worst = 0;
+    test::WorstError worst;
     constexpr int pairs = head_dim / 2;
     for (std::int64_t t = 0; t < w.tokens; ++t) {
       for (int i = 0; i < pairs; ++i) {
         const std::int64_t at = t * all_heads * head_dim + i;
         const long double angle = (w.first_position + t) * std::pow(theta, -1.0L * i / pairs);
         const long double ideal = x[at] * std::cos(angle) - x[at + pairs] * std::sin(angle);
-        worst = std::max(worst, std::abs(y[at] - ideal));
+        worst.add(y[at] - ideal);
       }
     }
-    errors << length << ":" << worst << " ";
+    errors << length << ":" << worst.value() << " ";
   }
   benchmark::AddCustomContext("error/" + name, errors.str());
 }

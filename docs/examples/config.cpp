@@ -21,11 +21,11 @@ int main() {
       .on_warning = [](std::string_view warning) { std::puts(std::string(warning).c_str()); }};
   const auto model = ropekit::parse_config(text, "my-llama", options);
   if (!model) return report(model.error());
-  const ropekit::Plan& plan = *model->layer(0);
+  const ropekit::Plan plan = model->plan(0).value();
 
   // Past model->max_length() tokens, this scheme has other plans.
-  const auto longer = model->at_length(8192);
+  const auto longer = model->plan(0, 8192);
   if (!longer) return report(longer.error());
 
-  return model->max_length() == 4096 && longer->layer(0)->inv_freq[1] < plan.inv_freq[1] ? 0 : 1;
+  return model->max_length() == 4096 && longer->inv_freq[1] < plan.inv_freq[1] ? 0 : 1;
 }

@@ -112,7 +112,7 @@ struct Step {
 
     const auto stage = model.stage(16, 32).value();
     if (ropekit::fingerprint(stage) != from_other_rank) return false;
-    ropekit::apply(*stage.layer(20), Positions::start(0), q, k).value();
+    ropekit::apply(stage.plan(20).value(), Positions::start(0), q, k).value();
     return last_key_is_at(3);
   }
 

@@ -74,6 +74,11 @@ Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
                                                  part);
 }
 
+template <class R, class X>
+requires std::same_as<std::remove_cvref_t<R>, Rotation> && Rotatable<X> Status apply(R&& rotation,
+                                                                                     X&& x)
+noexcept { return dispatch::apply(rotation, x, Part{}); }
+
 /// As ropekit::shift, by one delta or by one for each token.
 template <CachedKeys K>
 Status shift(const Plan& plan, std::int64_t delta, const K& keys, Part part = {}) noexcept {

@@ -6,6 +6,7 @@
 #include "ropekit/kernels/apply.hpp"
 #include "ropekit/kernels/rotation.hpp"
 #include "ropekit/kernels/shift.hpp"
+#include "ropekit/plan/from_fields.hpp"
 #include "ropekit/plan/inverse.hpp"
 #include "ropekit/plan/model_plans.hpp"
 #include "ropekit/positions/multimodal.hpp"

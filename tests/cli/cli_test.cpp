@@ -92,10 +92,10 @@ struct Tensors {
 };
 
 // One head [1, 0, 0, 0], whose first dim becomes the gain times the cosine of pair 0.
+Tensors unit_head() { return Tensors().add<float>("q", "F32", {1, 1, 4}, {1, 0, 0, 0}); }
+
 Tensors unit_at(std::int64_t position) {
-  return Tensors()
-      .add<float>("q", "F32", {1, 1, 4}, {1, 0, 0, 0})
-      .add<std::int64_t>("positions", "I64", {1}, {position});
+  return unit_head().add<std::int64_t>("positions", "I64", {1}, {position});
 }
 
 }  // namespace
@@ -115,7 +115,75 @@ TEST_CASE("bad usage exits with 2, and bad input with 1") {
   folder.check_fails("emit nope.json --namespace 'a;b'", 2, "C++ name");
   folder.check_fails("plan missing.json", 1, "missing.json: cannot read it");
   folder.check_fails("plan nope.json --svg missing/a.svg", 1, "cannot write it");
-  folder.check_fails("plan nope.json >/dev/full", 1, "cannot write the output");
+  folder.check_fails("plan nope.json >&-", 1, "cannot write the output");
+  for (const std::string name : {"int", "a::class", "linux", "free", "__x"}) {
+    folder.check_fails("emit nope.json --namespace " + name, 2, "is taken");
+  }
+  CHECK(folder.run("emit nope.json --namespace integer::free").status == 0);
+}
+
+TEST_CASE("an emitted header uses public names only") {
+  const std::string header = Folder().run("emit vision.json").out;
+  CHECK(contains(header, "layer_at_length"));
+  CHECK_FALSE(contains(header, "detail"));
+  CHECK_FALSE(contains(header, "ROPEKIT_"));
+}
+
+TEST_CASE("plan --json keeps every key and value of the released one") {
+  const json now = json::parse(Folder().run("plan vision.json --json").out).flatten();
+  const json released =
+      json::parse(std::ifstream(ROPEKIT_SOURCE_DIR "/tests/released/0.1.0/vision_plan.json"))
+          .flatten();
+  REQUIRE(released.size() > 20);
+  for (const auto& member : released.items()) CHECK(now.at(member.key()) == member.value());
+}
+
+TEST_CASE("output to a file that the shell has opened is appended") {
+  const Folder folder;
+  for (const std::string output :
+       {"/dev/stdout >>log", "/dev/stderr 2>>log", "/dev/fd/7 7>>log", "log >>log"}) {
+    INFO(output);
+    folder.write("log", "earlier lines\n");
+    CHECK(folder.run("plan nope.json --svg " + output).status == 0);
+    CHECK(folder.read("log").starts_with("earlier lines\n<"));
+    CHECK(contains(folder.read("log"), "</svg>"));
+  }
+}
+
+TEST_CASE("inputs may be pipes") {
+  const Folder folder;
+  folder.write("in", unit_at(1).bytes());
+  CHECK(folder.run("apply longrope.json in out").status == 0);
+  CHECK(folder.read("out") != folder.read("in"));
+  CHECK(folder.run("apply longrope.json - -", "cat in | ").out == folder.read("out"));
+  CHECK(folder.run("apply /dev/stdin in -", "cat longrope.json | ").out == folder.read("out"));
+  CHECK(contains(folder.run("apply longrope.json - -", "cat in in | ").err, "after its last"));
+  folder.write("in", unit_at(1).bytes().substr(0, unit_at(1).bytes().size() - 1));
+  CHECK(contains(folder.run("apply longrope.json - -", "cat in | ").err, "truncated"));
+}
+
+TEST_CASE("apply warns of a tensor that looks like a key, and has another name") {
+  const Folder folder;
+  const auto warning = [&](const char* name, const std::vector<int>& shape) {
+    folder.write("in", unit_at(1).add<float>(name, "F32", shape, {1, 2, 3, 4}).bytes());
+    return folder.run("apply longrope.json in out").err;
+  };
+  CHECK(contains(warning("key", {4}), "are rotated, not \"key\""));
+  CHECK(contains(warning("K", {1, 1, 4}), "not \"K\""));
+  CHECK(contains(warning("cache", {1, 1, 4}), "not \"cache\""));
+  CHECK(warning("v", {1, 1, 4}).empty());
+  CHECK(warning("mask", {4}).empty());
+}
+
+TEST_CASE("a header may have up to 100 MB") {
+  const Folder folder;
+  Tensors tensors = unit_at(1);
+  tensors.header["__metadata__"]["note"] = std::string(20'000'000, 'x');
+  folder.write("in", tensors.bytes());
+  CHECK(folder.run("apply longrope.json in out").status == 0);
+  const std::uint64_t length = 100'000'001;
+  folder.write("in", std::string(reinterpret_cast<const char*>(&length), sizeof length));
+  CHECK(contains(folder.run("apply longrope.json - out", "cat in | ").err, "limit of 100 MB"));
 }
 
 TEST_CASE("plan") {
@@ -207,9 +275,16 @@ TEST_CASE("a failed apply names the cause and harms no file") {
       {entry(R"("dtype": "U8", "shape": [2], "data_offsets": [0, 2]}, "k": {
           "dtype": "U8", "shape": [2], "data_offsets": [1, 3])"),
        "overlap"},
+      {entry(R"("dtype": "F32", "shape": [1], "data_offsets": [4, 8])"), "4 bytes before q"},
+      {entry(R"("dtype": "F32", "shape": [1], "data_offsets": [0, 4])"), "after its last tensor"},
+      {entry(R"("dtype": "F32", "shape": ["2"], "data_offsets": [0, 8])"), "plain digits"},
+      {entry(R"("dtype": "F32", "shape": [2], "data_offsets": [0, 8.0])"), "plain digits"},
+      {framed(R"({"__metadata__": {"step": 1}})", ""), "__metadata__.step is 1"},
+      {framed(R"({"__metadata__": "x"})", ""), "an object of strings"},
+      {framed(std::string("{}\0x", 4), ""), "NUL"},
       {framed("{}", ""), "no tensor named \"positions\""},
-      {unit_at(1).add<float>("positions", "F32", {1}, {1}).bytes(), "positions is F32 [1]"},
-      {unit_at(1).add<int>("positions", "I32", {2, 1}, {1, 2}).bytes(), "ax"},
+      {unit_head().add<float>("positions", "F32", {1}, {1}).bytes(), "positions is F32 [1]"},
+      {unit_head().add<int>("positions", "I32", {2, 1}, {1, 2}).bytes(), "ax"},
       {unit_at(1).add<float>("k", "F32", {1, 1, 2}, {1, 2}).bytes(), "k is F32 [1, 1, 2]"},
       {unit_at(std::int64_t{1} << 31).bytes(), "position"}};
   for (const auto& [bytes, words] : cases) {
@@ -219,7 +294,9 @@ TEST_CASE("a failed apply names the cause and harms no file") {
   }
   folder.write("in", good);
   folder.check_fails("apply longrope.json in out --layer 2", 1, "layer 2");
-  folder.check_fails("apply longrope.json in /dev/full", 1, "cannot write it");
+  folder.check_fails("apply longrope.json in .", 1, "cannot write it");
+  if (fs::exists("/dev/full"))
+    folder.check_fails("apply longrope.json in /dev/full", 1, "No space");
   CHECK(!fs::exists(folder.path / "out"));
 
   // A limit on file size stands in for a full disk.

@@ -12,7 +12,7 @@ function(ropekit_add_misuse name message)
   set_tests_properties(misuse_${name} PROPERTIES PASS_REGULAR_EXPRESSION "${message}" LABELS compile)
 endfunction()
 
-add_library(misuse_free OBJECT misuse.cpp)
+add_library(misuse_free OBJECT misuse.cpp lifetimes.cpp)
 target_link_libraries(misuse_free PRIVATE ropekit::ropekit)
 ropekit_test_code(misuse_free)
 ropekit_add_misuse(invalid_spec "result_holds_an_error")
@@ -23,6 +23,12 @@ ropekit_add_misuse(strided_ids "(convert|conversion).*Integers")
 ropekit_add_misuse(column_major "a token must be contiguous")
 ropekit_add_misuse(expression "has no memory")
 ropekit_add_misuse(temporary "a temporary matrix")
+
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  add_test(NAME lifetimes COMMAND_EXPAND_LISTS COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/lifetimes.sh"
+                                                       "${CMAKE_CURRENT_SOURCE_DIR}/lifetimes.cpp" "${compile}")
+  set_tests_properties(lifetimes PROPERTIES LABELS compile)
+endif()
 
 if(ROPEKIT_EXTENDED_TESTS)
   add_test(NAME headers_alone COMMAND_EXPAND_LISTS

@@ -22,7 +22,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -156,16 +156,22 @@ def judge(ropekit: str, path: Path, seen: Json) -> tuple[str, str]:
     return "right with a warning" if remark else "right", remark
 
 
-def main() -> int:
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    ropekit, cache = sys.argv[1], Path(sys.argv[2])
+class Case(NamedTuple):
+    model_type: str
+    variant: str
+    saved: Json
+    seen: Json
+    outcome: str
+    remark: str
+
+
+def compared_cases(ropekit: str, cache: Path, model_types: list[str]) -> Iterator[Case]:
+    """Of all model types, if none is named."""
     cache.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
     torch.set_num_threads(1)
-    counts: dict[str, Counter[str]] = {name: Counter() for name in ("default", *VARIANTS)}
-    for model_type in sys.argv[3:] or sorted(CONFIG_MAPPING.keys()):
+    for model_type in model_types or sorted(CONFIG_MAPPING.keys()):
         for variant, saved, config in cases(model_type):
             seen = observe_once(config, cache)
             (cache / "config.json").write_text(json.dumps(saved))
@@ -177,12 +183,18 @@ def main() -> int:
                 outcome = "different on purpose"
             if outcome == "right" and "every_layer" in seen:
                 outcome = "right in its rotation, with layers not observed"
-            counts[variant][outcome] += 1
-            if not outcome.startswith("right") or remark:
-                print(
-                    f"{model_type} ({variant}): {outcome}: {' '.join(remark.split())[:160]}",
-                    flush=True,
-                )
+            yield Case(model_type, variant, saved, seen, outcome, remark)
+
+
+def main() -> int:
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    counts: dict[str, Counter[str]] = {name: Counter() for name in ("default", *VARIANTS)}
+    for case in compared_cases(sys.argv[1], Path(sys.argv[2]), sys.argv[3:]):
+        counts[case.variant][case.outcome] += 1
+        if not case.outcome.startswith("right") or case.remark:
+            remark = " ".join(case.remark.split())[:160]
+            print(f"{case.model_type} ({case.variant}): {case.outcome}: {remark}", flush=True)
     for variant, outcomes in counts.items():
         print(f"{variant}:", ", ".join(f"{n} {outcome}" for outcome, n in outcomes.most_common()))
     return int(any(outcomes["silently wrong"] for outcomes in counts.values()))

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "configs.hpp"
+#include "support/stack.hpp"
 
 using namespace configs;
 using namespace ropekit;
@@ -132,7 +133,18 @@ TEST_CASE("a key that has no effect gets a warning") {
       {"dbrx", R"("attn_config": {"rope_theta": 5})", "using attn_config.rope_theta"},
       {"llama", R"("max_position_embeddings": -1)", "the trained length is left out"},
       {"qwen3_vl", R"("vision_config": {"hidden_size": 96})", "the vision tower is left out"},
-      {"hy_v4", "", "5.27 has adjacent"},
+      {"qwen2", R"("dual_chunk_attention_config": {"chunk_size": 64})", "dual_chunk"},
+      {"llama", R"("use_nope": true)", "use_nope is true"},
+      {"llama", R"("nope_layer_interval": 4)", "nope_layer_interval"},
+      {"llama", R"("neox_style": false)", "neox_style"},
+      {"llama", R"("position_embedding_type": "absolute")", "position_embedding_type"},
+      {"minimax", R"("attn_type_list": [0, 0, 0, 1, 0, 0, 0, 1])", "attn_type_list is a list"},
+      {"muse_glimmer_text", R"("layer_rope_theta": [1, 1, 1, 0, 2, 2, 2, 0])", "varies"},
+      {"dbrx", R"("attn_config": {"alibi": true})", "attn_config.alibi"},
+      {"llava", R"("is_neox_style": false, "text_config": {})", "is_neox_style"},
+      {"glm5_next_text", R"("qk_rope_head_dim": 64)", "no layer"},
+      {"kimi_linear", R"("mla_use_nope": false)", "mla_use_nope is false"},
+      {"jamba", R"("use_rope": true)", "no layer"},
       {"minimax_m3_vl_text", R"("rotary_dim": 64)", "rotary_dim"},
       {"mimo_v2_flash", R"("hybrid_layer_pattern": [0, 0])", "differs at layer 1"},
       {"llava", R"("rope_theta": 5e5, "text_config": {})", "text_config.rope_theta"},
@@ -154,7 +166,8 @@ TEST_CASE("a key that has no effect gets a warning") {
 
 TEST_CASE("a key that restates the plan gets none") {
   CHECK(has_theta(plan("llama", R"("rope_theta": 6, "rope_parameters": {"rope_theta": 6.0},
-      "partial_rotary_factor": 1, "rotary_dim": 128, "use_mrope": false)"),
+      "partial_rotary_factor": 1, "rotary_dim": 128, "use_mrope": false, "use_nope": false,
+      "position_embedding_type": "rope", "mlp_layer_types": [0, 1, 1, 1, 1, 1, 1, 1])"),
                   6));
 }
 
@@ -235,6 +248,15 @@ TEST_CASE("a checkpoint warns once for each scheme, from any thread or object fi
   CHECK(sink.count == 2);
   CHECK(parse_config(text("llama", block(R"("type": "newer")")), "first", sink.options));
   CHECK(sink.count == 3);
+
+  Counted second;
+  CHECK(parse_config(config, "first", second.options));
+  CHECK(second.count == 0);
+  second.options.repeat_warnings = true;
+  for (const int loads : {1, 2}) {
+    CHECK(parse_config(config, "first", second.options));
+    CHECK(second.count == loads);
+  }
 }
 
 TEST_CASE("checkpoints are told apart by their whole path") {
@@ -252,6 +274,28 @@ TEST_CASE("checkpoints are told apart by their whole path") {
   CHECK(sink.count == 2);
   std::filesystem::remove_all(root);
 }
+
+#ifndef ROPEKIT_TEST_SANITIZED
+TEST_CASE("a load takes under 64 KiB of stack, its result included, optimised or not") {
+  const std::string longrope = R"("type": "longrope", "short_factor": )" + repeated("1", 64) +
+                               R"(, "long_factor": )" + repeated("4", 64);
+  const LoadOptions options{.policy = Policy::lenient, .on_warning = [](std::string_view) {}};
+  for (const std::string& config :
+       {text("phi3", block(longrope)), text("ernie4_5_vl_moe"),
+        text("llama", block(R"("type": "new")")),
+        text("qwen3_vl", R"("vision_config": {}, )" + block(R"("type": "yarn", "factor": 4)"))}) {
+    INFO(config);
+    bool loaded = false;
+    const std::size_t optimised =
+        test::stack_used_by([&] { loaded = bool{parse_config(config, "stack", options)}; });
+    CHECK((loaded && optimised > 16384));
+    CHECK(optimised < 65536);
+    CHECK(test::stack_used_by([&] { load_in_other_isa(config, "stack", options); }) < 65536);
+  }
+  CHECK(test::stack_used_by([&] { (void)load_config(ROPEKIT_SOURCE_DIR "/tools/demo", options); }) <
+        65536);
+}
+#endif
 
 TEST_CASE("each limit is met, and refused one step past it") {
   CHECK(plan("llama", R"("head_dim": 1024)").head_dim == 1024);

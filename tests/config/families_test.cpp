@@ -169,6 +169,8 @@ TEST_CASE("pairing and direction follow the family") {
   CHECK(plan("llama", "", {.pairing = Pairing::adjacent}).pairing == Pairing::adjacent);
   CHECK(plan("deepseek_v3").pairing == Pairing::adjacent);
   CHECK(plan("deepseek_v3", R"("rope_interleave": false)").pairing == Pairing::half);
+  CHECK(plan("hy_v4").pairing == Pairing::adjacent);
+  CHECK(plan("qwen3", R"("is_neox_style": false)").pairing == Pairing::adjacent);
   CHECK(has_theta(plan("nanochat"), 1e4, -1));
 }
 
@@ -196,6 +198,20 @@ TEST_CASE("local and global layers") {
   CHECK(has_theta(*step.layer(1), 40, 8));
   CHECK(step.layer(1)->rotary_dim == 64);
 
+  const Model alike = load("step3p5", R"("num_hidden_layers": 4, "rope_theta": [30, 30, 40, 40],
+      "partial_rotary_factors": [1, 1, 1, 0.5])");
+  CHECK(pattern(alike) == "0012");
+  CHECK(has_theta(*alike.layer(2), 40));
+  CHECK(alike.layer(3)->rotary_dim == 64);
+
+  const Model ling = load("bailing_hybrid", R"("architectures": ["BailingMoeV2_5ForCausalLM"],
+      "layer_group_size": 4, "partial_rotary_factor": 0.5, "rope_theta": 50)");
+  CHECK(pattern(ling) == "00010001");
+  const Plan linear = *ling.plan(0);
+  CHECK((linear.head_dim == 128 && linear.rotary_offset == 0 && linear.rotary_dim == 64));
+  CHECK((linear.pairing == Pairing::half && has_theta(linear, 50)));
+  CHECK((ling.layer(3)->rotary_offset == 128 && ling.layer(3)->pairing == Pairing::adjacent));
+
   const Model v4 = load("deepseek_v4", R"("num_hidden_layers": 2, "compress_ratios": [0, 4, 0], )" +
                                            yarn(R"("factor": 16)"));
   CHECK(has_theta(*v4.layer(0), 1e4));
@@ -212,6 +228,11 @@ TEST_CASE("which layers rotate") {
       {"smollm3", R"("num_hidden_layers": 4, "no_rope_layers": [1, 1, 1, 0])", "000-"},
       {"smollm3", R"("no_rope_layer_interval": 3)", "00-00-00"},
       {"llama4_text", R"("no_rope_layers": [])", "000-000-"},
+      {"mistral_large4", R"("num_hidden_layers": 3, "nope_layer_flags": [true, false, false])",
+       "-00"},
+      {"bailing_hybrid", R"("layer_group_size": 4, "short_conv_kernel_size": 4)", "---0---0"},
+      {"bailing_hybrid", R"("layer_group_size": 4, "linear_rope": false)", "---0---0"},
+      {"bailing_hybrid", R"("use_mla_nope": true)", "--------"},
       {"muse_glimmer_text", R"("num_hidden_layers": 6)", "0-000-"},
       {"granite_swa", R"("num_hidden_layers": 4, "layer_rope_theta": [10, 0, 20, 10])", "0-10"},
       {"mllama_text_model", R"("cross_attention_layers": [1, 6])", "0-0000-0"},
@@ -261,9 +282,8 @@ TEST_CASE("axis layouts") {
       "layer_types": ["sliding_attention", "full_attention"],
       "rope_parameters": {"sliding_attention": {"rope_theta": 1e4}, "full_attention": null})"));
   CHECK(pattern(*compass) == "0-");
-  CHECK(axes_of(*compass->layer(0)) == times(22, "H") + times(22, "W") + times(20, "T"));
-  CHECK(near(compass->layer(0)->inv_freq[1], std::pow(1e4L, -2.0L / 64)));
-  CHECK(near(compass->layer(0)->inv_freq[22], std::pow(1e4L, -1.0L / 64)));
+  CHECK(axes_of(*compass->layer(0)) == times(20, "THW") + "TTTT");
+  CHECK(has_theta(*compass->layer(0), 1e4));
 }
 
 TEST_CASE("vision-language models bring their rules and their tower") {
@@ -297,19 +317,23 @@ TEST_CASE("overrides") {
 }
 
 TEST_CASE("every name in the family table is there once, and its row loads") {
+  using detail::config::AxisRule;
   std::set<std::string_view> seen;
   for (const detail::config::Family& family : detail::config::families) {
+    std::string keys = R"("embed_dim": 1024, "depth": 2, "num_layers": 2, "hidden_size": 1280)";
+    // Default sections fit only the width of the published models.
+    const AxisRule& axes = family.axes;
+    if (axes.layout == AxisRule::sectioned || axes.layout == AxisRule::alternate_height_width) {
+      const int pairs = axes.sections[0] + axes.sections[1] + axes.sections[2];
+      keys += R"(, "head_dim": )" + std::to_string(std::lround(2 * pairs / family.window.fraction));
+    }
+    if (family.layers.cycle == "?")
+      keys += R"(, "layer_types": )" + repeated(R"("sliding_attention")", 8);
     for (const std::string_view name : detail::words_of(family.names)) {
-      INFO(name);
+      const auto model = parse(text(std::string(name), keys));
+      INFO(name << ": " << model.error().message);
       CHECK(seen.insert(name).second);
-      const auto model =
-          parse(text(std::string(name),
-                     R"("embed_dim": 1024, "depth": 2, "num_layers": 2, "hidden_size": 1280)"));
-      // Default sections fit only the width of the published models.
-      const bool needs_more =
-          contains(model.error().message, "mrope_section") || family.layers.cycle == "?";
-      INFO(model.error().message);
-      CHECK((model || needs_more || !family.refusal.empty()));
+      CHECK(static_cast<bool>(model) == family.refusal.empty());
     }
   }
 }

@@ -54,7 +54,7 @@ class HollowWeights(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
 def probe(rotate: Callable[..., Any], args: tuple[Any, ...], kwargs: Json) -> Json:
     """Repeats a call with one known head in place of Q, for every token."""
     query = args[0]
-    head = torch.rand(query.shape[-1], generator=torch.Generator().manual_seed(0)) + 0.5
+    head = 0.5 + torch.arange(query.shape[-1]) * 37 % 101 / 64  # as in observed_test.cpp
     out = rotate(head.expand(query.shape).contiguous(), *args[1:], **kwargs)
     out = out[0] if isinstance(out, tuple) else out
     rows = out.movedim(list(query.shape).index(TOKENS), 0).reshape(TOKENS, -1, len(head))

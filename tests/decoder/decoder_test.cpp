@@ -194,7 +194,7 @@ struct Scratch {
 
 TEST_CASE_METHOD(Scratch, "an unsupported scheme warns once for a whole model") {
   replace_in_config("\"linear\"", "\"quadratic\"");
-  CHECK_REFUSED("quadratic", Checkpoint::load(folder));
+  CHECK_REFUSED(unsupported, "quadratic", Checkpoint::load(folder));
   int warnings = 0;
   const ropekit::LoadOptions lenient{.policy = ropekit::Policy::lenient,
                                      .on_warning = [&](std::string_view) { ++warnings; }};
@@ -208,10 +208,11 @@ TEST_CASE_METHOD(Scratch, "an unsupported scheme warns once for a whole model") 
 
 TEST_CASE_METHOD(Scratch, "mismatched and truncated weights are refused") {
   replace_in_config("\"intermediate_size\": 48", "\"intermediate_size\": 50");
-  CHECK_REFUSED("gate_proj.weight has shape [48, 32]; the config implies [50, 32]",
+  CHECK_REFUSED(invalid_argument,
+                "gate_proj.weight has shape [48, 32]; the config implies [50, 32]",
                 Decoder::make(*Checkpoint::load(folder)));
   fs::resize_file(folder / "model.safetensors", fs::file_size(folder / "model.safetensors") - 1);
-  CHECK_REFUSED("truncated", Checkpoint::load(folder));
+  CHECK_REFUSED(io, "truncated", Checkpoint::load(folder));
 }
 
 }  // namespace

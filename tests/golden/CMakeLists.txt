@@ -1,2 +1,8 @@
-ropekit_add_test(golden_test SOURCES golden_test.cpp
-                 LIBRARIES ropekit::config ropekit::dispatch ropekit_reference ropekit_safetensors)
+add_library(golden_test_cases OBJECT golden_test.cpp)
+target_link_libraries(golden_test_cases PUBLIC ropekit_catch ropekit_reference ropekit::config
+                                               ropekit_safetensors)
+ropekit_test_code(golden_test_cases)
+ropekit_test_on_each_isa(golden golden_test golden_test_cases)
+if(TARGET portable_kernels)
+  ropekit_test_on(portable golden golden_test_cases)
+endif()

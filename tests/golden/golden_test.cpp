@@ -63,13 +63,16 @@ struct Golden {
   template <class Visit>
   void for_each_comparable(const Plan& with, Visit visit) const {
     const std::vector<float> inv_freq = get<float>("inv_freq");
+    int compared = 0;
     for (int d = 0; d < with.head_dim; ++d) {
       const int pair = with.pairing == Pairing::half ? d % (with.rotary_dim / 2) : d / 2;
       if (d < with.rotary_dim && with.inv_freq[pair] != inv_freq[static_cast<std::size_t>(pair)])
         continue;
+      ++compared;
       for (int t = 0; t < 8; ++t)
         visit(Index{0, t, 0}, d, static_cast<std::size_t>(std::int64_t{t} * with.head_dim + d));
     }
+    CHECK(compared > with.head_dim / 2);
   }
 };
 
@@ -80,14 +83,6 @@ void for_each_golden(Visit visit) {
   for (const auto& item : cases.items()) {
     INFO(item.key());
     visit(Golden{item.key(), item.value()});
-  }
-}
-
-template <class Visit>
-void on_each_instruction_set(Visit visit) {
-  for (const char* isa : {"sse2", "avx2", "avx512", "neon"}) {
-    INFO(isa);
-    if (kernels::use_instruction_set(isa)) for_each_golden(visit);
   }
 }
 
@@ -116,7 +111,7 @@ TEST_CASE("frequencies and gains are those of transformers") {
     for (std::size_t i = 0; i < want.size(); ++i) {
       INFO("pair " << i);
       const double ulps = std::abs(parity.inv_freq[i] - want[i]) / ulp(DType::f32, want[i]);
-      if (ulps > 2) CHECK((ulps <= 8 && is_blended(golden.spec(Numerics::exact), i)));
+      CHECK((ulps <= 2 || (ulps <= 8 && is_blended(golden.spec(Numerics::exact), i))));
       CHECK(std::abs(exact.inv_freq[i] - want[i]) <= 1e-5 * want[i]);
       equal += want[i] != 0 && ulps == 0 ? 1 : 0;
       total += want[i] != 0 ? 1 : 0;
@@ -128,23 +123,23 @@ TEST_CASE("frequencies and gains are those of transformers") {
 }
 
 TEST_CASE("float32 rotations are those of transformers") {
-  double worst_of_all = 0;
-  on_each_instruction_set([&](const Golden& golden) {
+  WorstError worst_of_all;
+  for_each_golden([&](const Golden& golden) {
     const Plan plan = golden.plan();
     const Tensor got = golden.rotated(plan, DType::f32);
     const std::vector<float> want = golden.get<float>("f32");
-    double worst = 0;
+    WorstError worst;
     golden.for_each_comparable(plan, [&](Index i, int d, std::size_t at) {
-      worst = std::max(std::abs(got.at(i, d) - want[at]) / plan.gain, worst);
+      worst.add((got.at(i, d) - want[at]) / plan.gain);
     });
-    CHECK(worst <= 3e-7);
-    worst_of_all = std::max(worst, worst_of_all);
+    CHECK(worst.value() <= 3e-7);
+    worst_of_all.add(worst.value());
   });
-  std::printf("largest float32 difference: %.2g x gain\n", worst_of_all);
+  std::printf("largest float32 difference: %.2g x gain\n", worst_of_all.value());
 }
 
 TEST_CASE("16-bit rotations have the bits of transformers' cast order") {
-  on_each_instruction_set([](const Golden& golden) {
+  for_each_golden([](const Golden& golden) {
     if (golden.is_vision()) return;  // those towers rotate in float32
     for (const DType type : {DType::f16, DType::bf16}) {
       const std::vector<std::uint16_t> want = golden.get<std::uint16_t>(name_of(type));

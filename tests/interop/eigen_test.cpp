@@ -45,8 +45,8 @@ TEST_CASE("vectors and tensors are views, and layouts that cannot work are refus
   Eigen::MatrixXf m = Eigen::MatrixXf::Zero(16, 4);
   CHECK(token_columns(m, 8)->layout.tokens == 4);
   CHECK(token_columns(m.col(1), 8)->layout.heads == 2);
-  CHECK_REFUSED("16 apart", token_rows(m.row(0), 4));
-  CHECK_REFUSED("not whole heads of 6", token_columns(m, 6));
+  CHECK_REFUSED(invalid_argument, "16 apart", token_rows(m.row(0), 4));
+  CHECK_REFUSED(invalid_argument, "not whole heads of 6", token_columns(m, 6));
   static_assert(!ropekit::Rotatable<decltype(*token_columns(std::as_const(m), 8))>);
 
   Eigen::Tensor<float, 4, Eigen::RowMajor> outer_first(2, 3, 5, 8);
@@ -85,12 +85,18 @@ TEST_CASE("visual features reach their rows and no others") {
 
   Eigen::MatrixXf hidden = Eigen::MatrixXf::Zero(5, 3);
   const Eigen::MatrixXf features = Eigen::MatrixXf::Ones(2, 3);
-  CHECK_REFUSED("rows[1] is 5", ropekit::replace_rows(hidden, features, Ids{0, 5}));
-  CHECK_REFUSED("rows[1] is 2", ropekit::add_to_rows(hidden, features, Ids{2, 2}));
-  CHECK_REFUSED("rows[0] is -1", ropekit::add_to_rows(hidden, features, Ids{-1, 2}));
-  CHECK_REFUSED("must be [3, 3]", ropekit::add_to_rows(hidden, features, Ids{0, 1, 2}));
-  CHECK_REFUSED("must be [2, 3]", ropekit::add_to_rows(hidden, features.leftCols(2), Ids{0, 1}));
-  CHECK_REFUSED("overlaps", ropekit::add_to_rows(hidden, hidden.topRows(2), Ids{0, 1}));
+  CHECK_REFUSED(invalid_argument, "rows[1] is 5",
+                ropekit::replace_rows(hidden, features, Ids{0, 5}));
+  CHECK_REFUSED(invalid_argument, "rows[1] is 2",
+                ropekit::add_to_rows(hidden, features, Ids{2, 2}));
+  CHECK_REFUSED(invalid_argument, "rows[0] is -1",
+                ropekit::add_to_rows(hidden, features, Ids{-1, 2}));
+  CHECK_REFUSED(invalid_argument, "must be [3, 3]",
+                ropekit::add_to_rows(hidden, features, Ids{0, 1, 2}));
+  CHECK_REFUSED(invalid_argument, "must be [2, 3]",
+                ropekit::add_to_rows(hidden, features.leftCols(2), Ids{0, 1}));
+  CHECK_REFUSED(invalid_argument, "overlaps",
+                ropekit::add_to_rows(hidden, hidden.topRows(2), Ids{0, 1}));
   CHECK(hidden.isZero(0));
 }
 

@@ -36,18 +36,16 @@ TEST_CASE("each layout holds cos and sin where its readers look") {
       REQUIRE_OK(fill_table(plan_of(spec), Positions::start(1000), s.table(), {part, 3}));
     }
     const std::size_t width = s.cos.size() / rows;
-    long double worst = 0;
+    WorstError worst;
     for (std::size_t at = 0; at < s.cos.size(); ++at) {
       const std::size_t row = at / width;
       const std::size_t pair = layout == TableLayout::values_twice ? at % width / 2 : at % pairs;
       const long double angle = (1000 + row) * reference.inv_freq[pair];
       const bool holds_sin = layout == TableLayout::cos_then_sin && at % width >= pairs;
-      worst = std::max(worst, std::abs(s.cos[at] / reference.gain -
-                                       (holds_sin ? std::sin(angle) : std::cos(angle))));
-      if (!s.sin.empty())
-        worst = std::max(worst, std::abs(s.sin[at] / reference.gain - std::sin(angle)));
+      worst.add(s.cos[at] / reference.gain - (holds_sin ? std::sin(angle) : std::cos(angle)));
+      if (!s.sin.empty()) worst.add(s.sin[at] / reference.gain - std::sin(angle));
     }
-    CHECK(worst <= 2e-7);
+    CHECK(worst.value() <= 2e-7);
   }
 }
 
@@ -75,6 +73,27 @@ TEST_CASE("rotating from a table gives the bits of its plan") {
       CHECK((k.bytes == want.bytes));
     }
   }
+}
+
+TEMPLATE_TEST_CASE("a table that turns against its plan is refused", "", float, ropekit::BFloat16) {
+  const Plan plan = plan_of(scaled(2 * pairs, 3));
+  const Plan undo = *inverse(plan);
+  Storage<TestType> s(TableLayout::cos_then_sin);
+  Tensor x(DType::f32, dense(1, 1, 1, 2 * pairs), 1);
+  const auto with = [&](const Plan& p) {
+    return apply(p, s.table(), Positions::start(7), x.view());
+  };
+  REQUIRE_OK(fill_table(plan, Positions::start(0), s.table()));
+  CHECK_REFUSED(invalid_argument, "opposite way", with(undo));
+  REQUIRE_OK(with(plan));
+  REQUIRE_OK(fill_table(undo, Positions::start(0), s.table()));
+  CHECK_REFUSED(invalid_argument, "opposite way", with(plan));
+  REQUIRE_OK(with(undo));
+
+  Ids by_token(rows, 5);  // sin 5 is negative, as sin -1 is
+  by_token[0] = 0;
+  REQUIRE_OK(fill_table(plan, Positions::ids(by_token), s.table()));
+  REQUIRE_OK(with(plan));
 }
 
 TEST_CASE("a float16 table is rounded once, and can be read back") {
@@ -105,19 +124,22 @@ TEST_CASE("pitfall: a table's bounds are checked before anything is written") {
   };
   REQUIRE_OK(at(table, 4095));
   std::fill(sin.begin(), sin.end(), 1.0F);
-  CHECK_REFUSED("position 4096 is outside 0 to 4095", at(table, 4096));
-  CHECK_REFUSED("position -1", at(table, -1));
-  CHECK_REFUSED("8190 sin",
+  CHECK_REFUSED(invalid_argument, "position 4096 is outside 0 to 4095", at(table, 4096));
+  CHECK_REFUSED(invalid_argument, "position -1", at(table, -1));
+  CHECK_REFUSED(invalid_argument, "8190 sin",
                 at(ropekit::onnx_table<float>(cos, std::span(sin).first(8190), 4096), 0));
-  CHECK_REFUSED("not 1 rows of 4", at(ropekit::vllm_table(std::span(cos).first(6), 1), 0));
-  CHECK_REFUSED("not 1024 rows of 4", at(ropekit::vllm_table<float>(cos, 1024), 0));  // of width 8
+  CHECK_REFUSED(invalid_argument, "not 1 rows of 4",
+                at(ropekit::vllm_table(std::span(cos).first(6), 1), 0));
+  CHECK_REFUSED(invalid_argument, "not 1024 rows of 4",
+                at(ropekit::vllm_table<float>(cos, 1024), 0));  // of width 8
   REQUIRE_OK(apply(ropekit::no_rope, table, Positions::start(5000), x.view()));
-  CHECK_REFUSED("overlap",
+  CHECK_REFUSED(invalid_argument, "overlap",
                 apply(plan, table, Positions::start(0), ropekit::thd(sin.data(), 1, 1, 4)));
-  CHECK_REFUSED("overlap",
+  CHECK_REFUSED(invalid_argument, "overlap",
                 fill_table(plan, Positions::start(0), ropekit::onnx_table<float>(cos, cos, 4096)));
-  CHECK_REFUSED("has 2 ids", fill_table(plan, Positions::ids(Ids(2)), table));
-  CHECK_REFUSED("no table", fill_table(ropekit::no_rope, Positions::start(0), table));
+  CHECK_REFUSED(invalid_argument, "has 2 ids", fill_table(plan, Positions::ids(Ids(2)), table));
+  CHECK_REFUSED(invalid_argument, "no table",
+                fill_table(ropekit::no_rope, Positions::start(0), table));
   CHECK((x.bytes == before.bytes));
   CHECK(std::count(cos.begin(), cos.end(), 1.0F) == 8192);
 }

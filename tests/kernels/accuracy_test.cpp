@@ -8,6 +8,21 @@
 namespace test {
 namespace {
 
+TEST_CASE("a NaN fails a comparison, wherever it comes") {
+  const Reference reference(plain(8));
+  for (int planted = 0; planted < 8; ++planted) {
+    Tensor x(DType::f32, dense(1, 1, 1, 8), 1);
+    const std::vector<long double> want = x.head({});
+    CHECK(excess(x, {}, reference, want, rotation_error) == 0);
+    x.set({}, planted, std::nan(""));
+    CHECK_FALSE(excess(x, {}, reference, want, rotation_error) <= HUGE_VAL);
+
+    WorstError worst;
+    for (int d = 0; d < 8; ++d) worst.add(x.at({}, d));
+    CHECK_FALSE(worst.value() <= HUGE_VAL);
+  }
+}
+
 // Rotates (1, 0) in every pair, which leaves cos and sin.
 std::vector<float> cos_and_sin(const Plan& plan, const Ids& ids) {
   const auto width = static_cast<std::size_t>(plan.head_dim);
@@ -26,14 +41,14 @@ double worst_error(const Spec& spec, std::int64_t limit) {
   const Reference reference(spec, long_length);
   std::vector<long double> unit(static_cast<std::size_t>(spec.head_dim));
   std::fill_n(unit.begin(), unit.size() / 2, 1);
-  long double worst = 0;
+  WorstError worst;
   auto value = got.begin();
   for (const std::int64_t id : ids) {
     for (const long double want : reference.rotate(unit, text_at(id))) {
-      worst = std::max(worst, std::abs(*value++ - want) / reference.gain);
+      worst.add((*value++ - want) / reference.gain);
     }
   }
-  return static_cast<double>(worst);
+  return worst.value();
 }
 
 TEST_CASE("cos and sin keep their bounds under every scheme") {
@@ -54,13 +69,13 @@ TEST_CASE("transformers numerics take cos and sin of the float32 angle, however 
   Ids ids{ropekit::max_position, -ropekit::max_position};
   for (int i = 0; i < 3000; ++i) ids.push_back(random.between(-(1 << i % 31), 1 << i % 31));
   const std::vector<float> got = cos_and_sin(plan_of(spec), ids);
-  long double worst = 0;
+  WorstError worst;
   for (std::size_t i = 0; i < 4 * ids.size(); ++i) {
     const volatile float angle = static_cast<float>(ids[i / 4]) * frequencies[i % 4];
-    worst = std::max({worst, std::abs(got[i / 4 * 8 + i % 4] - std::cos(1.0L * angle)),
-                      std::abs(got[i / 4 * 8 + i % 4 + 4] - std::sin(1.0L * angle))});
+    worst.add(got[i / 4 * 8 + i % 4] - std::cos(1.0L * angle));
+    worst.add(got[i / 4 * 8 + i % 4 + 4] - std::sin(1.0L * angle));
   }
-  CHECK(worst <= 1.5e-7);
+  CHECK(worst.value() <= 1.5e-7);
 }
 
 TEST_CASE("pitfall: positions and angles are never narrowed") {

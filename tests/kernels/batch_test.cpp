@@ -112,9 +112,10 @@ std::vector<unsigned char> threaded_step(int count) {
   for (int t = 0; t < 37; ++t) slots.push_back(t * 7 % 40);
   std::vector<float> storage(37 * rotation_floats_per_token(plan));
   const auto in_threads = [&](auto work) {
-    std::vector<std::jthread> threads;
+    std::vector<std::thread> threads;
     threads.reserve(static_cast<std::size_t>(count));
     for (int i = 0; i < count; ++i) threads.emplace_back(work, ropekit::Part{i, count});
+    for (std::thread& thread : threads) thread.join();
   };
   ropekit::Rotation rotation;
   in_threads([&](ropekit::Part part) {

@@ -33,17 +33,15 @@ inline ropekit::Status rotate(const Plan& plan, const Positions& positions, Tens
 inline double excess(const Tensor& got, Index i, const Reference& reference,
                      const std::vector<long double>& want, double relative, double roundings = 1) {
   const std::vector<long double> lengths = reference.pair_lengths(want);
-  double worst = 0;
+  WorstError worst;
   for (std::size_t d = 0; d < want.size(); ++d) {
     const auto length = static_cast<double>(lengths[d]);
     const double value = got.at(i, static_cast<int>(d));
     const double step = ulp(got.type, roundings > 1 ? length : value);
     const double allowed = relative * length + (got.type == DType::f32 ? 0 : roundings * step / 2);
-    const auto error = static_cast<double>(std::abs(value - want[d]));
-    if (std::isnan(error)) return HUGE_VAL;
-    if (error > 0) worst = std::max(worst, error / allowed);
+    if (value != want[d]) worst.add((value - want[d]) / allowed);
   }
-  return worst;
+  return worst.value();
 }
 
 }  // namespace test

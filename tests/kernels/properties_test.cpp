@@ -61,11 +61,11 @@ TEST_CASE("each pair keeps its length, times the gain") {
   for_each_trial(float_only, [](Trial& t) {
     const auto before = t.reference.pair_lengths(t.x.head({}));
     const auto after = t.reference.pair_lengths(t.rotated(t.x, t.random.below(1 << 20)).head({}));
-    long double worst = 0;
+    WorstError worst;
     for (std::size_t d = 0; d < before.size(); ++d) {
-      worst = std::max(worst, std::abs(after[d] / (before[d] * t.reference.gain) - 1));
+      worst.add(after[d] / (before[d] * t.reference.gain) - 1);
     }
-    CHECK(worst <= rotation_error);
+    CHECK(worst.value() <= rotation_error);
   });
 }
 

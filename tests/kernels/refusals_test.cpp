@@ -4,6 +4,7 @@
 #include <set>
 
 #include "kernel_test.hpp"
+#include "ropekit/plan/from_fields.hpp"
 #include "ropekit/plan/inverse.hpp"
 
 namespace test {
@@ -33,22 +34,68 @@ struct Untouched {
 };
 
 TEST_CASE_METHOD(Untouched, "bad shapes") {
-  CHECK_REFUSED("k has head_dim 6; the plan has 8", with_k(bthd(k.data, 2, 3, 1, 6)));
-  CHECK_REFUSED("but k has 2 with 4", with_k(bthd(k.data, 2, 4, 1, 8)));
-  CHECK_REFUSED("but k has 1 with 3", with_k(thd(k.data, 3, 1, 8)));
-  CHECK_REFUSED("negative", with_k(bthd(k.data, 2, 3, -1, 8)));
-  CHECK_REFUSED("k has null data", with_k(View{nullptr, k.layout}));
-  CHECK_REFUSED("the output has null data", with_k(into(k, View{nullptr, k.layout})));
-  CHECK_REFUSED("its output has [2, 3, 2, 8]", with_k(into(k, bthd(spare.data, 2, 3, 2, 8))));
-  CHECK_REFUSED("its output has [3, 2, 1, 8]", with_k(into(k, bthd(spare.data, 3, 2, 1, 8))));
-  CHECK_REFUSED("overflow", with_k(bthd(k.data, 2, 3, huge / 4, 8)));
-  CHECK_REFUSED("overflow", with_k(bthd(k.data, 2, 3, 1, 8, huge / 2)));
-  CHECK_REFUSED("overflow", with_k(View{k.data, {2, 3, 1, 8, -huge - 1, 8, 8}}));
-  CHECK_REFUSED("from 1 to 1024", kernels::apply(ropekit::no_rope, first, thd(data, 1, 1, 1025)));
-  CHECK_REFUSED("part is 2 of 2", kernels::apply(plan, first, q, {2, 2}));
-  CHECK_REFUSED("part is 0 of 0", kernels::apply(plan, first, q, {0, 0}));
-  CHECK_REFUSED("ever made", kernels::apply(Plan{}, first, q));
-  CHECK_REFUSED("ever made", kernels::apply(ropekit::Rotation{}, q));
+  CHECK_REFUSED(invalid_argument, "k has head_dim 6; the plan has 8",
+                with_k(bthd(k.data, 2, 3, 1, 6)));
+  CHECK_REFUSED(invalid_argument, "but k has 2 with 4", with_k(bthd(k.data, 2, 4, 1, 8)));
+  CHECK_REFUSED(invalid_argument, "but k has 1 with 3", with_k(thd(k.data, 3, 1, 8)));
+  CHECK_REFUSED(invalid_argument, "negative", with_k(bthd(k.data, 2, 3, -1, 8)));
+  CHECK_REFUSED(invalid_argument, "k has null data", with_k(View{nullptr, k.layout}));
+  CHECK_REFUSED(invalid_argument, "the output has null data",
+                with_k(into(k, View{nullptr, k.layout})));
+  CHECK_REFUSED(invalid_argument, "its output has [2, 3, 2, 8]",
+                with_k(into(k, bthd(spare.data, 2, 3, 2, 8))));
+  CHECK_REFUSED(invalid_argument, "its output has [3, 2, 1, 8]",
+                with_k(into(k, bthd(spare.data, 3, 2, 1, 8))));
+  CHECK_REFUSED(invalid_argument, "overflow", with_k(bthd(k.data, 2, 3, huge / 4, 8)));
+  CHECK_REFUSED(invalid_argument, "overflow", with_k(bthd(k.data, 2, 3, 1, 8, huge / 2)));
+  CHECK_REFUSED(invalid_argument, "overflow", with_k(View{k.data, {2, 3, 1, 8, -huge - 1, 8, 8}}));
+  CHECK_REFUSED(invalid_argument, "from 1 to 1024",
+                kernels::apply(ropekit::no_rope, first, thd(data, 1, 1, 1025)));
+  CHECK_REFUSED(invalid_argument, "part is 2 of 2", kernels::apply(plan, first, q, {2, 2}));
+  CHECK_REFUSED(invalid_argument, "part is 0 of 0", kernels::apply(plan, first, q, {0, 0}));
+  CHECK_REFUSED(invalid_argument, "create a plan with make_plan", kernels::apply(Plan{}, first, q));
+  CHECK_REFUSED(invalid_argument, "create a plan with make_plan",
+                kernels::apply(ropekit::Rotation{}, q));
+}
+
+TEST_CASE_METHOD(Untouched, "plans that were filled in or edited by hand") {
+  Plan by_hand = plan;
+  std::fill_n(by_hand.phase_whole, 4, 0);
+  std::fill_n(by_hand.phase_fraction, 4, 0);
+  std::vector<float> storage(rotation_floats_per_token(plan));
+  CHECK_REFUSED(invalid_argument, "plan_from_fields", kernels::apply(by_hand, first, q));
+  CHECK_REFUSED(invalid_argument, "plan_from_fields", kernels::shift(by_hand, 1, q));
+  CHECK_REFUSED(invalid_argument, "plan_from_fields",
+                kernels::make_rotation(by_hand, first, 1, 1, storage));
+
+  const Plan wide = plan_of(plain(1000));
+  for (int pair = 0; pair < 500; ++pair) {
+    for (const double factor : {-1.0, 0.5, 1 + 1e-10, std::nan("")}) {
+      Plan edited = wide;
+      edited.inv_freq[pair] *= factor;
+      CHECK_REFUSED(invalid_argument, "inv_freq[" + std::to_string(pair) + "]",
+                    kernels::apply(edited, first, thd(data, 1, 1, 1000)));
+    }
+  }
+  Plan edited = plan;
+  edited.gain = 0;
+  CHECK_REFUSED(invalid_argument, "gain is 0", kernels::apply(edited, first, q));
+  edited = plan;
+  edited.axis_count = 2;
+  edited.axis[3] = 2;
+  CHECK_REFUSED(invalid_argument, "another axis",
+                kernels::apply(edited, Positions::axes(Ids(6), 2), q));
+}
+
+TEST_CASE("an edited plan is obeyed once it has been through plan_from_fields") {
+  for (const double frequency : {0.5, -3.14159265358979, 200.0}) {
+    Plan edited = plan_of(plain(2));
+    edited.inv_freq[0] = frequency;
+    float pair[] = {1, 0};
+    REQUIRE_OK(
+        kernels::apply(*plan_from_fields(edited), Positions::start(1001), thd(pair, 1, 1, 2)));
+    CHECK(std::abs(pair[1] - std::sin(1001.0L * frequency)) <= 1.5e-7);
+  }
 }
 
 TEST_CASE_METHOD(Untouched, "empty calls succeed") {
@@ -65,36 +112,40 @@ TEST_CASE_METHOD(Untouched, "empty calls succeed") {
 
 TEST_CASE_METHOD(Untouched, "bad positions") {
   const Ids six(6);
-  CHECK_REFUSED("has 5 ids", at(Positions::ids(Ids(5))));
-  CHECK_REFUSED("has 3 axes; the plan takes 1", at(Positions::axes(Ids(18), 3)));
-  CHECK_REFUSED("has 0 axes", at(Positions::axes(six, 0)));
-  CHECK_REFUSED("null data", at(Positions::ids({static_cast<const int*>(nullptr), 6})));
-  CHECK_REFUSED("needs a batch of 1", at(Positions::axes(six, 1, 0, 3)));
-  CHECK_REFUSED("do not fit", at(Positions::axes(six, 1, 4, 3)));
-  CHECK_REFUSED("2147483648 is outside", at(Positions::start(max_position - 1)));
-  CHECK_REFUSED("-2147483648 is outside", at(Positions::start(-max_position - 1)));
-  CHECK_REFUSED("is outside", at(Positions::start(huge)));
-  CHECK_REFUSED("2147483648 is outside", at(Positions::ids(Ids{0, 0, 0, 0, 0, max_position + 1})));
-  CHECK_REFUSED("3 offsets", at(Positions::offsets(Ids(3))));
-  CHECK_REFUSED("is outside", at(Positions::offsets(Ids{0, max_position})));
-  CHECK_REFUSED("padding[1] is -1", at(Positions::left_padded(Ids{0, -1})));
-  CHECK_REFUSED("batch of 1", at(Positions::packed(Ids{0, 3})));
-  CHECK_REFUSED("delta 2147483648", kernels::shift(plan, max_position + 1, k));
+  CHECK_REFUSED(invalid_argument, "has 5 ids", at(Positions::ids(Ids(5))));
+  CHECK_REFUSED(invalid_argument, "has 3 axes; the plan takes 1", at(Positions::axes(Ids(18), 3)));
+  CHECK_REFUSED(invalid_argument, "has 0 axes", at(Positions::axes(six, 0)));
+  CHECK_REFUSED(invalid_argument, "null data",
+                at(Positions::ids({static_cast<const int*>(nullptr), 6})));
+  CHECK_REFUSED(invalid_argument, "needs a batch of 1", at(Positions::axes(six, 1, 0, 3)));
+  CHECK_REFUSED(invalid_argument, "do not fit", at(Positions::axes(six, 1, 4, 3)));
+  CHECK_REFUSED(invalid_argument, "2147483648 is outside", at(Positions::start(max_position - 1)));
+  CHECK_REFUSED(invalid_argument, "-2147483648 is outside",
+                at(Positions::start(-max_position - 1)));
+  CHECK_REFUSED(invalid_argument, "is outside", at(Positions::start(huge)));
+  CHECK_REFUSED(invalid_argument, "2147483648 is outside",
+                at(Positions::ids(Ids{0, 0, 0, 0, 0, max_position + 1})));
+  CHECK_REFUSED(invalid_argument, "3 offsets", at(Positions::offsets(Ids(3))));
+  CHECK_REFUSED(invalid_argument, "is outside", at(Positions::offsets(Ids{0, max_position})));
+  CHECK_REFUSED(invalid_argument, "padding[1] is -1", at(Positions::left_padded(Ids{0, -1})));
+  CHECK_REFUSED(invalid_argument, "batch of 1", at(Positions::packed(Ids{0, 3})));
+  CHECK_REFUSED(invalid_argument, "delta 2147483648", kernels::shift(plan, max_position + 1, k));
 
   const auto packed = [&](const Ids& ends, const Ids& starts) {
     return kernels::apply(plan, Positions::packed(ends, starts), thd(data, 6, 1, 8));
   };
-  CHECK_REFUSED("from 0 to the 6", packed({0, 5}, {}));
-  CHECK_REFUSED("from 0 to the 6", packed({}, {}));
-  CHECK_REFUSED("cumulative_lengths[2] is 2", packed({0, 4, 2, 6}, {}));
-  CHECK_REFUSED("cumulative_lengths[1] is 9", packed({0, 9, 6}, {}));
-  CHECK_REFUSED("starts has 1", packed({0, 4, 6}, {0}));
+  CHECK_REFUSED(invalid_argument, "from 0 to the 6", packed({0, 5}, {}));
+  CHECK_REFUSED(invalid_argument, "from 0 to the 6", packed({}, {}));
+  CHECK_REFUSED(invalid_argument, "cumulative_lengths[2] is 2", packed({0, 4, 2, 6}, {}));
+  CHECK_REFUSED(invalid_argument, "cumulative_lengths[1] is 9", packed({0, 9, 6}, {}));
+  CHECK_REFUSED(invalid_argument, "starts has 1", packed({0, 4, 6}, {0}));
 
   Spec mrope = plain(8);
   mrope.axes = ropekit::Sectioned{2, 1, 1};
-  CHECK_REFUSED("has 2 axes; the plan takes 3",
+  CHECK_REFUSED(invalid_argument, "has 2 axes; the plan takes 3",
                 kernels::apply(plan_of(mrope), Positions::axes(six, 2), q));
-  CHECK_REFUSED("not 3 equal rows", kernels::apply(plan_of(mrope), Positions::axes(Ids(10), 3), q));
+  CHECK_REFUSED(invalid_argument, "not 3 equal rows",
+                kernels::apply(plan_of(mrope), Positions::axes(Ids(10), 3), q));
 }
 
 TEST_CASE("a length-dependent plan serves its last position and refuses the next") {
@@ -102,7 +153,8 @@ TEST_CASE("a length-dependent plan serves its last position and refuses the next
   for (const int which : {4, 5}) {
     const Plan plan = *make_plan(scaled(8, which));
     REQUIRE_OK(rotate(plan, Positions::start(4095), x));
-    CHECK_REFUSED("make the plan for the longer sequence", rotate(plan, Positions::start(4096), x));
+    CHECK_REFUSED(invalid_argument, "make the plan for the longer sequence",
+                  rotate(plan, Positions::start(4096), x));
     REQUIRE_OK(rotate(pinned(plan), Positions::start(4096), x));
     REQUIRE_OK(kernels::shift(plan, 5000, x.view()));
   }
@@ -110,28 +162,35 @@ TEST_CASE("a length-dependent plan serves its last position and refuses the next
 
 TEST_CASE_METHOD(Untouched, "bad norms, caches and rotations") {
   const std::vector<float> weight(8, 1);
-  CHECK_REFUSED("7 weights", with_k(normed(k, {weight.data(), 7, 1e-6F})));
-  CHECK_REFUSED("null weights", with_k(normed(k, {nullptr, 8, 1e-6F})));
-  CHECK_REFUSED("epsilon 0", with_k(normed(k, {weight.data(), 8})));
-  CHECK_REFUSED("epsilon NaN", with_k(normed(k, {weight.data(), 8, std::nanf("")})));
-  CHECK_REFUSED("epsilon infinite", with_k(normed(k, {weight.data(), 8, HUGE_VALF})));
+  CHECK_REFUSED(invalid_argument, "7 weights", with_k(normed(k, {weight.data(), 7, 1e-6F})));
+  CHECK_REFUSED(invalid_argument, "null weights", with_k(normed(k, {nullptr, 8, 1e-6F})));
+  CHECK_REFUSED(invalid_argument, "epsilon 0", with_k(normed(k, {weight.data(), 8})));
+  CHECK_REFUSED(invalid_argument, "epsilon NaN",
+                with_k(normed(k, {weight.data(), 8, std::nanf("")})));
+  CHECK_REFUSED(invalid_argument, "epsilon infinite",
+                with_k(normed(k, {weight.data(), 8, HUGE_VALF})));
 
-  CHECK_REFUSED("slots[5] is 6; the cache has 6", with_k(into(k, spare, Ids{0, 1, 2, 3, 4, 6})));
-  CHECK_REFUSED("slots has 5", with_k(into(k, spare, Ids{0, 1, 2, 3, 4})));
-  CHECK_REFUSED("slots[5] is 2, which", with_k(into(k, spare, Ids{2, -1, -1, 3, 0, 2})));
-  CHECK_REFUSED("slots[1] is 0, which", with_k(into(k, spare, Ids{0, 0, 1, 2, 3, 4})));
+  CHECK_REFUSED(invalid_argument, "slots[5] is 6; the cache has 6",
+                with_k(into(k, spare, Ids{0, 1, 2, 3, 4, 6})));
+  CHECK_REFUSED(invalid_argument, "slots has 5", with_k(into(k, spare, Ids{0, 1, 2, 3, 4})));
+  CHECK_REFUSED(invalid_argument, "slots[5] is 2, which",
+                with_k(into(k, spare, Ids{2, -1, -1, 3, 0, 2})));
+  CHECK_REFUSED(invalid_argument, "slots[1] is 0, which",
+                with_k(into(k, spare, Ids{0, 0, 1, 2, 3, 4})));
 
   Spec spec = plain(8);
   spec.numerics = ropekit::Numerics::transformers;
   const Plan parity = plan_of(spec);
-  CHECK_REFUSED("exact", kernels::apply(parity, first, normed(k, {weight.data(), 8, 1e-6F})));
-  CHECK_REFUSED("exact", kernels::shift(parity, 1, k));
-  CHECK_REFUSED("exact", inverse(parity));
+  CHECK_REFUSED(invalid_argument, "exact",
+                kernels::apply(parity, first, normed(k, {weight.data(), 8, 1e-6F})));
+  CHECK_REFUSED(invalid_argument, "exact", kernels::shift(parity, 1, k));
+  CHECK_REFUSED(invalid_argument, "exact", inverse(parity));
 
   std::vector<float> storage(6 * rotation_floats_per_token(plan));
-  CHECK_REFUSED("7 tokens need", kernels::make_rotation(plan, first, 1, 7, storage));
-  CHECK_REFUSED("negative", kernels::make_rotation(plan, first, -1, -6, storage));
-  CHECK_REFUSED("not 2 with 3",
+  CHECK_REFUSED(invalid_argument, "7 tokens need",
+                kernels::make_rotation(plan, first, 1, 7, storage));
+  CHECK_REFUSED(invalid_argument, "negative", kernels::make_rotation(plan, first, -1, -6, storage));
+  CHECK_REFUSED(invalid_argument, "not 2 with 3",
                 kernels::apply(*kernels::make_rotation(plan, first, 3, 2, storage), q));
 }
 
@@ -144,28 +203,35 @@ TEST_CASE("a repeated slot is found across the chunks of the search") {
   const auto keys = into(k.view(), cache.view(), slots);
   REQUIRE_OK(kernels::apply(plan, Positions::start(0), keys));
   slots[2999] = slots[1024];
-  CHECK_REFUSED("slots[2999]", kernels::apply(plan, Positions::start(0), keys));
+  CHECK_REFUSED(invalid_argument, "slots[2999]", kernels::apply(plan, Positions::start(0), keys));
 }
 
 TEST_CASE_METHOD(Untouched, "overlaps") {
-  CHECK_REFUSED("k and its output overlap", with_k(into(k, View{k.data + 1, k.layout})));
-  CHECK_REFUSED("k and its output overlap", with_k(into(k, bthd(k.data, 2, 3, 1, 8, 16))));
-  CHECK_REFUSED("k and its output overlap", with_k(into(k, k, Ids{0, 1, 2, 3, 4, 5})));
-  CHECK_REFUSED("k and its output overlap",
+  CHECK_REFUSED(invalid_argument, "k and its output overlap",
+                with_k(into(k, View{k.data + 1, k.layout})));
+  CHECK_REFUSED(invalid_argument, "k and its output overlap",
+                with_k(into(k, bthd(k.data, 2, 3, 1, 8, 16))));
+  CHECK_REFUSED(invalid_argument, "k and its output overlap",
+                with_k(into(k, k, Ids{0, 1, 2, 3, 4, 5})));
+  CHECK_REFUSED(invalid_argument, "k and its output overlap",
                 with_k(into(k, bthd(reinterpret_cast<ropekit::Float16*>(k.data), 2, 3, 1, 8))));
-  CHECK_REFUSED("q and k overlap", with_k(q));
-  CHECK_REFUSED("q and k overlap", with_k(View{data + 95, k.layout}));
-  CHECK_REFUSED("q and k overlap", with_k(into(View{data, k.layout}, spare)));
-  CHECK_REFUSED("q and k overlap", kernels::apply(plan, first, into(k, spare), k));
-  CHECK_REFUSED("overlap each other", with_k(View{k.data, {2, 3, 1, 8, 0, 8, 8}}));
-  CHECK_REFUSED("overlap each other", with_k(bthd(k.data, 2, 3, 1, 8, 7)));
-  CHECK_REFUSED("norm weights", with_k(normed(k, {data + 4, 8, 1e-6F})));
+  CHECK_REFUSED(invalid_argument, "q and k overlap", with_k(q));
+  CHECK_REFUSED(invalid_argument, "q and k overlap", with_k(View{data + 95, k.layout}));
+  CHECK_REFUSED(invalid_argument, "q and k overlap", with_k(into(View{data, k.layout}, spare)));
+  CHECK_REFUSED(invalid_argument, "q and k overlap",
+                kernels::apply(plan, first, into(k, spare), k));
+  CHECK_REFUSED(invalid_argument, "overlap each other",
+                with_k(View{k.data, {2, 3, 1, 8, 0, 8, 8}}));
+  CHECK_REFUSED(invalid_argument, "overlap each other", with_k(bthd(k.data, 2, 3, 1, 8, 7)));
+  CHECK_REFUSED(invalid_argument, "norm weights", with_k(normed(k, {data + 4, 8, 1e-6F})));
 
   std::vector<std::int32_t> shared(8);
   const View aliased = thd(reinterpret_cast<float*>(shared.data()), 1, 1, 8);
   const ropekit::Integers inside(&shared[7], 1);
-  CHECK_REFUSED("positions", kernels::apply(plan, Positions::ids(inside), aliased));
-  CHECK_REFUSED("slots", kernels::apply(plan, first, into(thd(data, 1, 1, 8), aliased, inside)));
+  CHECK_REFUSED(invalid_argument, "positions",
+                kernels::apply(plan, Positions::ids(inside), aliased));
+  CHECK_REFUSED(invalid_argument, "slots",
+                kernels::apply(plan, first, into(thd(data, 1, 1, 8), aliased, inside)));
 }
 
 std::multiset<const float*> elements_of(const View& view) {

@@ -107,7 +107,7 @@ void check(const Case& c, const Layout* fixed = nullptr) {
   Tensor expected = written;  // gains each value once that has passed, so all others must be intact
   REQUIRE_OK(run(c, plan, Positions::axes(ids, plan.axis_count), in, out, norm, slots));
 
-  double worst = 0;
+  WorstError worst;
   for_each_head(shape, [&](Index from) {
     const auto token = static_cast<std::size_t>(from.b * shape.tokens + from.t);
     if (c.output == Output::cache && slots[token] < 0) return;
@@ -119,15 +119,15 @@ void check(const Case& c, const Layout* fixed = nullptr) {
     }
     std::vector<long double> head = original.head(from);
     if (c.normed) head = rms_norm(head, weight, norm.epsilon, norm.plus_one);
-    worst = std::max(worst, excess(written, to, reference, reference.rotate(head, position),
-                                   c.normed ? normed_error : rotation_error));
+    worst.add(excess(written, to, reference, reference.rotate(head, position),
+                     c.normed ? normed_error : rotation_error));
     for (int d = 0; d < spec.head_dim; ++d) {
       const bool turns = d >= spec.rotary_offset && d < spec.rotary_offset + 2 * c.pairs;
       expected.set_bits(
           to, d, turns || c.normed ? written.bits(to, d) : encode(c.out, original.at(from, d)));
     }
   });
-  CHECK(worst <= 1);
+  CHECK(worst.value() <= 1);
   CHECK((written.bytes == expected.bytes));
   if (c.output != Output::in_place) CHECK((in.bytes == original.bytes));
 }

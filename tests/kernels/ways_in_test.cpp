@@ -1,5 +1,6 @@
 // The header-only calls, with this build's flags: the same bits from each, and no allocation.
 #include <cstdlib>
+#include <tuple>
 
 #include "kernel_test.hpp"
 #include "ropekit/ropekit.hpp"
@@ -87,6 +88,18 @@ TEST_CASE("compile-time plans, run-time plans, rotations and dispatch agree") {
   check_ways_in<yarn_mrope, float>();
   check_ways_in<yarn_mrope, ropekit::BFloat16>();
   check_ways_in<parity, ropekit::BFloat16>();
+}
+
+TEST_CASE("an unqualified apply is not taken for std::apply") {
+  using namespace std;
+  vector<float> storage(rotation_floats_per_token(llama3));
+  auto rotation = *make_rotation(llama3, Positions::start(1), 1, 1, storage);
+  float head[128]{1};
+  auto q = ropekit::thd(head, 1, 1, 128);
+  REQUIRE_OK(apply(rotation, q));
+  REQUIRE_OK(apply(as_const(rotation), ropekit::thd(head, 1, 1, 128)));
+  CHECK(abs(head[0] - cos(2.0)) < 2 * rotation_error);
+  CHECK(apply([](int x) { return x; }, tuple(3)) == 3);
 }
 
 TEST_CASE("the fused path, the shift and a refusal allocate nothing") {

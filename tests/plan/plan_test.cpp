@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ropekit/plan/from_fields.hpp"
 #include "ropekit/plan/model_plans.hpp"
 #include "support/checks.hpp"
 #include "support/reference.hpp"
@@ -96,35 +97,38 @@ TEST_CASE("an invalid spec names its fault") {
     return with([&](Spec& spec) { spec.scaling = s; });
   };
   const auto axes = [&](const AxisLayout& a) { return with([&](Spec& spec) { spec.axes = a; }); };
-  CHECK_REFUSED("head_dim is 1026", make_plan(plain(1026)));
-  CHECK_REFUSED("head_dim is 0", make_plan(plain(0)));
-  CHECK_REFUSED("rotary_dim is 7", make_plan(plain(7)));
-  CHECK_REFUSED("rotary_dim is 10", with([](Spec& s) { s.rotary_dim = 10; }));
-  CHECK_REFUSED("rotary_offset is -2", with([](Spec& s) { s.rotary_offset = -2; }));
-  CHECK_REFUSED("pairing is not set", with([](Spec& s) { s.pairing = {}; }));
-  CHECK_REFUSED("theta is 0;", with([](Spec& s) { s.theta = 0; }));
-  CHECK_REFUSED("theta is -0.25;", with([](Spec& s) { s.theta = -0.25; }));
-  CHECK_REFUSED("theta is 2.5e19;", with([](Spec& s) { s.theta = 2.5e19; }));
-  CHECK_REFUSED("theta is NaN", with([](Spec& s) { s.theta = std::nan(""); }));
-  CHECK_REFUSED("sequence length", with([](Spec&) {}, max_sequence_length + 1));
+  CHECK_REFUSED(invalid_spec, "head_dim is 1026", make_plan(plain(1026)));
+  CHECK_REFUSED(invalid_spec, "head_dim is 0", make_plan(plain(0)));
+  CHECK_REFUSED(invalid_spec, "rotary_dim is 7", make_plan(plain(7)));
+  CHECK_REFUSED(invalid_spec, "rotary_dim is 10", with([](Spec& s) { s.rotary_dim = 10; }));
+  CHECK_REFUSED(invalid_spec, "rotary_offset is -2", with([](Spec& s) { s.rotary_offset = -2; }));
+  CHECK_REFUSED(invalid_spec, "pairing is not set", with([](Spec& s) { s.pairing = {}; }));
+  CHECK_REFUSED(invalid_spec, "theta is 0;", with([](Spec& s) { s.theta = 0; }));
+  CHECK_REFUSED(invalid_spec, "theta is -0.25;", with([](Spec& s) { s.theta = -0.25; }));
+  CHECK_REFUSED(invalid_spec, "theta is 2.5e19;", with([](Spec& s) { s.theta = 2.5e19; }));
+  CHECK_REFUSED(invalid_spec, "theta is NaN", with([](Spec& s) { s.theta = std::nan(""); }));
+  CHECK_REFUSED(invalid_spec, "sequence length", with([](Spec&) {}, max_sequence_length + 1));
   REQUIRE_OK(with([](Spec&) {}, max_sequence_length));
-  CHECK_REFUSED("factor is 0", scaling(Linear{}));
-  CHECK_REFUSED("factor is infinite", scaling(Linear{HUGE_VAL}));
+  CHECK_REFUSED(invalid_spec, "factor is 0", scaling(Linear{}));
+  CHECK_REFUSED(invalid_spec, "factor is infinite", scaling(Linear{HUGE_VAL}));
   REQUIRE_OK(scaling(Linear{1 / max_frequency}));
-  CHECK_REFUSED("over the limit", scaling(Linear{0.99 / max_frequency}));
-  CHECK_REFUSED("high_freq_factor is 1", scaling(Llama3{8, 4, 1}));
-  CHECK_REFUSED("original_max_position_embeddings is 0", scaling(Yarn{.factor = 4}));
-  CHECK_REFUSED("long_factor has 3 values", scaling(LongRope{{1, 1, 1, 1}, {1, 1, 1}, 4096, 2}));
-  CHECK_REFUSED("long_factor is 0", scaling(LongRope{{1, 1, 1, 1}, {1, 0, 1, 1}, 4096, 2}));
-  CHECK_REFUSED("neither is set", scaling(LongRope{{1, 1, 1, 1}, {1, 1, 1, 1}, 4096}));
-  CHECK_REFUSED("inv_freq has 513", scaling(Frequencies{ramp(513, 1, 0)}));
-  CHECK_REFUSED("inv_freq[1] is NaN", scaling(Frequencies{{1, std::nan(""), 1, 1}}));
-  CHECK_REFUSED("divisors[2] is 0", scaling(Divisors{{1, 1, 0, 1}}));
-  CHECK_REFUSED("at most 1", scaling(Proportional{1.5}));
-  CHECK_REFUSED("add up to the 4 pairs", axes(Sectioned{1, 1, 1}));
-  CHECK_REFUSED("mrope_section is [1, -1, 1]", axes(Interleaved{1, -1, 1}));
-  CHECK_REFUSED("count of axes is 5", axes(ListedAxes{5, {0, 1, 2, 3}}));
-  CHECK_REFUSED("axis[3] is 3", axes(ListedAxes{3, {0, 1, 2, 3}}));
+  CHECK_REFUSED(invalid_spec, "over the limit", scaling(Linear{0.99 / max_frequency}));
+  CHECK_REFUSED(invalid_spec, "high_freq_factor is 1", scaling(Llama3{8, 4, 1}));
+  CHECK_REFUSED(invalid_spec, "original_max_position_embeddings is 0", scaling(Yarn{.factor = 4}));
+  CHECK_REFUSED(invalid_spec, "long_factor has 3 values",
+                scaling(LongRope{{1, 1, 1, 1}, {1, 1, 1}, 4096, 2}));
+  CHECK_REFUSED(invalid_spec, "long_factor is 0",
+                scaling(LongRope{{1, 1, 1, 1}, {1, 0, 1, 1}, 4096, 2}));
+  CHECK_REFUSED(invalid_spec, "neither is set",
+                scaling(LongRope{{1, 1, 1, 1}, {1, 1, 1, 1}, 4096}));
+  CHECK_REFUSED(invalid_spec, "inv_freq has 513", scaling(Frequencies{ramp(513, 1, 0)}));
+  CHECK_REFUSED(invalid_spec, "inv_freq[1] is NaN", scaling(Frequencies{{1, std::nan(""), 1, 1}}));
+  CHECK_REFUSED(invalid_spec, "divisors[2] is 0", scaling(Divisors{{1, 1, 0, 1}}));
+  CHECK_REFUSED(invalid_spec, "at most 1", scaling(Proportional{1.5}));
+  CHECK_REFUSED(invalid_spec, "add up to the 4 pairs", axes(Sectioned{1, 1, 1}));
+  CHECK_REFUSED(invalid_spec, "mrope_section is [1, -1, 1]", axes(Interleaved{1, -1, 1}));
+  CHECK_REFUSED(invalid_spec, "count of axes is 5", axes(ListedAxes{5, {0, 1, 2, 3}}));
+  CHECK_REFUSED(invalid_spec, "axis[3] is 3", axes(ListedAxes{3, {0, 1, 2, 3}}));
 }
 
 // FNV-1a of the words that docs/api.md lists, worked out apart from the library.
@@ -156,16 +160,44 @@ TEST_CASE("the fingerprint is fixed, and moves with everything that matters") {
   CHECK(is_new([](Spec& s) { s.softmax_multiplier = 2; }));
 }
 
+TEST_CASE("a plan can be made again from its visible fields") {
+  for (int which = 0; which < scheme_count; ++which) {
+    Spec spec = scaled(80, which);
+    spec.axes = axis_layout(which % axis_layout_count, 40);
+    const Plan want = plan_of(spec);
+    Plan fields = want;
+    fields.axis_count = 0;
+    std::fill_n(fields.phase_whole, max_pairs, 7);
+    std::fill_n(fields.phase_fraction, max_pairs, 7);
+    const Plan got = *plan_from_fields(fields);
+    CHECK(fingerprint(got) == fingerprint(want));
+    CHECK(std::equal(got.phase_whole, got.phase_whole + max_pairs, want.phase_whole));
+    CHECK(std::equal(got.phase_fraction, got.phase_fraction + max_pairs, want.phase_fraction));
+  }
+  const auto with = [](auto change) {
+    Plan fields = standard;
+    change(fields);
+    return plan_from_fields(fields);
+  };
+  CHECK(with([](Plan& p) { p.max_length = 0; })->max_length == max_sequence_length);
+  CHECK(plan_from_fields(no_rope)->head_dim == no_rope.head_dim);
+  CHECK_REFUSED(invalid_spec, "head_dim is 0", plan_from_fields({}));
+  CHECK_REFUSED(invalid_spec, "gain is 0", with([](Plan& p) { p.gain = 0; }));
+  CHECK_REFUSED(invalid_spec, "pairing", with([](Plan& p) { p.pairing = {}; }));
+  CHECK_REFUSED(invalid_spec, "axis[3] is 1", with([](Plan& p) { p.axis[3] = 1; }));
+  CHECK_REFUSED(invalid_spec, "inv_freq[2] is NaN", with([](Plan& p) { p.inv_freq[2] = NAN; }));
+}
+
 TEST_CASE("a stage takes its layers by global number") {
   const std::vector<Spec> specs{plain(8), scaled(8, 4)};
   const ModelPlans model = *ModelPlans::make(specs, {0, 0, ModelPlans::no_plan, 1});
   const ModelPlans stage = *model.stage(2, 4);
   CHECK(stage.layer(2)->rotary_dim == 0);
   CHECK(fingerprint(*stage.layer(3)) == fingerprint(*make_plan(specs[1])));
-  CHECK_REFUSED("layer 1 is outside the layers 2 to 3", stage.layer(1));
-  CHECK_REFUSED("layer 4", model.layer(4));
-  CHECK_REFUSED("stage", model.stage(2, 2));
-  CHECK_REFUSED("stage", stage.stage(0, 4));
+  CHECK_REFUSED(invalid_argument, "layer 1 is outside the layers 2 to 3", stage.layer(1));
+  CHECK_REFUSED(invalid_argument, "layer 4", model.layer(4));
+  CHECK_REFUSED(invalid_argument, "stage", model.stage(2, 2));
+  CHECK_REFUSED(invalid_argument, "stage", stage.stage(0, 4));
   CHECK(fingerprint(stage) == fingerprint(model));
   CHECK(fingerprint(model) !=
         fingerprint(*ModelPlans::make(specs, {0, ModelPlans::no_plan, 0, 1})));
@@ -174,10 +206,15 @@ TEST_CASE("a stage takes its layers by global number") {
   const ModelPlans longer = *stage.at_length(4097);
   CHECK(fingerprint(*longer.layer(3)) == fingerprint(*make_plan(specs[1], 4097)));
   CHECK(!longer.layer(1));
+  const Plan& kept = *ModelPlans::make(specs, {1})->plan(0, 4097);  // outlives its model
+  CHECK(fingerprint(kept) == fingerprint(*longer.plan(3)));
+  CHECK(stage.plan(2, 4097)->rotary_dim == 0);
+  CHECK_REFUSED(invalid_argument, "layer 1 is outside", stage.plan(1, 4097));
 
   REQUIRE_OK(ModelPlans::make(specs, std::vector<int>(max_layers)));
-  CHECK_REFUSED("4097 layers", ModelPlans::make(specs, std::vector<int>(max_layers + 1)));
-  CHECK_REFUSED("spec 2", ModelPlans::make(specs, {2}));
+  CHECK_REFUSED(invalid_spec, "4097 layers",
+                ModelPlans::make(specs, std::vector<int>(max_layers + 1)));
+  CHECK_REFUSED(invalid_spec, "spec 2", ModelPlans::make(specs, {2}));
 }
 
 }  // namespace

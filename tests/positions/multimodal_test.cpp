@@ -43,6 +43,13 @@ TEST_CASE("pitfall: video time is rounded down last") {
   CHECK(axis(*of(qwen2, {Segment::video({3, 2, 2}, 9), Segment::text(1)}), 0) == Row{0, 1, 2, 3});
 }
 
+TEST_CASE("pitfall: video time is a float32 product") {
+  const PromptPositions video = *of(
+      qwen2_5, {Segment::text(1), Segment::video({4, 2, 2}, 0.8333333134651184), Segment::text(1)});
+  CHECK(axis(video, 0) == Row{0, 1, 2, 4, 6, 7});
+  CHECK(video.delta == 2);
+}
+
 TEST_CASE("token ids give the positions of their segments") {
   const Row ids{0, 0, 1, 5, 5, 1, 5, 5, 4, 4, 1};
   const Row mask{0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1};
@@ -67,34 +74,41 @@ TEST_CASE("prompts that do not match their grids are refused") {
   const double seconds[] = {1, 1};
   const auto with = [&](const Row& ids) { return prompt_positions(qwen2, {ids, {}, two_tokens}); };
   REQUIRE_OK(with({1, 4, 4}));
-  CHECK_REFUSED("image_grid_thw[0] needs 2 tokens in a row, but the prompt has 1", with({1, 4}));
-  CHECK_REFUSED("image_grid_thw[0] needs 2", with({4, 1, 4}));
-  CHECK_REFUSED("too few: token 2", with({4, 4, 4}));
-  CHECK_REFUSED("tokens for only 0", with({1}));
-  CHECK_REFUSED("video_grid_thw has 0 grids", with({4, 4, 5}));
-  CHECK_REFUSED("attention_mask has 1", prompt_positions(qwen2, {Row{1, 1}, Row{1}}));
-  CHECK_REFUSED("attention_mask[0] is 2", prompt_positions(qwen2, {Row{1}, Row{2}}));
-  CHECK_REFUSED("second_per_grid_ts has 2",
+  CHECK_REFUSED(invalid_argument, "image_grid_thw[0] needs 2 tokens in a row, but the prompt has 1",
+                with({1, 4}));
+  CHECK_REFUSED(invalid_argument, "image_grid_thw[0] needs 2", with({4, 1, 4}));
+  CHECK_REFUSED(invalid_argument, "too few: token 2", with({4, 4, 4}));
+  CHECK_REFUSED(invalid_argument, "tokens for only 0", with({1}));
+  CHECK_REFUSED(invalid_argument, "video_grid_thw has 0 grids", with({4, 4, 5}));
+  CHECK_REFUSED(invalid_argument, "attention_mask has 1",
+                prompt_positions(qwen2, {Row{1, 1}, Row{1}}));
+  CHECK_REFUSED(invalid_argument, "attention_mask[0] is 2",
+                prompt_positions(qwen2, {Row{1}, Row{2}}));
+  CHECK_REFUSED(invalid_argument, "second_per_grid_ts has 2",
                 prompt_positions(qwen2_5, {Row{5, 5}, {}, {}, two_tokens, seconds}));
 }
 
 TEST_CASE("bad grids and overflow are refused") {
-  CHECK_REFUSED("spatial_merge_size 2 divides", of(qwen2, {Segment::image({1, 3, 2})}));
-  CHECK_REFUSED("positive", of(qwen2, {Segment::image({0, 2, 2})}));
-  CHECK_REFUSED("overflows", of(qwen2, {Segment::image({1LL << 40, 1LL << 40, 2})}));
-  CHECK_REFUSED("overflows", of(qwen2, {Segment::text(max_sequence_length), Segment::text(1)}));
-  CHECK_REFUSED("-1 tokens", of(qwen2, {Segment::text(-1)}));
-  CHECK_REFUSED("seconds per grid is -1", of(qwen2_5, {Segment::video({2, 2, 2}, -1)}));
-  CHECK_REFUSED("video_time", of({}, {}));
-  const double to_the_limit = (max_position - 1) / 6.0 + 0.25;
-  CHECK(axis(*of(qwen2_5, {Segment::video({4, 2, 2}, to_the_limit)}), 0).back() == max_position);
-  CHECK_REFUSED("overflows", of(qwen2_5, {Segment::video({4, 2, 2}, to_the_limit + 0.25)}));
+  CHECK_REFUSED(invalid_argument, "spatial_merge_size 2 divides",
+                of(qwen2, {Segment::image({1, 3, 2})}));
+  CHECK_REFUSED(invalid_argument, "positive", of(qwen2, {Segment::image({0, 2, 2})}));
+  CHECK_REFUSED(invalid_argument, "overflows",
+                of(qwen2, {Segment::image({1LL << 40, 1LL << 40, 2})}));
+  CHECK_REFUSED(invalid_argument, "overflows",
+                of(qwen2, {Segment::text(max_sequence_length), Segment::text(1)}));
+  CHECK_REFUSED(invalid_argument, "-1 tokens", of(qwen2, {Segment::text(-1)}));
+  CHECK_REFUSED(invalid_argument, "seconds per grid is -1",
+                of(qwen2_5, {Segment::video({2, 2, 2}, -1)}));
+  CHECK_REFUSED(invalid_argument, "video_time", of({}, {}));
+  const Segment long_video = Segment::video({3, 2, 2}, 0x1p29 - 32);  // ends at 2^31 - 128
+  CHECK(axis(*of(qwen2_5, {long_video, Segment::text(127)}), 0).back() == max_position);
+  CHECK_REFUSED(invalid_argument, "overflows", of(qwen2_5, {long_video, Segment::text(128)}));
   CHECK(*decode_position(max_position, 0) == max_position);
-  CHECK_REFUSED("outside", decode_position(max_position, 1));
-  CHECK_REFUSED("outside", decode_position(3, -4));
-  CHECK_REFUSED("outside", decode_position(INT64_MAX, INT64_MAX));
+  CHECK_REFUSED(invalid_argument, "outside", decode_position(max_position, 1));
+  CHECK_REFUSED(invalid_argument, "outside", decode_position(3, -4));
+  CHECK_REFUSED(invalid_argument, "outside", decode_position(INT64_MAX, INT64_MAX));
   const Grid odd[] = {{1, 2, 3}};
-  CHECK_REFUSED("divides", patch_positions(odd, 2));
+  CHECK_REFUSED(invalid_argument, "divides", patch_positions(odd, 2));
 }
 
 }  // namespace

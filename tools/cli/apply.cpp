@@ -59,9 +59,8 @@ Result<Plan> choose_plan(const Model& model, const Arguments& arguments, std::in
       std::count(layers.begin(), layers.end(), layers[0]) != std::ssize(layers)) {
     warn("the layers of this model differ; using layer 0, since --layer is not given");
   }
-  const auto plans = model.at_length(arguments.sequence_length.value_or(length));
-  ROPEKIT_TRY(plans);
-  const auto plan = plans->layer(arguments.layer.value_or(0));
+  const auto plan =
+      model.plan(arguments.layer.value_or(0), arguments.sequence_length.value_or(length));
   ROPEKIT_TRY(plan);
   if (arguments.sequence_length.value_or(length) >= length) return *plan;
   warn(
@@ -95,6 +94,22 @@ Status rotate(const Plan& plan, const PositionRows& rows, const safetensors::Fil
   return rotate_as<BFloat16>(plan, rows, *tensor);
 }
 
+// Tensors that look like Q or K, by name or by shape.
+void warn_of_unrotated(const safetensors::File& file, const safetensors::Tensor& q) {
+  using detail::has_word;
+  std::string names;
+  for (const auto& [name, tensor] : file.tensors()) {
+    if (detail::is_among(name, "q k") || has_word(name, "v xv value values rotated")) continue;
+    const bool has_heads =
+        tensor.shape.size() == 3 && tensor.shape[0] == q.shape[0] && tensor.shape[2] == q.shape[2];
+    if (has_heads || has_word(name, "q k xq xk query queries key keys")) {
+      names += (names.empty() ? "\"" : ", \"") + name + '"';
+    }
+  }
+  if (names.empty()) return;
+  warn("only the tensors named q and k are rotated, not " + detail::printable(names, 200));
+}
+
 }  // namespace
 
 Result<std::string> run_apply(const Model& model, const Arguments& arguments) {
@@ -106,6 +121,7 @@ Result<std::string> run_apply(const Model& model, const Arguments& arguments) {
   ROPEKIT_TRY(plan);
   ROPEKIT_TRY(rotate(*plan, *rows, *file, "q"));
   if (file->find("k")) ROPEKIT_TRY(rotate(*plan, *rows, *file, "k"));
+  warn_of_unrotated(*file, *file->find("q"));
   ROPEKIT_TRY(file->write(arguments.files[2]));
   return std::string();
 }

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <limits>
 
+#include "cpp_names.hpp"
 #include "ropekit/config/text.hpp"
 
 namespace ropekit::cli {
@@ -16,7 +17,8 @@ usage: ropekit plan CONFIG [--json] [--svg FILE]     show the plan of every laye
        ropekit emit CONFIG [--namespace NAME]        print a header of constexpr plans
        ropekit --help | --version
 
-CONFIG is a config.json, or the folder that holds one.
+CONFIG is a config.json, or the folder that holds one. Any file may be a pipe; - stands for
+standard input, or as OUT for standard output.
 
 IN holds q and optionally k ([tokens, heads, head_dim]; F32, F16 or BF16), and positions
 ([tokens] or [axes, tokens]; I32 or I64). OUT is IN with q and k rotated, and may be the same file.
@@ -66,15 +68,6 @@ Result<std::int64_t> parse_number(std::string_view option, std::string_view text
                 printable(text), low, high);
 }
 
-// One identifier, or several joined by "::".
-bool is_namespace(std::string_view name) {
-  const std::size_t end = name.find("::");
-  const std::string first = detail::lower_case(name.substr(0, end));
-  return !first.empty() && first[0] > '9' &&
-         first.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos &&
-         (end == std::string_view::npos || is_namespace(name.substr(end + 2)));
-}
-
 Status set_option(std::string_view option, std::string_view value, Arguments& arguments) {
   if (option == "--seq-len") {
     const auto length = parse_number(option, value, 1, max_sequence_length);
@@ -90,8 +83,8 @@ Status set_option(std::string_view option, std::string_view value, Arguments& ar
     }
     arguments.numerics = value == "exact" ? Numerics::exact : Numerics::transformers;
   } else if (option == "--namespace") {
-    if (!is_namespace(value)) {
-      return misuse("--namespace is \"{}\"; it must be a C++ name", printable(value));
+    if (const std::string fault = namespace_fault(value); !fault.empty()) {
+      return misuse("--namespace is \"{}\"; {}", printable(value), fault);
     }
     arguments.name_space = value;
   } else {
@@ -105,7 +98,10 @@ Result<Arguments> parse_command(const Command& command, std::span<const std::str
   for (std::size_t i = 0; i < words.size(); ++i) {
     const std::string_view word = words[i];
     const std::string_view option = word.substr(0, word.find('='));
-    if (!word.starts_with('-')) {
+    if (word == "-") {
+      const bool is_output = command.name == "apply" && arguments.files.size() == 2;
+      arguments.files.emplace_back(is_output ? "/dev/stdout" : "/dev/stdin");
+    } else if (!word.starts_with('-')) {
       arguments.files.emplace_back(word);
     } else if (!is_among(option, command.options)) {
       return misuse("{} has no option {}{}", arguments.command, printable(option),

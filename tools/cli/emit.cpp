@@ -106,14 +106,16 @@ inline constexpr int layer_count = %d;
 /// The longest sequence that the plans of layer() serve; past it, use layer_at_length().
 inline constexpr ::std::int64_t max_length = %s;
 
-%sROPEKIT_INLINE constexpr ::ropekit::Status check_layer(int number) {
+%s// These are static so that a copy built for one CPU never serves a file built for another.
+[[maybe_unused]] static constexpr ::ropekit::Status check_layer(int number) {
   if (number >= 0 && number < layer_count) return {};
-  return ::ropekit::detail::argument_error("layer {} is outside the model", number);
+  return ::ropekit::Error{::ropekit::ErrorCode::invalid_argument,
+                          "the layer is outside the model, which has %d layers"};
 }
 
 /// A layer's plan, as in ropekit::apply<layer(0)>(...); ropekit::no_rope if it rotates nothing.
 /// A layer outside the model does not compile, and at run time aborts.
-ROPEKIT_INLINE constexpr const ::ropekit::Plan& layer(int number) {
+[[maybe_unused]] static constexpr const ::ropekit::Plan& layer(int number) {
   check_layer(number).value();
   switch (number) {%s
     default:
@@ -122,9 +124,9 @@ ROPEKIT_INLINE constexpr const ::ropekit::Plan& layer(int number) {
 }
 
 /// A layer's plan for a sequence of `length` tokens, at compile time or at run time.
-ROPEKIT_INLINE constexpr ::ropekit::Result<::ropekit::Plan> layer_at_length(
+[[maybe_unused]] static constexpr ::ropekit::Result<::ropekit::Plan> layer_at_length(
     int number, [[maybe_unused]] ::std::int64_t length) {
-  ROPEKIT_TRY(check_layer(number));
+  if (const ::ropekit::Status status = check_layer(number); !status) return status.error();
   switch (number) {%s
     default:
       return ::ropekit::no_rope;
@@ -141,7 +143,7 @@ Result<std::string> run_emit(const Model& model, const Arguments& arguments) {
   for (const std::string& warning : model.warnings) warnings += "// warning: " + warning + ".\n";
   return format(header, version, string_literal(model.model_type), warnings, arguments.name_space,
                 model.layer_count(), code(model.max_length()),
-                define_plans(model, arguments.sequence_length.value_or(0)),
+                define_plans(model, arguments.sequence_length.value_or(0)), model.layer_count(),
                 cases(model, "plan_%zu"), cases(model, "::ropekit::make_plan(spec_%zu, length)"),
                 arguments.name_space);
 }

@@ -131,12 +131,12 @@ std::string as_json(const Spec& spec, const Plan& plan) {
    "scheme": "%s", "theta": %.17g, "attention_factor": %.17g, "softmax_multiplier": %.17g,
    "max_length": %s, "numerics": "%s", "fingerprint": "%s",
    "inv_freq": [%s],
-   "axis": %s})",
+   "axis_count": %d, "axis": %s})",
       plan.head_dim, plan.rotary_offset, plan.rotary_dim, name_of(plan.pairing),
       detail::scheme_name(spec.scaling), spec.theta, plan.gain, plan.softmax_multiplier,
       plan.max_length < max_sequence_length ? std::to_string(plan.max_length) : "null",
       name_of(plan.numerics), hex(fingerprint(plan)),
-      joined(pairs, [&](int i) { return all_digits(plan.inv_freq[i]); }),
+      joined(pairs, [&](int i) { return all_digits(plan.inv_freq[i]); }), plan.axis_count,
       plan.axis_count > 1 ? "[" + axes + "]" : "null");
 }
 

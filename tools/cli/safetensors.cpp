@@ -20,6 +20,7 @@ using config::Field;
 using detail::message;
 
 constexpr std::size_t length_bytes = 8;
+constexpr std::uint64_t max_header_bytes = 100'000'000;  // the format's own limit
 // A double holds every whole number up to this one.
 constexpr std::int64_t largest = (std::int64_t{1} << 53) - 1;
 
@@ -38,8 +39,19 @@ int bits_of(const std::string& dtype) {
   return 0;
 }
 
-Tensor read_entry(const Field& entry, std::span<char> data) {
-  Tensor tensor;
+// Where a tensor lies in the data, in bytes.
+struct Extent {
+  std::int64_t begin, end;
+  std::string name;
+};
+
+// Unlike a config, the format takes neither "1" nor 1.0 for 1.
+std::int64_t read_count(const Field& field, std::int64_t least = 0) {
+  if (field && !field.json().is_number_unsigned()) field.refuse("a whole number, in plain digits");
+  return field.integer(least, largest);
+}
+
+Extent read_entry(const Field& entry, Tensor& tensor) {
   const Field dtype = entry["dtype"];
   if (dtype.is_string()) tensor.dtype = dtype.json().get<std::string>();
   std::int64_t bits = bits_of(tensor.dtype);
@@ -47,65 +59,80 @@ Tensor read_entry(const Field& entry, std::span<char> data) {
 
   const Field shape = entry["shape"];
   for (std::size_t i = 0, rank = shape.list_size(0, 64); i < rank; ++i) {
-    tensor.shape.push_back(shape.at(i).integer<std::int64_t>(0, largest));
+    tensor.shape.push_back(read_count(shape.at(i)));
     if (__builtin_mul_overflow(bits, tensor.shape.back(), &bits)) shape.refuse("of a real size");
   }
 
   const Field offsets = entry["data_offsets"];
   offsets.list_size(2, 2);
-  const auto begin = offsets.at(0).integer<std::int64_t>(0, largest);
-  const auto end = offsets.at(1).integer<std::int64_t>(begin, largest);
-  if (end > std::ssize(data)) {
-    entry.report().fail(ErrorCode::io, message("it is truncated: {} ends at byte {} of the data, "
-                                               "which has {}",
-                                               entry.path(), end, data.size()));
-  }
+  const std::int64_t begin = read_count(offsets.at(0));
+  const std::int64_t end = read_count(offsets.at(1), begin);
   if ((end - begin) * 8 != bits) {
     entry.report().fail(ErrorCode::io,
                         message("{} has {} bytes, but {} {} needs {}", entry.path(), end - begin,
                                 tensor.dtype, shape_text(tensor), static_cast<double>(bits) / 8));
   }
-  if (!entry.report().status()) return {};
-  tensor.bytes =
-      data.subspan(static_cast<std::size_t>(begin), static_cast<std::size_t>(end - begin));
-  return tensor;
+  return {begin, end, ""};
 }
 
-// Tensors are changed in place, so one that shared bytes with another would spoil it.
-void check_apart(const std::map<std::string, Tensor>& tensors, config::Report& report) {
-  std::vector<std::pair<const char*, const std::string*>> starts;
-  for (const auto& [name, tensor] : tensors) {
-    if (!tensor.bytes.empty()) starts.emplace_back(tensor.bytes.data(), &name);
-  }
-  std::sort(starts.begin(), starts.end());
-  for (std::size_t i = 1; i < starts.size(); ++i) {
-    const auto [start, name] = starts[i - 1];
-    if (start + tensors.at(*name).bytes.size() <= starts[i].first) continue;
-    return report.fail(ErrorCode::io, message("{} and {} overlap", detail::printable(*name),
-                                              detail::printable(*starts[i].second)));
+void check_metadata(const Field& metadata) {
+  if (metadata && !metadata.is_object()) metadata.refuse("an object of strings");
+  if (!metadata.is_object()) return;
+  for (const auto& member : metadata.json().items()) {
+    if (!member.value().is_string()) return metadata[member.key()].refuse("a string");
   }
 }
 
-Status read_header(std::string header, std::span<char> data,
-                   std::map<std::string, Tensor>& tensors) {
+// The format wants every byte of the data in exactly one tensor.
+void check_tiling(const std::vector<Extent>& sorted, config::Report& report) {
+  const Extent start{0, 0, ""};
+  const Extent* last = &start;
+  for (const Extent& next : sorted) {
+    if (next.begin == last->end) {
+      last = &next;
+      continue;
+    }
+    const std::string name = detail::printable(next.name);
+    return report.fail(
+        ErrorCode::io,
+        next.begin < last->end
+            ? message("{} and {} overlap", detail::printable(last->name), name)
+            : message("no tensor holds the {} bytes before {}", next.begin - last->end, name));
+  }
+}
+
+// Fills in all of the tensors but their bytes, and returns their extents in order.
+Result<std::vector<Extent>> read_header(std::string header,
+                                        std::map<std::string, Tensor>& tensors) {
   const config::JsonText source{std::move(header), {}};
   config::Document document;
   config::DocumentBuilder builder(source, document);
   config::Reading reading;
   config::Report& report = reading.report;
+  if (!source.text.starts_with('{')) report.fail(ErrorCode::io, "its header is not a JSON object");
+  // The parser would take a NUL for the end.
+  if (source.text.find('\0') != std::string::npos)
+    report.fail(ErrorCode::io, "its header has a NUL");
   if (!config::Json::sax_parse(source.text, &builder)) {
     report.fail(ErrorCode::io, "its header has " + builder.fault());
   }
-  if (!document.root.is_object()) report.fail(ErrorCode::io, "its header is not a JSON object");
   if (!document.repeated.empty()) report.fail(ErrorCode::io, "its header gives a key twice");
+  std::vector<Extent> extents;
   for (const auto& member : document.root.items()) {
     ROPEKIT_TRY(report.status());
-    if (member.key() == "__metadata__") continue;
     const Field entry(&member.value(), detail::printable(member.key()), reading);
-    tensors.emplace(member.key(), read_entry(entry, data));
+    if (member.key() == "__metadata__") {
+      check_metadata(entry);
+    } else {
+      extents.emplace_back(read_entry(entry, tensors[member.key()])).name = member.key();
+    }
   }
-  check_apart(tensors, report);
-  return report.status();
+  std::sort(extents.begin(), extents.end(), [](const Extent& a, const Extent& b) {
+    return std::pair(a.begin, a.end) < std::pair(b.begin, b.end);
+  });
+  check_tiling(extents, report);
+  ROPEKIT_TRY(report.status());
+  return extents;
 }
 
 Error failure(const std::string& label, const std::string& text) {
@@ -125,40 +152,50 @@ std::string shape_text(const Tensor& tensor) {
 
 Result<File> File::read(const std::filesystem::path& path) {
   std::error_code error;
-  const std::uint64_t size = std::filesystem::file_size(path, error);
+  const bool is_folder = std::filesystem::is_directory(path, error);
   if (error) return failure(path.string(), "cannot read it: " + error.message());
   std::ifstream in(path, std::ios::binary);
-  if (!in) return failure(path.string(), "cannot open it");
-  return read(in, size, path.string());
+  if (!in || is_folder) return failure(path.string(), "cannot open it as a file");
+  const std::uint64_t size = std::filesystem::file_size(path, error);  // a pipe has none
+  return read(in, error ? unknown_size : size, path.string());
 }
 
 Result<File> File::read(std::istream& in, std::uint64_t size, const std::string& label) {
+  const auto read_all = [&](char* target, std::uint64_t count) {
+    return static_cast<bool>(in.read(target, static_cast<std::streamsize>(count)));
+  };
   File file;
   file.label_ = label;
   file.header_.resize(length_bytes);
-  if (size < length_bytes || !in.read(file.header_.data(), length_bytes)) {
-    return failure(label, message("it has {} bytes, too few for a safetensors file", size));
+  if (!read_all(file.header_.data(), length_bytes)) {
+    return failure(label, message("it has {} bytes, too few for a safetensors file", in.gcount()));
   }
   std::uint64_t length = 0;
   std::memcpy(&length, file.header_.data(), length_bytes);
-  if (length > size - length_bytes) {
-    return failure(label,
-                   "it is truncated, or not a safetensors file: its header would end past it");
+  const Error cut_header =
+      failure(label, "it is truncated, or not a safetensors file: its header would end past it");
+  if (length > size - length_bytes) return cut_header;
+  if (length > max_header_bytes) {
+    return failure(label, "it is not a safetensors file: its header is over the limit of 100 MB");
   }
-  if (length > config::max_json_bytes) {
-    return failure(label, "its header is over the limit of 16 MiB");
-  }
-
   file.header_.resize(length_bytes + length);
-  file.data_size_ = size - file.header_.size();
+  if (!read_all(file.header_.data() + length_bytes, length)) return cut_header;
+  const auto extents = read_header(file.header_.substr(length_bytes), file.tensors_);
+  if (!extents) return failure(label, extents.error().message);
+
+  file.data_size_ = extents->empty() ? 0 : static_cast<std::size_t>(extents->back().end);
+  const Error cut_data =
+      failure(label, message("it is truncated: its tensors need {} bytes", file.data_size_));
+  if (file.data_size_ > size - file.header_.size()) return cut_data;
   file.data_.reset(new (std::nothrow) char[file.data_size_]);
-  if (!file.data_) return failure(label, message("its {} bytes do not fit in memory", size));
-  in.read(file.header_.data() + length_bytes, static_cast<std::streamsize>(length));
-  const Status parsed = read_header(file.header_.substr(length_bytes),
-                                    {file.data_.get(), file.data_size_}, file.tensors_);
-  if (!parsed) return failure(label, parsed.error().message);
-  if (!in.read(file.data_.get(), static_cast<std::streamsize>(file.data_size_))) {
-    return failure(label, "cannot read all of it");
+  if (!file.data_)
+    return failure(label, message("its {} bytes do not fit in memory", file.data_size_));
+  if (!read_all(file.data_.get(), file.data_size_)) return cut_data;
+  if (in.peek() != std::istream::traits_type::eof()) {
+    return failure(label, "it has bytes after its last tensor");
+  }
+  for (const auto& [begin, end, name] : *extents) {
+    file.tensors_[name].bytes = {file.data_.get() + begin, file.data_.get() + end};
   }
   return file;
 }

@@ -30,8 +30,9 @@ std::string shape_text(const Tensor& tensor);
 class File {
  public:
   /// Errors name the file and the tensor: a truncated file, a malformed header, an unknown dtype,
-  /// offsets that do not match the shape or that overlap.
+  /// offsets that do not match the shape, that overlap or that leave bytes out. It may be a pipe.
   static Result<File> read(const std::filesystem::path& path);
+  static constexpr std::uint64_t unknown_size = UINT64_MAX;
   /// The same from a stream of `size` bytes. `label` names it in errors.
   static Result<File> read(std::istream& in, std::uint64_t size, const std::string& label);
 

@@ -6,8 +6,10 @@
 
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <string>
 #include <system_error>
+#include <vector>
 
 #include "ropekit/config/text.hpp"
 
@@ -56,15 +58,37 @@ int replace(const std::filesystem::path& path, mode_t mode, Parts parts) {
   return code;
 }
 
+// A descriptor that this process holds open for writing to that file, or -1. /dev/stdout leads to
+// the file behind it, and to replace that file would lose what the shell meant to append to.
+int inherited_descriptor(const struct stat& target) {
+  std::error_code error;
+  std::vector<int> descriptors{STDOUT_FILENO, STDERR_FILENO};
+  for (std::filesystem::directory_iterator entry("/dev/fd", error), end; !error && entry != end;
+       entry.increment(error)) {
+    descriptors.push_back(std::atoi(entry->path().filename().c_str()));
+  }
+  for (const int descriptor : descriptors) {
+    struct stat held {};
+    if (fstat(descriptor, &held) == 0 && held.st_dev == target.st_dev &&
+        held.st_ino == target.st_ino && (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY) {
+      return descriptor;
+    }
+  }
+  return -1;
+}
+
 int write_to(const std::filesystem::path& path, Parts parts) {
   struct stat old {};
   if (stat(path.c_str(), &old) != 0) {
+    // A link to nothing, as /dev/stdout is when that is closed, is not ours to replace.
+    if (const int code = errno; lstat(path.c_str(), &old) == 0) return code;
     const mode_t mask = umask(0);
     umask(mask);
     return replace(path, 0666 & ~mask, parts);
   }
-  if (!S_ISREG(old.st_mode)) {
-    const int file = open(path.c_str(), O_WRONLY);
+  const int inherited = inherited_descriptor(old);
+  if (inherited >= 0 || !S_ISREG(old.st_mode)) {
+    const int file = inherited >= 0 ? dup(inherited) : open(path.c_str(), O_WRONLY);
     return file < 0 ? errno : write_and_close(file, parts, false);
   }
   if (access(path.c_str(), W_OK) != 0) return errno;

@@ -9,7 +9,8 @@
 namespace ropekit::cli {
 
 /// Writes the parts to `path`, all or nothing: after an error there is no partial file, and one
-/// that was there is as it was. A device or pipe is written to directly.
+/// that was there is as it was. A device, a pipe, or a file that the process has open for
+/// writing, such as its standard output, is written to directly.
 Status write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
 
 }  // namespace ropekit::cli

@@ -9,6 +9,7 @@
 #include "ropekit/config.hpp"
 #include "ropekit/ropekit.hpp"
 #include "support/reference.hpp"
+#include "support/worst.hpp"
 
 namespace {
 
@@ -20,7 +21,7 @@ constexpr std::int64_t heads = q_heads + k_heads;
 // Over one head of every token, as a share of its pair's length.
 double largest_error(const test::Reference& reference, std::int64_t first, std::int64_t width,
                      const std::vector<float>& before, const std::vector<float>& after) {
-  long double worst = 0;
+  test::WorstError worst;
   for (std::int64_t t = 0; t < tokens; ++t) {
     const std::int64_t at = (t * heads + t % heads) * width;
     const auto want = reference.rotate({before.begin() + at, before.begin() + at + width},
@@ -28,10 +29,10 @@ double largest_error(const test::Reference& reference, std::int64_t first, std::
     const auto lengths = reference.pair_lengths(want);
     for (std::size_t d = 0; d < want.size(); ++d) {
       const float got = after[static_cast<std::size_t>(at) + d];
-      if (got != want[d]) worst = std::max(std::abs(got - want[d]) / lengths[d], worst);
+      if (got != want[d]) worst.add((got - want[d]) / lengths[d]);
     }
   }
-  return static_cast<double>(worst);
+  return worst.value();
 }
 
 ropekit::Status demonstrate(const char* config) {

@@ -8,17 +8,17 @@
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
-// Up to two objects, either of which may be absent; a key in `over` hides the one in `under`.
+// Up to two objects, either of which may be absent; a key in `overrides` hides the one in `base`.
 struct Block {
-  Field over;
-  Field under;
+  Field overrides;
+  Field base;
   bool is_per_type = false;
 
   Field operator[](std::string_view key) const {
-    return over ? over[key] | under[key] : under[key];
+    return overrides ? overrides[key] | base[key] : base[key];
   }
-  const Field& whole() const { return over ? over : under; }
-  Field type() const { return over.any("rope_type type") | under.any("rope_type type"); }
+  const Field& whole() const { return overrides ? overrides : base; }
+  Field type() const { return overrides.any("rope_type type") | base.any("rope_type type"); }
   bool is_proportional() const { return type().is_string() && type().name() == "proportional"; }
 };
 
@@ -56,8 +56,8 @@ inline Block find_block(const TextModel& model, const Field& defaults, Layer kin
   if (rule == Blocks::none) return {absent, absent};
   Field scaling = rule == Blocks::parameters_only ? absent : model.config["rope_scaling"];
   Field parameters = model.config["rope_parameters"];
-  scaling.use();
-  parameters.use();
+  scaling.mark_consumed();
+  parameters.mark_consumed();
   if (scaling.is_object() && scaling.size() == 0) scaling = absent;
 
   const bool is_laid_over = rule == Blocks::scale_global || rule == Blocks::scale_all;

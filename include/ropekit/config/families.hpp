@@ -11,7 +11,11 @@ namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline constexpr Pairing adjacent = Pairing::adjacent;
 
-constexpr Window front(double fraction) { return {Window::front, fraction}; }
+constexpr Window front(double fraction) { return {.place = Window::front, .fraction = fraction}; }
+// For a family that ignores a top-level partial_rotary_factor.
+constexpr Window fixed_front(double fraction) {
+  return {.place = Window::front, .fraction = fraction, .fraction_key = ""};
+}
 constexpr Window latent(int unrotated, int width) {
   return {.place = Window::latent, .width = width, .unrotated = unrotated};
 }
@@ -25,12 +29,17 @@ constexpr LayerRule local_only(std::string_view cycle, std::string_view period_k
 inline constexpr LayerRule every_fourth_is_nope{.cycle = "GGG-",
                                                 .period_key = "no_rope_layer_interval",
                                                 .list_key = "no_rope_layers",
-                                                .list = LayerRule::switches};
-inline constexpr LayerRule every_fourth_is_attention{"---G", "full_attention_interval"};
+                                                .list = LayerRule::switches,
+                                                .nope_flags_key = "nope_layer_flags"};
+inline constexpr LayerRule every_fourth_is_attention{.cycle = "---G",
+                                                     .period_key = "full_attention_interval"};
 
 inline constexpr std::string_view gpt_oss_block =
     R"({"rope_type": "yarn", "factor": 32, "original_max_position_embeddings": 4096,
         "truncate": false})";
+
+inline constexpr Family ling_linear_attention{
+    .theta = {6e6}, .window = {.place = Window::front, .width_key = "rotary_dim"}};
 
 // clang-format off
 inline constexpr Family families[] = {
@@ -99,9 +108,9 @@ inline constexpr Family families[] = {
     {.names = "sarvam_moe", .head_dim = 64, .theta = {8e6}, .window = front(1)},
     {.names = "phi persimmon nemotron glm4_moe glmasr_encoder", .window = front(0.5)},
     {.names = "gpt_neox", .theta = {1e4, "rotary_emb_base"},
-     .window = {Window::front, 0.25, "rotary_pct"}},
+     .window = {.place = Window::front, .fraction = 0.25, .fraction_key = "rotary_pct"}},
     {.names = "gpt_neox_japanese", .theta = {1e4, "rotary_emb_base"},
-     .window = {Window::front, 1, "rotary_pct"}},
+     .window = {.place = Window::front, .fraction_key = "rotary_pct"}},
     {.names = "minimax_m2", .head_dim = 128, .theta = {5e6},
      .window = {.place = Window::front, .width_key = "rotary_dim"}},
     {.names = "minimax_m3_vl minimax_m3_vl_text", .head_dim = 128, .theta = {5e6},
@@ -121,21 +130,24 @@ inline constexpr Family families[] = {
     {.names = "moonshine_streaming", .pairing = adjacent, .window = front(1),
      .default_block = R"({"rope_theta": 1e4, "partial_rotary_factor": 0.8})"},
     {.names = "gptj codegen", .pairing = adjacent, .head_dim_key = "", .theta = {1e4, ""},
-     .window = {Window::front, 1, "", "rotary_dim", 64}, .blocks = Blocks::none},
+     .window = {.place = Window::front, .fraction_key = "", .width_key = "rotary_dim", .width = 64},
+     .blocks = Blocks::none},
 
     // RoPE can be switched off, or is never on.
-    {.names = "falcon", .needs = {"alibi", "false", true}},
-    {.names = "esm", .blocks = Blocks::none, .needs = {"position_embedding_type", "rotary"}},
+    {.names = "falcon", .enabled_by = {.key = "alibi", .on = "false", .by_default = true}},
+    {.names = "esm", .blocks = Blocks::none,
+     .enabled_by = {.key = "position_embedding_type", .on = "rotary"}},
     {.names = "granitemoehybrid", .layers = listed("layers_block_type", LayerRule::types, "-"),
-     .needs = {"position_embedding_type", "rope"}},
+     .enabled_by = {.key = "position_embedding_type", .on = "rope"}},
     {.names = "zamba2", .head_dim_key = "",
      .layers = listed("layers_block_type", LayerRule::types,
                       "------G-----G-----G-----G-----G-----G-----G----G---G--"),
-     .needs = {"use_mem_rope", "true"}, .quirk = Quirk::double_width},
-    {.names = "jamba glm5_next glm5_next_text kimi_linear", .needs = {.on = "never"}},
+     .enabled_by = {.key = "use_mem_rope", .on = "true"}, .quirk = Quirk::double_width},
+    {.names = "jamba glm5_next glm5_next_text", .enabled_by = {.on = "never"}},
+    {.names = "kimi_linear", .window = latent(128, 64), .enabled_by = {.on = "never"}},
     {.names = "nemotron_h", .layers_key = "layers_block_type hybrid_override_pattern "
                                           "num_hidden_layers",
-     .needs = {.on = "never"}, .quirk = Quirk::counted_by_list},
+     .enabled_by = {.on = "never"}, .quirk = Quirk::counted_by_list},
 
     // Some layers do not rotate.
     {.names = "smollm3", .theta = {2e6}, .layers = every_fourth_is_nope},
@@ -174,10 +186,10 @@ inline constexpr Family families[] = {
     // Some layers are not attention.
     {.names = "lfm2 lfm2_moe", .theta = {1e6},
      .layers = listed("full_attn_idxs", LayerRule::attention_layers, "G")},
-    {.names = "minimax", .theta = {1e6}, .layers = {"G-"}},
+    {.names = "minimax", .theta = {1e6}, .layers = {.cycle = "G-"}},
     {.names = "olmo_hybrid", .layers = {.cycle = "---G", .ends = LayerRule::some_global},
      .quirk = Quirk::null_theta_is_nope},
-    {.names = "bamba", .window = {Window::front, 0.5, ""},
+    {.names = "bamba", .window = fixed_front(0.5),
      .layers = listed("attn_layer_indices", LayerRule::attention_layers, "-")},
     {.names = "recurrent_gemma", .window = front(0.5),
      .layers = listed("block_types", LayerRule::types, "--G")},
@@ -188,55 +200,56 @@ inline constexpr Family families[] = {
     {.names = "gemma3 gemma3_text t5gemma2 t5gemma2_text t5gemma2_decoder",
      .sizes = {2304, 8, 26, 131072}, .head_dim = 256, .theta = {1e6},
      .local_theta = {1e4, "rope_local_base_freq"}, .blocks = Blocks::scale_global,
-     .layers = {"LLLLLG", "sliding_window_pattern"}},
+     .layers = {.cycle = "LLLLLG", .period_key = "sliding_window_pattern"}},
     {.names = "gemma3n gemma3n_text", .sizes = {2048, 8, 35, 32768}, .head_dim = 256,
      .theta = {1e6}, .local_theta = {1e4, "rope_local_base_freq"}, .blocks = Blocks::scale_global,
-     .layers = {"LLLLG"}},
+     .layers = {.cycle = "LLLLG"}},
     {.names = "gemma4 gemma4_text gemma4_unified gemma4_unified_text diffusion_gemma "
               "diffusion_gemma_text",
      .sizes = {2304, 8, 30}, .head_dim = 256, .global_head_dim = 512, .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention":
          {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.25}})",
      .layers = {.cycle = "LLLLLG", .ends = LayerRule::last_always_global}},
-    {.names = "olmo3", .theta = {5e5}, .blocks = Blocks::scale_global, .layers = {"LLLG"}},
+    {.names = "olmo3", .theta = {5e5}, .blocks = Blocks::scale_global, .layers = {.cycle = "LLLG"}},
     {.names = "embedding_gemma2 embedding_gemma2_text", .head_dim = 256, .global_head_dim = 512,
      .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 1e6}})",
-     .layers = {"LLLLLG", "sliding_window_pattern", LayerRule::last_always_global}},
+     .layers = {.cycle = "LLLLLG", .period_key = "sliding_window_pattern",
+                .ends = LayerRule::last_always_global}},
     {.names = "ultrabert", .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 2.56e6}})",
-     .layers = {"LLG"}},
+     .layers = {.cycle = "LLG"}},
     {.names = "lfm3", .head_dim = 128, .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention":
          {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.5}})",
-     .layers = {"?"}},
+     .layers = {.cycle = "?"}},
     {.names = "modernbert modernbert-decoder", .theta = {1.6e5, "global_rope_theta"},
      .local_theta = {1e4, "local_rope_theta"}, .blocks = Blocks::scale_all,
-     .layers = {"GLL", "global_attn_every_n_layers"}},
-    {.names = "laguna", .head_dim = 128, .window = {Window::front, 1, ""},
+     .layers = {.cycle = "GLL", .period_key = "global_attn_every_n_layers"}},
+    {.names = "laguna", .head_dim = 128, .window = fixed_front(1),
      .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4, "partial_rotary_factor": 1},
          "full_attention": {"rope_theta": 5e5, "partial_rotary_factor": 0.5}})",
-     .layers = {"G"}},
-    {.names = "mellum", .head_dim = 128, .window = {Window::front, 1, ""},
+     .layers = {.cycle = "G"}},
+    {.names = "mellum", .head_dim = 128, .window = fixed_front(1),
      .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 5e5}})",
-     .layers = {"G"}},
-    {.names = "mimo_v2_flash", .head_dim = 192, .window = {Window::front, 0.334, ""},
+     .layers = {.cycle = "G"}},
+    {.names = "mimo_v2_flash", .head_dim = 192, .window = fixed_front(0.334),
      .blocks = Blocks::per_type,
      .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 5e6}})",
      .layers = {.cycle = "LLLLLG", .ends = LayerRule::first_global}, .quirk = Quirk::local_flags},
-    {.names = "zaya", .head_dim = 128, .window = {Window::front, 1, ""}, .blocks = Blocks::per_type,
+    {.names = "zaya", .head_dim = 128, .window = fixed_front(1), .blocks = Blocks::per_type,
      .default_block = R"({"hybrid": {"rope_theta": 5e6, "partial_rotary_factor": 0.5},
          "hybrid_sliding": {"rope_theta": 1e4, "partial_rotary_factor": 0.5}})",
-     .layers = {"G"}},
+     .layers = {.cycle = "G"}},
     {.names = "step3p5 step3p7", .head_dim = 128,
-     .window = {Window::front, 1, "partial_rotary_factors"}, .blocks = Blocks::scale_global,
-     .layers = {"G"}, .quirk = Quirk::layer_lists},
+     .window = {.place = Window::front, .fraction_key = "partial_rotary_factors"},
+     .blocks = Blocks::scale_global, .layers = {.cycle = "G"}, .quirk = Quirk::layer_lists},
 
     // Latent attention.
     {.names = "deepseek_v2 deepseek_v32", .pairing = adjacent, .window = latent(128, 64)},
@@ -254,14 +267,13 @@ inline constexpr Family families[] = {
      .quirk = Quirk::interleave_key},
     {.names = "minicpm3", .window = latent(64, 32)},
     {.names = "bailing_hybrid", .pairing = adjacent, .theta = {6e6}, .window = latent(128, 64),
-     .layers = {"-----G", "layer_group_size"}},
+     .layers = {.cycle = "-----G", .period_key = "layer_group_size"}, .quirk = Quirk::ling,
+     .local_family = &ling_linear_attention},
     {.names = "mistral_large4 mistral_large4_text", .pairing = adjacent, .window = latent(64, 64),
      .default_block = R"({"rope_type": "yarn", "rope_theta": 1e4, "factor": 2048,
          "attention_factor": 1, "original_max_position_embeddings": 512})",
      .layers = every_fourth_is_nope},
-    {.names = "hy_v4", .window = latent(192, 64),
-     .caveat = "transformers 5.17 has half pairing, as here, and 5.27 has adjacent; check which "
-               "the weights were saved for"},
+    {.names = "hy_v4", .pairing = adjacent, .window = latent(192, 64)},
     {.names = "deepseek_v4", .pairing = adjacent, .head_dim = 512,
      .theta = {1.6e5, "compress_rope_theta"}, .local_theta = {1e4},
      .window = {.place = Window::back, .fraction = 0.125, .width_key = "qk_rope_head_dim"},
@@ -301,11 +313,9 @@ inline constexpr Family families[] = {
     {.names = "hy_v4_vl hy_v4_vl_text", .pairing = adjacent, .window = latent(192, 64),
      .axes = {AxisRule::interleaved, {12, 10, 10}}},
     {.names = "ernie4_5_vl_moe ernie4_5_vl_moe_text", .pairing = adjacent, .theta = {5e5},
-     .axes = {AxisRule::spatial_turn, {22, 22, 20}}},
-    {.names = "cohere_compass cohere_compass_text", .layers = {"G"},
-     .axes = {AxisRule::spatial_rows, {22, 22, 20}},
-     .caveat = "transformers 5.17 has the axes in blocks, as here, and 5.27 interleaves them; "
-               "check which the weights were trained with"},
+     .axes = {AxisRule::alternate_height_width, {22, 22, 20}}},
+    {.names = "cohere_compass cohere_compass_text", .layers = {.cycle = "G"},
+     .axes = {AxisRule::interleaved, {24, 20, 20}}},
     {.names = "neomme", .head_dim = 64, .theta = {1e6}, .local_theta = {1e4},
      .window = {.place = Window::front, .fraction = 0.25, .fraction_key = "", .local_fraction = 1},
      .blocks = Blocks::scale_all, .layers = {.cycle = "LLLLLG", .ends = LayerRule::last_global},
@@ -342,7 +352,9 @@ inline constexpr VisionFamily vision_families[] = {
 inline constexpr Family unknown_family{
     .head_dim_key = "head_dim attention_head_dim kv_channels",
     .theta = {1e4, "rope_theta rotary_emb_base rope_embedding_base"},
-    .window = {Window::front, 1, "partial_rotary_factor rotary_pct", "rotary_dim"}};
+    .window = {.place = Window::front,
+               .fraction_key = "partial_rotary_factor rotary_pct",
+               .width_key = "rotary_dim"}};
 
 // Null if no row of the table has that name.
 template <class Row, std::size_t size>

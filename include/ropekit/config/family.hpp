@@ -59,6 +59,7 @@ struct LayerRule {
     compression,       // one ratio for each layer: 0 is local
     skipped_layers,    // the numbers of the layers that do not rotate
     switches,          // one value for each layer: 0 does not rotate
+    nope_flags,        // one flag for each layer: true does not rotate
     thetas,            // one theta for each layer: 0 does not rotate
   };
   enum Ends {
@@ -77,6 +78,7 @@ struct LayerRule {
   bool global_rotates = true;
   std::string_view list_key{};
   List list = types;
+  std::string_view nope_flags_key{};  // stands in for a missing list of switches
 };
 
 // The model rotates only if `key` has the value `on`.
@@ -88,13 +90,12 @@ struct Switch {
 struct AxisRule {
   enum Layout {
     text,
-    sectioned,     // blocks of time, height, width
-    interleaved,   // time, height, width in turn
-    spatial_turn,  // height and width in turn, then a block of time
-    spatial_rows,  // blocks of height, width, time; the first two take frequencies in turn
-    two_in_turn,   // two axes in turn
-    axial,         // a vision tower
-    split_pairs,   // with sections, the two dims of a pair follow different axes: no rotation
+    sectioned,               // blocks of time, height, width
+    interleaved,             // time, height, width in turn
+    alternate_height_width,  // height and width in turn, then a block of time
+    two_in_turn,             // two axes in turn
+    axial,                   // a vision tower
+    split_pairs,  // with sections, the two dims of a pair follow different axes: no rotation
   };
   Layout layout = text;
   int sections[3]{};  // the default of mrope_section
@@ -116,6 +117,7 @@ enum class Quirk {
   attention_theta,     // theta may be in attn_config
   interleave_key,      // a false rope_interleave means half pairing
   counted_by_list,     // layers_key may be a list or a string with an entry for each layer
+  ling,                // the linear-attention layers of Ling 2.5 rotate; Ling 3 may be NoPE
   local_flags,         // hybrid_layer_pattern restates which layers are local
 };
 
@@ -136,11 +138,11 @@ struct Family {
   Blocks blocks = Blocks::shared;
   std::string_view default_block{};  // JSON, for a config without a block
   LayerRule layers{};
-  Switch needs{};
+  Switch enabled_by{};
   AxisRule axes{};
   Quirk quirk = Quirk::none;
-  std::string_view caveat{};   // a warning that comes with every plan
-  std::string_view refusal{};  // why no plan can be given
+  const Family* local_family{};  // if local layers are another kind of attention altogether
+  std::string_view refusal{};    // why no plan can be given
 };
 
 // A vision-language model whose positions ropekit builds.

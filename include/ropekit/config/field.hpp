@@ -18,7 +18,7 @@ namespace ropekit::detail::config::inline ROPEKIT_ISA {
 struct Reading {
   Report report{};
   std::set<const Json*> repeated{};  // as in Document
-  std::set<const Json*> used{};      // the members whose value was taken
+  std::set<const Json*> consumed{};  // the members whose value was taken
 };
 
 // 8, 8.0 or "8".
@@ -126,8 +126,10 @@ class Field {
     return value.value_or(false);
   }
 
+  bool flag_or(bool fallback) const { return *this ? flag() : fallback; }
+
   std::string name() const {
-    use();
+    mark_consumed();
     if (*this && value_->is_string()) return name_in(*value_);
     refuse("a string");
     return "";
@@ -135,17 +137,17 @@ class Field {
 
   // The length of a list.
   std::size_t list_size(std::size_t low, std::size_t high) const {
-    use();
+    mark_consumed();
     if (is_list() && size() >= low && size() <= high) return size();
     refuse(low == high ? message("a list of {} values", low)
                        : message("a list of {} to {} values", low, high));
     return 0;
   }
 
-  void use() const {
-    if (value_ != nullptr && parent_ != nullptr) reading_->used.insert(value_);
+  void mark_consumed() const {
+    if (value_ != nullptr && parent_ != nullptr) reading_->consumed.insert(value_);
   }
-  bool is_used() const { return reading_->used.contains(value_); }
+  bool is_consumed() const { return reading_->consumed.contains(value_); }
 
   void refuse(const std::string& allowed, ErrorCode code = ErrorCode::invalid_config) const {
     if (!report().status()) return;
@@ -165,7 +167,7 @@ class Field {
  private:
   template <class T>
   std::optional<T> take(std::optional<T> (*convert)(const Json&)) const {
-    use();
+    mark_consumed();
     return *this ? convert(*value_) : std::nullopt;
   }
 

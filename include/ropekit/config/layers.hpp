@@ -52,7 +52,7 @@ inline Layer read_layer_type(const Field& type) {
   return layer.value_or(Layer::none);
 }
 
-// A period of n keeps the cycle's odd layer out at its end, and makes it one in n.
+// With period 6, LLLG becomes LLLLLG and GLL becomes GLLLLL.
 inline std::string read_cycle(const Field& period, std::string_view standard) {
   if (!period) return std::string(standard);
   if (period.is_string()) {
@@ -96,25 +96,62 @@ inline Layers read_layer_list(const Field& list, LayerRule::List meaning, std::s
     for (std::size_t i = 0; i < count; ++i) {
       const Field entry = list.at(i);
       const bool is_on = entry && flag_in(entry.json()) ? entry.flag() : entry.number(0, 1e18) > 0;
-      if (!is_on) layers[i] = meaning == LayerRule::compression ? Layer::local : Layer::none;
+      if (is_on == (meaning != LayerRule::nope_flags)) continue;
+      layers[i] = meaning == LayerRule::compression ? Layer::local : Layer::none;
     }
   }
   return layers;
+}
+
+// Some lists of switches look like lists of thetas.
+inline void check_only_switches(const Field& list, std::size_t count) {
+  double first = 0;
+  for (std::size_t i = 0; i < min(list.size(), count); ++i) {
+    const double value = list.at(i) ? number_in(list.at(i).json()).value_or(0) : 0;
+    if (first == 0) first = value;
+    if (value == 0 || value == first) continue;
+    return list.report().warn(message("{} varies, but only says which layers rotate", list.path()));
+  }
 }
 
 inline Layers read_layer_kinds(const TextModel& model, std::size_t count) {
   const LayerRule& rule = model.family->layers;
   const Field types = model.config["layer_types"];
   const Field list = model.config[rule.list_key];
-  model.config[rule.period_key].use();  // a list is saved beside the period that it was made from
+  model.config[rule.period_key]
+      .mark_consumed();  // a list is saved beside the period that it was made from
   if ((types || rule.cycle == "?") && rule.list < LayerRule::skipped_layers) {
     types.list_size(count, longest_list);
     return read_layer_list(types, LayerRule::types, count);
   }
   // Llama 4 is published with an empty no_rope_layers, which stands for the default.
   const bool is_blank = rule.list == LayerRule::switches && list.is_list() && list.size() == 0;
-  list.use();
-  return list && !is_blank ? read_layer_list(list, rule.list, count) : repeat_cycle(model, count);
+  list.mark_consumed();
+  if (list && !is_blank) {
+    if (rule.list == LayerRule::switches) check_only_switches(list, count);
+    return read_layer_list(list, rule.list, count);
+  }
+  const Field flags = model.config[rule.nope_flags_key];
+  return flags ? read_layer_list(flags, LayerRule::nope_flags, count) : repeat_cycle(model, count);
+}
+
+// Ling 2.5 shares its model type with Ling 3, whose linear attention has a convolution and no RoPE.
+inline void apply_ling(const Field& config, Layers& layers) {
+  const Field architecture = config["architectures"].at(0);
+  const bool is_2_5 = architecture.is_string()
+                          ? architecture.name().starts_with("bailingmoev2") ||
+                                architecture.name().starts_with("bailingmoelinear")
+                          : !config["short_conv_kernel_size"] &&
+                                config.any("rotary_dim linear_rope group_norm_size");
+  if (const Field type = config["full_attention_type"]; type && type.name() != "mla") {
+    type.refuse("mla", ErrorCode::unsupported);
+  }
+  const bool linear_rotates = is_2_5 && config["linear_rope"].flag_or(true);
+  const bool latent_rotates = !config["use_mla_nope"].flag_or(false);
+  for (Layer& layer : layers) {
+    if (layer == Layer::none && linear_rotates) layer = Layer::local;
+    if (layer == Layer::global && !latent_rotates) layer = Layer::none;
+  }
 }
 
 // Cohere2-MoE: the cycle starts after the dense layers, and with a period of 1 those all rotate.
@@ -137,6 +174,7 @@ inline void apply_dense_prefix(const TextModel& model, Layers& layers) {
 }
 
 inline void check_local_flags(const Field& flags, const Layers& layers) {
+  flags.mark_consumed();
   for (std::size_t i = 0; i < min(flags.size(), layers.size()); ++i) {
     if (flags.at(i).flag() == (layers[i] == Layer::local)) continue;
     return flags.report().warn(
@@ -159,16 +197,16 @@ inline Layers read_uniform_layers(const TextModel& model, std::size_t count) {
 }
 
 inline bool is_switched_on(const TextModel& model) {
-  const Switch& needs = model.family->needs;
+  const Switch& rule = model.family->enabled_by;
   if (model.has(Quirk::null_theta_is_nope)) {
     const Field inner = model.config["rope_parameters"]["rope_theta"];
     return !inner.is_null() && (inner || !model.config["rope_theta"].is_null());
   }
-  if (needs.on.empty()) return true;
-  const Field value = model.config[needs.key];
-  if (!value) return needs.by_default;
-  return is_among(needs.on, "true false") ? value.flag() == (needs.on == "true")
-                                          : value.name() == needs.on;
+  if (rule.on.empty()) return true;
+  const Field value = model.config[rule.key];
+  if (!value) return rule.by_default;
+  return is_among(rule.on, "true false") ? value.flag() == (rule.on == "true")
+                                         : value.name() == rule.on;
 }
 
 inline Layers read_layers(const TextModel& model) {
@@ -180,6 +218,7 @@ inline Layers read_layers(const TextModel& model) {
   Layers layers = read_layer_kinds(model, count);
   if (rule.ends == LayerRule::last_always_global) layers.back() = Layer::global;
   if (model.has(Quirk::dense_prefix)) apply_dense_prefix(model, layers);
+  if (model.has(Quirk::ling)) apply_ling(model.config, layers);
   if (model.has(Quirk::local_flags)) {
     check_local_flags(model.config["hybrid_layer_pattern"], layers);
   }

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -19,7 +20,8 @@ struct Checkpoint {
   std::string identity;  // for warning once
 };
 
-inline Result<Model> read_model(const Field& root, Reading& reading, const LoadOptions& options) {
+inline Status read_model(const Field& root, Reading& reading, const LoadOptions& options,
+                         Model& model) {
   if (!root.is_object()) {
     return make_error(ErrorCode::invalid_config, "the JSON is {}; it must be an object",
                       root.shown().c_str());
@@ -36,7 +38,7 @@ inline Result<Model> read_model(const Field& root, Reading& reading, const LoadO
   ROPEKIT_TRY(plans);
   warn_of_stray_keys(text, specs);
 
-  Model model{*std::move(plans)};
+  static_cast<ModelPlans&>(model) = *std::move(plans);
   model.model_type = root["model_type"] ? root["model_type"].name() : text.type;
   const VisionFamily* const vision = find_row(vision_families, model.model_type);
   if (vision != nullptr) model.multimodal = read_multimodal_rules(root, vision->rules);
@@ -53,19 +55,19 @@ inline Result<Model> read_model(const Field& root, Reading& reading, const LoadO
   const std::int64_t length = text.length_field() ? text.length() : text.family->sizes.length;
   if (is_sound("the trained length")) model.trained_length = length;
   if (vision != nullptr && root["vision_config"]) {
-    const Spec tower = read_tower(root["vision_config"], *vision, options.numerics);
-    if (is_sound("the vision tower")) model.vision = tower;
+    read_tower(root["vision_config"], *vision, options.numerics, model.vision.emplace());
+    if (!is_sound("the vision tower")) model.vision.reset();
   }
-  return model;
+  return {};
 }
 
 inline Result<Model> resolve_json(const Json& json, Reading reading, const Checkpoint& checkpoint,
                                   const LoadOptions& options) {
-  Result<Model> read = read_model(Field(&json, "", reading), reading, options);
+  const auto model = std::make_unique<Model>();  // 16 KB, and threads may have little stack
+  const Status read = read_model(Field(&json, "", reading), reading, options, *model);
   if (!read) return labelled(read.error(), checkpoint.label);
-  Model model = *std::move(read);
-  model.warnings = reading.report.publish(checkpoint.identity, checkpoint.label, options);
-  return model;
+  model->warnings = reading.report.publish(checkpoint.identity, checkpoint.label, options);
+  return std::move(*model);
 }
 
 inline Result<Model> resolve_text(std::string_view text, const Checkpoint& checkpoint,

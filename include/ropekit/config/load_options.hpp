@@ -32,6 +32,8 @@ struct LoadOptions {
   /// Gets each warning of a checkpoint once in the life of the process, on the thread that loads
   /// it and with no lock held. If empty, warnings go to stderr.
   std::function<void(std::string_view)> on_warning{};
+  /// Gives the sink all warnings of this load, whoever has had them before.
+  bool repeat_warnings = false;
 };
 
 }  // namespace ropekit

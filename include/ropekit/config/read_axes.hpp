@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "ropekit/config/block.hpp"
-#include "ropekit/plan/axes.hpp"
+#include "ropekit/plan/spec.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
@@ -16,7 +16,7 @@ inline std::array<int, 3> read_sections(const Field& field, const AxisRule& rule
   }
   const auto [first, second, third] = sections;
   const bool adds_up = rule.layout == AxisRule::interleaved || first + second + third == pairs;
-  const bool is_square = rule.layout != AxisRule::spatial_turn || first == second;
+  const bool is_square = rule.layout != AxisRule::alternate_height_width || first == second;
   if (!adds_up || !is_square) {
     field.report().fail(
         ErrorCode::invalid_config,
@@ -27,56 +27,45 @@ inline std::array<int, 3> read_sections(const Field& field, const AxisRule& rule
   return sections;
 }
 
-// The sections count height, width and time, in that order.
-inline ListedAxes spatial_axes(const std::array<int, 3>& sections, bool in_turn, bool regrouped) {
-  const auto [height, width, time] = sections;
-  const int spatial = height + width;
-  const int evens = (spatial + 1) / 2;
-  ListedAxes axes{.count = 3};
-  for (int i = 0; i < spatial; ++i) {
-    axes.axis.push_back((in_turn ? i % 2 == 0 : i < height) ? 1 : 2);
-    axes.frequency.push_back(!regrouped ? i : i < evens ? 2 * i : 2 * (i - evens) + 1);
-  }
-  for (int i = spatial; i < spatial + time; ++i) {
-    axes.axis.push_back(0);
-    axes.frequency.push_back(i);
-  }
-  return axes;
+// Each layout in a frame of its own, since an AxisLayout has 8 KB.
+template <class Axes>
+ROPEKIT_NOINLINE void set_sections(const std::array<int, 3>& sections, Spec& spec) {
+  spec.axes = Axes{sections[0], sections[1], sections[2]};
 }
 
-inline AxisLayout read_axes(const TextModel& model, const Block& block, int pairs, bool is_scaled) {
+template <class AxisOfPair>
+ROPEKIT_NOINLINE void set_listed_axes(int count, AxisOfPair axis_of, Spec& spec) {
+  ListedAxes axes{.count = count};
+  for (int i = 0; i < spec.rotary_dim / 2; ++i) axes.axis.push_back(axis_of(i));
+  spec.axes = axes;
+}
+
+// Sets the axes of a spec that has its window.
+ROPEKIT_NOINLINE inline void read_axes(const TextModel& model, const Block& block, Spec& spec) {
   const AxisRule& rule = model.family->axes;
   const Field field = block["mrope_section"];
+  const auto sections = [&] { return read_sections(field, rule, spec.rotary_dim / 2); };
   switch (rule.layout) {
-    case AxisRule::text: break;
-    case AxisRule::axial: return Axial{};
-    case AxisRule::sectioned: {
-      const auto [time, height, width] = read_sections(field, rule, pairs);
-      return Sectioned{time, height, width};
+    case AxisRule::text: return;
+    case AxisRule::axial: spec.axes = Axial{}; return;
+    case AxisRule::sectioned: return set_sections<Sectioned>(sections(), spec);
+    case AxisRule::interleaved: return set_sections<Interleaved>(sections(), spec);
+    case AxisRule::alternate_height_width: {
+      const int spatial = 2 * sections()[0];  // these sections count height, width and time
+      return set_listed_axes(
+          3, [&](int pair) { return pair < spatial ? 1 + pair % 2 : 0; }, spec);
     }
-    case AxisRule::interleaved: {
-      const auto [time, height, width] = read_sections(field, rule, pairs);
-      return Interleaved{time, height, width};
-    }
-    case AxisRule::spatial_turn:
-      return spatial_axes(read_sections(field, rule, pairs), true, false);
-    case AxisRule::spatial_rows:
-      return spatial_axes(read_sections(field, rule, pairs), false, !is_scaled);
-    case AxisRule::two_in_turn: {
-      ListedAxes axes{.count = 2};
-      for (int i = 0; i < pairs; ++i) axes.axis.push_back(i % 2);
-      return axes;
-    }
+    case AxisRule::two_in_turn:
+      return set_listed_axes(
+          2, [](int pair) { return pair % 2; }, spec);
     case AxisRule::split_pairs:
-      if (const Field sections = field | block["xdrope_section"]) {
-        sections.refuse(
-            message("absent: in \"{}\" it makes the two dims of a pair follow different "
-                    "axes, which is no rotation",
-                    model.type),
-            ErrorCode::unsupported);
+      if (const Field given = field | block["xdrope_section"]) {
+        given.refuse(message("absent: in \"{}\" it makes the two dims of a pair follow different "
+                             "axes, which is no rotation",
+                             model.type),
+                     ErrorCode::unsupported);
       }
   }
-  return OneAxis{};
 }
 
 }  // namespace ropekit::detail::config::inline ROPEKIT_ISA

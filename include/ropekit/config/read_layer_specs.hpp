@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <tuple>
@@ -29,13 +30,11 @@ inline std::vector<LayerKind> find_kinds(const TextModel& model, const Field& de
   const bool has_defaults = rule == Blocks::scale_global || rule == Blocks::scale_all;
   std::vector<LayerKind> kinds;
   for (const Layer kind : {Layer::global, Layer::local}) {
-    const auto first = std::find(layers.begin(), layers.end(), kind);
-    if (first == layers.end()) continue;
+    if (std::find(layers.begin(), layers.end(), kind) == layers.end()) continue;
     Block block = find_block(model, defaults, kind);
-    if (block.is_per_type && block.under.is_null() && !has_defaults) continue;  // NoPE
+    if (block.is_per_type && block.base.is_null() && !has_defaults) continue;  // NoPE
     const bool takes_overrides = kinds.empty() || !block.is_per_type;
-    kinds.push_back({kind, std::move(block), static_cast<std::size_t>(first - layers.begin()),
-                     takes_overrides});
+    kinds.push_back({kind, std::move(block), takes_overrides});
   }
   return kinds;
 }
@@ -56,7 +55,7 @@ inline std::map<std::size_t, int> read_own_head_dims(const TextModel& model) {
           member.key() == "head_dim" && model.family->window.place != Window::latent;
       if (is_width && is_number) {
         head_dims[std::stoul(number)] = table[number]["head_dim"].integer(2, max_head_dim);
-      } else if (is_rope_key(member.key()) || member.key() == "qk_nope_head_dim") {
+      } else if (is_rope_key(member.key()) || is_position_key(member.key())) {
         table[number][member.key()].refuse("absent: only head_dim is read there",
                                            ErrorCode::unsupported);
       }
@@ -71,36 +70,56 @@ inline std::map<std::size_t, int> read_own_head_dims(const TextModel& model) {
   return head_dims;
 }
 
-inline LayerSpecs read_layer_specs(const TextModel& model, const Field& defaults,
+// What the config's lists say of one layer: its theta and its fraction, or 0 for no list.
+inline std::pair<double, double> listed_values(const TextModel& model, std::size_t layer) {
+  const auto entry = [&](std::string_view key) {
+    const Field value = model.config[model.has(Quirk::layer_lists) ? key : ""].at(layer);
+    return value ? value.number(0, 1e18) : 0;
+  };
+  return {entry(model.family->theta.key), entry(model.family->window.fraction_key)};
+}
+
+inline LayerSpecs read_layer_specs(const TextModel& whole, const Field& defaults,
                                    const LoadOptions& options) {
-  const Layers layers = read_layers(model);
-  const LayerRule& rule = model.family->layers;
-  const Field thetas = model.config[rule.list == LayerRule::thetas ? rule.list_key : ""];
-  const std::map<std::size_t, int> head_dims = read_own_head_dims(model);
-  LayerSpecs result{.kinds = find_kinds(model, defaults, layers),
+  const Layers layers = read_layers(whole);
+  const LayerRule& rule = whole.family->layers;
+  const Field thetas = whole.config[rule.list == LayerRule::thetas ? rule.list_key : ""];
+  const std::map<std::size_t, int> head_dims = read_own_head_dims(whole);
+  LayerSpecs result{.kinds = find_kinds(whole, defaults, layers),
                     .layers = std::vector<int>(layers.size(), ModelPlans::no_plan)};
   for (const LayerKind& kind : result.kinds) {
+    const TextModel model = kind.kind == Layer::local ? whole.of_local_layers() : whole;
     const int usual_head_dim = read_head_dim(model, kind.kind);
-    std::map<int, Spec> by_head_dim;
-    std::map<std::pair<int, double>, int> by_head_dim_and_theta;
+    // Layers that agree in all of these share a Spec, so that the block is read once for them.
+    std::map<std::pair<int, std::pair<double, double>>, Spec> read;
+    std::map<std::pair<const Spec*, double>, int> by_spec_and_theta;
     for (std::size_t i = 0; i < layers.size() && model.config.report().status(); ++i) {
       if (layers[i] != kind.kind) continue;
       const int head_dim = head_dims.contains(i) ? head_dims.at(i) : usual_head_dim;
-      if (!by_head_dim.contains(head_dim)) {
-        by_head_dim.emplace(head_dim, read_spec(model, kind, head_dim, options));
-      }
-      const Spec& spec = by_head_dim.at(head_dim);
+      const auto [entry, is_unread] = read.try_emplace({head_dim, listed_values(model, i)});
+      Spec& spec = entry->second;
+      if (is_unread) read_spec(model, kind, i, head_dim, options, spec);
       const double theta = thetas ? thetas.at(i).positive() : spec.theta;
-      const auto [found, is_new] = by_head_dim_and_theta.try_emplace(
-          {head_dim, theta}, static_cast<int>(result.specs.size()));
+      const auto [found, is_new] =
+          by_spec_and_theta.try_emplace({&spec, theta}, static_cast<int>(result.specs.size()));
       result.layers[i] = found->second;
       if (!is_new) continue;
-      result.specs.push_back(spec);
-      result.specs.back().theta = theta;
+      result.specs.emplace_back(spec).theta = theta;
       result.takes_overrides.push_back(kind.takes_overrides);
     }
   }
   return result;
+}
+
+// Equal for specs that rotate alike: the first plan, where it ends, and the plan after it.
+using RotationKey = std::tuple<std::uint64_t, std::int64_t, std::uint64_t>;
+
+inline Result<RotationKey> rotation_key(const Spec& spec) {
+  const auto first = std::make_unique<Plan>();
+  const auto next = std::make_unique<Plan>();
+  ROPEKIT_TRY(fill_plan(spec, 0, *first));
+  ROPEKIT_TRY(fill_plan(spec, min(first->max_length + 1, max_sequence_length), *next));
+  return RotationKey{fingerprint(*first), first->max_length, fingerprint(*next)};
 }
 
 // Applies the overrides of theta and pairing, and lets layers that rotate alike share a plan.
@@ -108,23 +127,20 @@ inline Result<ModelPlans> make_model_plans(const LayerSpecs& read, const LoadOpt
   std::vector<Spec> specs;
   std::vector<int> layers = read.layers;
   std::map<int, int> new_index;
-  std::map<std::tuple<std::uint64_t, std::int64_t, std::uint64_t>, int> by_rotation;
+  std::map<RotationKey, int> by_rotation;
   for (int& index : layers) {
     if (index == ModelPlans::no_plan) continue;
     if (!new_index.contains(index)) {
-      Spec spec = read.specs[static_cast<std::size_t>(index)];
+      Spec& spec = specs.emplace_back(read.specs[static_cast<std::size_t>(index)]);
       spec.pairing = options.pairing.value_or(spec.pairing);
       if (read.takes_overrides[static_cast<std::size_t>(index)]) {
         spec.theta = options.theta.value_or(spec.theta);
       }
-      const Result<Plan> first = make_plan(spec);
-      ROPEKIT_TRY(first);
-      const Result<Plan> next = make_plan(spec, min(first->max_length + 1, max_sequence_length));
-      ROPEKIT_TRY(next);
+      const Result<RotationKey> key = rotation_key(spec);
+      ROPEKIT_TRY(key);
       const auto [found, is_new] =
-          by_rotation.try_emplace({fingerprint(*first), first->max_length, fingerprint(*next)},
-                                  static_cast<int>(specs.size()));
-      if (is_new) specs.push_back(spec);
+          by_rotation.try_emplace(*key, static_cast<int>(specs.size()) - 1);
+      if (!is_new) specs.pop_back();
       new_index[index] = found->second;
     }
     index = new_index[index];

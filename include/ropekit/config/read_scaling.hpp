@@ -10,6 +10,7 @@
 
 #include "ropekit/config/block.hpp"
 #include "ropekit/config/scheme_info.hpp"
+#include "ropekit/plan/spec.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
@@ -38,7 +39,7 @@ inline std::string read_scheme_name(const TextModel& model, const Block& block) 
   }
   std::string allowed = scheme_names();
   if (model.has(Quirk::longrope_only) || model.has(Quirk::two_gains)) allowed = "default longrope";
-  if (model.family->axes.layout == AxisRule::spatial_turn) allowed = "default";
+  if (model.family->axes.layout == AxisRule::alternate_height_width) allowed = "default";
   if (!is_among(name, allowed)) {
     type.refuse(
         message("one that \"{}\" can have: {}{}", model.type, allowed, did_you_mean(name, allowed)),
@@ -132,27 +133,31 @@ inline void warn_of_odd_values(const Block& block, const Scaling& scaling) {
   }
 }
 
-inline Scaling read_scaling(const TextModel& model, const Block& block, int pairs) {
-  for (const Field& object : {block.over, block.under}) {
+template <class T>
+ROPEKIT_NOINLINE void read_scheme(const TextModel& model, const Block& block, Spec& spec) {
+  T scheme{};
+  if constexpr (std::is_same_v<T, Yarn>) {
+    // DeepSeek-V4 has no gain, unless it comes in the form with an entry for each layer type.
+    if (model.has(Quirk::compressed) && block.overrides) scheme.attention_factor = 1;
+  }
+  Scheme<T>::keys(scheme, KeyReader(model, block, Scheme<T>::name, spec.rotary_dim / 2));
+  spec.scaling = scheme;
+}
+
+// Sets the scaling of a spec that has its window.
+inline void read_scaling(const TextModel& model, const Block& block, Spec& spec) {
+  for (const Field& object : {block.overrides, block.base}) {
     if (object && !object.is_object()) object.refuse("an object or null");
   }
   const std::string name = read_scheme_name(model, block);
-  Scaling scaling;
-  Scaling::for_each_type([&]<class T>(T scheme) {
-    if (name != Scheme<T>::name) return;
-    if constexpr (std::is_same_v<T, Yarn>) {
-      // DeepSeek-V4 has no gain, unless it comes in the form with an entry for each layer type.
-      if (model.has(Quirk::compressed) && block.over) scheme.attention_factor = 1;
-    }
-    Scheme<T>::keys(scheme, KeyReader(model, block, name, pairs));
-    scaling = scheme;
+  Scaling::for_each_type([&]<class T>(const T& /*scheme*/) {
+    if (name == Scheme<T>::name) read_scheme<T>(model, block, spec);
   });
   // Hunyuan is published with these beside alpha; they mean nothing.
   for (const auto key : words_of("factor beta_fast beta_slow mscale mscale_all_dim")) {
-    if (name == "ntk_alpha") block[key].use();
+    if (name == "ntk_alpha") block[key].mark_consumed();
   }
-  if (model.config.report().status()) warn_of_odd_values(block, scaling);
-  return scaling;
+  if (model.config.report().status()) warn_of_odd_values(block, spec.scaling);
 }
 
 }  // namespace ropekit::detail::config::inline ROPEKIT_ISA

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string>
 
 #include "ropekit/config/read_axes.hpp"
@@ -14,20 +15,19 @@ namespace ropekit::detail::config::inline ROPEKIT_ISA {
 struct LayerKind {
   Layer kind;
   Block block;
-  std::size_t first_layer = 0;
   bool takes_overrides = true;
 };
 
-inline double read_theta(const TextModel& model, const LayerKind& layers) {
+inline double read_theta(const TextModel& model, const LayerKind& layers, std::size_t layer) {
   const Family& family = *model.family;
   const Block& block = layers.block;
   const Field inner =
-      (model.has(Quirk::compressed) ? block.under["rope_theta"] : block["rope_theta"]);
+      (model.has(Quirk::compressed) ? block.base["rope_theta"] : block["rope_theta"]);
   if (inner || family.blocks == Blocks::per_type) return inner.positive();
 
   const bool has_own = layers.kind == Layer::local && family.local_theta.value > 0;
   const Theta& theta = has_own ? family.local_theta : family.theta;
-  const Field outer = at_layer(model, model.config.any(theta.key), layers.first_layer);
+  const Field outer = at_layer(model, model.config.any(theta.key), layer);
   const Field attention = model.config[model.has(Quirk::attention_theta) ? "attn_config" : ""];
   const Field given = outer | attention["rope_theta"];
   if (given && !outer && given.positive() != theta.value) {
@@ -38,13 +38,25 @@ inline double read_theta(const TextModel& model, const LayerKind& layers) {
 }
 
 inline Pairing read_pairing(const TextModel& model) {
+  // Only configs that were written for vLLM and SGLang have this key.
+  if (const Field neox = model.config.any("rope_is_neox_style is_neox_style")) {
+    return neox.flag() ? Pairing::half : Pairing::adjacent;
+  }
   const Field interleave = model.config[model.has(Quirk::interleave_key) ? "rope_interleave" : ""];
   return interleave && !interleave.flag() ? Pairing::half : model.family->pairing;
 }
 
+// Blames `source` if the spec makes no plan.
+inline void check_spec(const Spec& spec, const Field& source) {
+  if (const Status made = fill_plan(spec, 0, *std::make_unique<Plan>()); !made) {
+    source.report().fail(ErrorCode::invalid_config,
+                         message("{}: {}", source.path(), made.error().message));
+  }
+}
+
 // Sets the config's scaling, and checks it against the rest of the spec.
 inline void scale_as_configured(const TextModel& model, const Block& block, Spec& spec) {
-  spec.scaling = read_scaling(model, block, spec.rotary_dim / 2);
+  read_scaling(model, block, spec);
   const std::string name = scheme_name(spec.scaling);
   if (name == "default" || !model.config.report().status()) return;
   const Field fraction = block["partial_rotary_factor"] | model.config["partial_rotary_factor"];
@@ -54,24 +66,21 @@ inline void scale_as_configured(const TextModel& model, const Block& block, Spec
         message("1 with {} scaling, since \"{}\" turns the whole head", name, model.type),
         ErrorCode::unsupported);
   }
-  if (const Result<Plan> plan = make_plan(spec); !plan) {
-    model.config.report().fail(ErrorCode::invalid_config,
-                               message("{}: {}", block.whole().path(), plan.error().message));
-  }
+  check_spec(spec, block.whole());
 }
 
 // So that keys that were set aside on purpose are not reported one by one as well.
 inline void set_aside_scaling(const Block& block) {
-  for (const Field& object : {block.over, block.under}) {
+  for (const Field& object : {block.overrides, block.base}) {
     if (!object.is_object()) continue;
     for (const auto& member : object.json().items()) {
-      if (member.key() != "mrope_section") object[member.key()].use();
+      if (member.key() != "mrope_section") object[member.key()].mark_consumed();
     }
   }
 }
 
-inline void fall_back_to_unscaled(const Block& block, Spec& spec) {
-  Report& report = block.under.report();
+ROPEKIT_COLD inline void fall_back_to_unscaled(const Block& block, Spec& spec) {
+  Report& report = block.base.report();
   const Status fault = report.take_status();
   const Field type = block.type();
   report.warn(message("using unscaled RoPE, because {}", fault.error().message),
@@ -102,17 +111,18 @@ inline double read_softmax_multiplier(const Block& block, const Scaling& scaling
   return (gain * gain).value;
 }
 
-inline Spec read_spec(const TextModel& model, const LayerKind& layers, int head_dim,
-                      const LoadOptions& options) {
+// Fills a default Spec. One has 16 KB, so the reader keeps them on the heap.
+inline void read_spec(const TextModel& model, const LayerKind& layers, std::size_t layer,
+                      int head_dim, const LoadOptions& options, Spec& spec) {
   const Block& block = layers.block;
   const Report& report = model.config.report();
-  Spec spec{.head_dim = head_dim,
-            .theta = read_theta(model, layers),
-            .pairing = read_pairing(model),
-            .numerics = options.numerics,
-            .reversed = model.has(Quirk::reversed)};
-  read_window(model, block, layers.kind, layers.first_layer, spec);
-  if (!report.status()) return spec;
+  spec.head_dim = head_dim;
+  spec.theta = read_theta(model, layers, layer);
+  spec.pairing = read_pairing(model);
+  spec.numerics = options.numerics;
+  spec.reversed = model.has(Quirk::reversed);
+  read_window(model, block, layers.kind, layer, spec);
+  if (!report.status()) return;
 
   const bool is_overridden = options.scaling && layers.takes_overrides;
   if (is_overridden) {
@@ -121,11 +131,10 @@ inline Spec read_spec(const TextModel& model, const LayerKind& layers, int head_
     scale_as_configured(model, block, spec);
     if (!report.status() && options.policy == Policy::lenient) fall_back_to_unscaled(block, spec);
   }
-  spec.axes = read_axes(model, block, spec.rotary_dim / 2, scheme_name(spec.scaling) != "default");
+  read_axes(model, block, spec);
   if (model.family->window.place == Window::latent) {
     spec.softmax_multiplier = read_softmax_multiplier(block, spec.scaling, !is_overridden);
   }
-  return spec;
 }
 
 }  // namespace ropekit::detail::config::inline ROPEKIT_ISA

@@ -3,8 +3,7 @@
 
 #include <cstdint>
 
-#include "ropekit/config/read_window.hpp"
-#include "ropekit/plan/make_plan.hpp"
+#include "ropekit/config/read_spec.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
@@ -24,7 +23,9 @@ inline MultimodalRules read_multimodal_rules(const Field& root, MultimodalRules 
   return rules;
 }
 
-inline Spec read_tower(const Field& vision, const VisionFamily& family, Numerics numerics) {
+// Fills a default Spec.
+ROPEKIT_NOINLINE inline void read_tower(const Field& vision, const VisionFamily& family,
+                                        Numerics numerics, Spec& spec) {
   if (!vision.is_object()) vision.refuse("an object");
   const Field block = vision.any("rope_scaling rope_parameters");
   if (const Field type = block.any("rope_type type");
@@ -33,17 +34,13 @@ inline Spec read_tower(const Field& vision, const VisionFamily& family, Numerics
   }
   const Field theta = block["rope_theta"] | vision["rope_theta"];
   const Field width = vision[family.width_key];
-  const Spec spec{.head_dim = divide_among_heads(width, vision.any("num_heads num_attention_heads"),
-                                                 family.tower),
-                  .theta = theta ? theta.positive() : 1e4,
-                  .pairing = Pairing::half,
-                  .axes = Axial{},
-                  .numerics = numerics};
-  if (const Result<Plan> plan = make_plan(spec); !plan) {
-    vision.report().fail(ErrorCode::invalid_config,
-                         message("{}: {}", vision.path(), plan.error().message));
-  }
-  return spec;
+  spec.head_dim =
+      divide_among_heads(width, vision.any("num_heads num_attention_heads"), family.tower);
+  spec.theta = theta ? theta.positive() : 1e4;
+  spec.pairing = Pairing::half;
+  spec.axes = Axial{};
+  spec.numerics = numerics;
+  check_spec(spec, vision);
 }
 
 }  // namespace ropekit::detail::config::inline ROPEKIT_ISA

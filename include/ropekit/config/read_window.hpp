@@ -46,7 +46,7 @@ inline int read_head_dim(const TextModel& model, Layer kind) {
 // A top-level value that may be a list over the layers.
 inline Field at_layer(const TextModel& model, const Field& field, std::size_t layer) {
   if (!model.has(Quirk::layer_lists) || !field.is_list()) return field;
-  field.use();
+  field.mark_consumed();
   return field.at(layer);
 }
 
@@ -57,8 +57,8 @@ inline int share_of(int head_dim, double fraction) {
 inline int read_partial_width(const TextModel& model, const Block& block, Layer kind,
                               std::size_t layer, int head_dim) {
   const Window& window = model.family->window;
-  const Field fraction = block["partial_rotary_factor"] |
-                         at_layer(model, model.config.any(window.fraction_key), layer);
+  Field fraction = block["partial_rotary_factor"];
+  if (!fraction) fraction = at_layer(model, model.config.any(window.fraction_key), layer);
   if (fraction) return share_of(head_dim, fraction.number(0, 1));
   const Field width = model.config[window.width_key];
   if (width || window.width > 0) return width.integer_or(window.width, 2, head_dim);

@@ -58,7 +58,7 @@ class Report {
     std::vector<std::string> all;
     for (const auto& [topic, text] : warnings_) {
       const std::string& line = all.emplace_back(message("{}: {}", printable_path(label), text));
-      if (!is_first_warning(checkpoint, topic)) continue;
+      if (!is_first_warning(checkpoint, topic) && !options.repeat_warnings) continue;
       if (options.on_warning) {
         options.on_warning(line);
       } else {

@@ -69,6 +69,16 @@ inline bool is_among(std::string_view word, std::string_view words) {
   return false;
 }
 
+// Whether a key has one of `words`. Whole words only: "europe" does not have "rope".
+inline bool has_word(std::string_view key, std::string_view words) {
+  std::string spaced = lower_case(key.substr(0, 128));
+  for (char& c : spaced) c = c >= 'a' && c <= 'z' ? c : ' ';
+  for (const std::string_view word : words_of(spaced)) {
+    if (is_among(word.starts_with("rope") ? "rope" : word, words)) return true;
+  }
+  return false;
+}
+
 // Whether a slip or two of the keyboard turn one name into the other (Levenshtein distance).
 inline bool is_near(std::string_view typed, std::string_view name) {
   const std::size_t allowed = name.size() < 4 ? 1 : 2;

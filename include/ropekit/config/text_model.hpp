@@ -19,6 +19,11 @@ struct TextModel {
 
   bool has(Quirk quirk) const { return family->quirk == quirk; }
 
+  TextModel of_local_layers() const {
+    return {config, wrappers, type,
+            family->local_family != nullptr ? family->local_family : family};
+  }
+
   Field length_field() const {
     return config.any("max_position_embeddings n_positions max_seq_len model_max_length");
   }
@@ -27,14 +32,15 @@ struct TextModel {
   }
 };
 
-// Whole words only: "europe" and "properties" are none.
 inline bool is_rope_key(std::string_view key) {
-  std::string words = lower_case(key.substr(0, 128));
-  for (char& c : words) c = c >= 'a' && c <= 'z' ? c : ' ';
-  for (const std::string_view word : words_of(words)) {
-    if (word.starts_with("rope") || is_among(word, "mrope xdrope rotary yarn ntk")) return true;
-  }
-  return false;
+  return has_word(key, "rope mrope xdrope rotary yarn ntk");
+}
+
+// Keys that change the rotation without naming it.
+inline bool is_position_key(std::string_view key) {
+  return has_word(key, "neox nope xpos alibi") || key.starts_with("dual_chunk") ||
+         is_among(key,
+                  "position_embedding_type position_encoding_type positional_encoding pos_emb");
 }
 
 inline bool shows_rope(const Field& config) {
@@ -95,9 +101,6 @@ inline TextModel find_text_model(const Field& root) {
     model.config = inner;
   }
   if (model.family == &unknown_family) check_unknown_family(model);
-  if (!model.family->caveat.empty()) {
-    root.report().warn(message("for \"{}\", {}", model.type, model.family->caveat.data()));
-  }
   if (!model.family->refusal.empty()) {
     root.report().fail(ErrorCode::unsupported, message("model_type \"{}\" is not supported: {}",
                                                        model.type, model.family->refusal.data()));

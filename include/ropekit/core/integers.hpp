@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "ropekit/core/result.hpp"
 
@@ -17,6 +18,12 @@ template <class Range>
 concept IndexRange = Index<typename Range::value_type> &&
                      std::constructible_from < std::span<const typename Range::value_type>,
 const Range& > ;
+
+// A vector or an array. A temporary span may go while its values stay.
+template <class Range>
+concept OwningIndexRange = IndexRange<Range> &&(
+    requires { typename Range::allocator_type; } || requires { std::tuple_size<Range>::value; });
+
 }  // namespace detail
 
 /// A view of int32 or int64 values: a pointer and a count, or a vector, array or span.
@@ -25,12 +32,16 @@ class Integers {
  public:
   ROPEKIT_INLINE constexpr Integers() noexcept : Integers(static_cast<const int*>(nullptr), 0) {}
   template <detail::Index T>
-  ROPEKIT_INLINE constexpr Integers(const T* data, std::int64_t size) noexcept
+  ROPEKIT_INLINE constexpr Integers(const T* data ROPEKIT_BORROWED, std::int64_t size) noexcept
       : data_(data), size_(size), wide_(sizeof(T) == 8) {}
   template <detail::Index T, auto Size>
-  ROPEKIT_INLINE constexpr Integers(const T (&array)[Size]) noexcept : Integers(array, Size) {}
+  ROPEKIT_INLINE constexpr Integers(ROPEKIT_BORROWED const T (&array)[Size]) noexcept
+      : Integers(array, Size) {}
   template <detail::IndexRange Range>
   ROPEKIT_INLINE constexpr Integers(const Range& range) noexcept
+      : Integers(range.data(), static_cast<std::int64_t>(range.size())) {}
+  template <detail::OwningIndexRange Range>
+  ROPEKIT_INLINE constexpr Integers(const Range& range ROPEKIT_BORROWED) noexcept
       : Integers(range.data(), static_cast<std::int64_t>(range.size())) {}
 
   ROPEKIT_INLINE constexpr const void* data() const noexcept { return data_; }

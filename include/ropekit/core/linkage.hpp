@@ -7,7 +7,15 @@
 
 #define ROPEKIT_INLINE [[gnu::always_inline]] inline
 #define ROPEKIT_INLINE_LAMBDA __attribute__((always_inline))
+#define ROPEKIT_NOINLINE [[gnu::noinline]]
 #define ROPEKIT_COLD [[gnu::cold, gnu::noinline]]
+
+// The result refers to this argument. Clang then warns if it is a temporary and the result is kept.
+#if __has_cpp_attribute(clang::lifetimebound)
+#define ROPEKIT_BORROWED [[clang::lifetimebound]]
+#else
+#define ROPEKIT_BORROWED
+#endif
 
 // Define ROPEKIT_ISA yourself to part two builds whose flags differ in a way not listed here.
 #ifndef ROPEKIT_ISA

@@ -9,39 +9,41 @@
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
 // The unevaluated sum high + low, where high is the nearest double.
-struct Wide {
+struct DoubleDouble {
   double high = 0;
   double low = 0;
 };
 
 inline constexpr double two_pi = 0x1.921fb54442d18p+2;
-inline constexpr Wide turns_per_radian{0x1.45f306dc9c883p-3, -0x1.6b01ec5417056p-57};
-inline constexpr Wide ln2{0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
+inline constexpr DoubleDouble turns_per_radian{0x1.45f306dc9c883p-3, -0x1.6b01ec5417056p-57};
+inline constexpr DoubleDouble ln2{0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
 
 // Knuth's error-free sum.
-constexpr Wide exact_sum(double a, double b) {
+constexpr DoubleDouble exact_sum(double a, double b) {
   const double sum = rounded(a + b);
   const double b_part = rounded(sum - a);
   return {sum, rounded(rounded(a - rounded(sum - b_part)) + rounded(b - b_part))};
 }
 
 // Two halves of 26 bits, whose products are exact.
-constexpr Wide split(double x) {
+constexpr DoubleDouble split(double x) {
   const double high = __builtin_bit_cast(double, (bits_of(x) + (1U << 26)) >> 27 << 27);
   return {high, rounded(x - high)};
 }
 
-constexpr Wide operator+(Wide a, Wide b) {
-  const Wide sum = exact_sum(a.high, b.high);
+constexpr DoubleDouble operator+(DoubleDouble a, DoubleDouble b) {
+  const DoubleDouble sum = exact_sum(a.high, b.high);
   return exact_sum(sum.high, rounded(sum.low + rounded(a.low + b.low)));
 }
 
-constexpr Wide operator-(Wide a, Wide b) { return a + Wide{-b.high, -b.low}; }
+constexpr DoubleDouble operator-(DoubleDouble a, DoubleDouble b) {
+  return a + DoubleDouble{-b.high, -b.low};
+}
 
 // Dekker's product.
-constexpr Wide operator*(Wide a, Wide b) {
-  const Wide x = split(a.high);
-  const Wide y = split(b.high);
+constexpr DoubleDouble operator*(DoubleDouble a, DoubleDouble b) {
+  const DoubleDouble x = split(a.high);
+  const DoubleDouble y = split(b.high);
   const double product = rounded(a.high * b.high);
   double error = rounded(x.high * y.high - product);
   error = rounded(rounded(error + x.high * y.low) + x.low * y.high);
@@ -50,9 +52,9 @@ constexpr Wide operator*(Wide a, Wide b) {
   return exact_sum(product, rounded(error + cross));
 }
 
-constexpr Wide operator/(Wide a, Wide b) {
+constexpr DoubleDouble operator/(DoubleDouble a, DoubleDouble b) {
   const double first = rounded(rounded(a.high) / rounded(b.high));
-  return exact_sum(first, rounded((a - b * Wide{first}).high / rounded(b.high)));
+  return exact_sum(first, rounded((a - b * DoubleDouble{first}).high / rounded(b.high)));
 }
 
 constexpr double power_of_two(std::int64_t exponent) {
@@ -60,29 +62,31 @@ constexpr double power_of_two(std::int64_t exponent) {
 }
 
 // For |x| < 600: the Taylor series of what is left after whole powers of two.
-constexpr Wide exp(Wide x) {
+constexpr DoubleDouble exp(DoubleDouble x) {
   const double doublings = floor((Real(x.high) / ln2.high + 0.5).value);
-  const Wide rest = x - ln2 * Wide{doublings};
-  Wide sum{1};
-  for (int n = 20; n > 0; --n) sum = Wide{1} + sum * rest / Wide{static_cast<double>(n)};
-  return sum * Wide{power_of_two(static_cast<std::int64_t>(doublings))};
+  const DoubleDouble rest = x - ln2 * DoubleDouble{doublings};
+  DoubleDouble sum{1};
+  for (int n = 20; n > 0; --n)
+    sum = DoubleDouble{1} + sum * rest / DoubleDouble{static_cast<double>(n)};
+  return sum * DoubleDouble{power_of_two(static_cast<std::int64_t>(doublings))};
 }
 
 // For a positive normal x: 2 atanh((m - 1) / (m + 1)) of the mantissa m, taken in [0.75, 1.5).
-constexpr Wide log(double x) {
+constexpr DoubleDouble log(double x) {
   const auto exponent = static_cast<std::int64_t>((bits_of(x) + (1ULL << 51)) >> 52) - 1023;
-  const Wide mantissa{rounded(x * power_of_two(-exponent))};
-  const Wide ratio = (mantissa - Wide{1}) / (mantissa + Wide{1});
-  const Wide square = ratio * ratio;
-  Wide sum{};
-  for (int n = 39; n > 0; n -= 2) sum = Wide{2} / Wide{static_cast<double>(n)} + sum * square;
-  return sum * ratio + ln2 * Wide{static_cast<double>(exponent)};
+  const DoubleDouble mantissa{rounded(x * power_of_two(-exponent))};
+  const DoubleDouble ratio = (mantissa - DoubleDouble{1}) / (mantissa + DoubleDouble{1});
+  const DoubleDouble square = ratio * ratio;
+  DoubleDouble sum{};
+  for (int n = 39; n > 0; n -= 2)
+    sum = DoubleDouble{2} / DoubleDouble{static_cast<double>(n)} + sum * square;
+  return sum * ratio + ln2 * DoubleDouble{static_cast<double>(exponent)};
 }
 
-constexpr Real ln(Real x) { return {log(x.value).high, x.single}; }
+constexpr Real ln(Real x) { return {log(x.value).high, x.round_to_float32}; }
 
 constexpr Real pow(Real base, Real exponent) {
-  return {exp(log(base.value) * Wide{exponent.value}).high, base.single};
+  return {exp(log(base.value) * DoubleDouble{exponent.value}).high, base.round_to_float32};
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

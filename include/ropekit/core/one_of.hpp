@@ -50,11 +50,15 @@ class OneOf {
   /// Calls `visitor` with a default value of each type in turn.
   template <class Visitor>
   ROPEKIT_INLINE static constexpr void for_each_type(const Visitor& visitor) {
-    visitor(Default{});
-    (visitor(Others{}), ...);
+    visitor(default_of<Default>);
+    (visitor(default_of<Others>), ...);
   }
 
  private:
+  template <class T>
+  static constexpr T
+      default_of{};  // some have kilobytes, which temporaries would take of the stack
+
   Alternatives<Default, Others...> alternatives_;
   int index_ = 0;
 };

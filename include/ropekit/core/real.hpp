@@ -18,36 +18,36 @@ constexpr double round_to_float(double x) {
   return __builtin_is_constant_evaluated() ? narrow : opaque(narrow);
 }
 
-// A double whose every operation is rounded on its own, never fused or reordered. A `single` one
-// behaves as a float32 tensor in PyTorch: it rounds the other operand and the result to float.
-// So one formula serves both numerics.
+// A double whose every operation is rounded on its own, never fused or reordered. With
+// `round_to_float32` it behaves as a float32 tensor in PyTorch: it rounds the other operand and the
+// result to float. So one formula serves both numerics.
 struct Real {
   double value = 0;
-  bool single = false;
+  bool round_to_float32 = false;
 
   constexpr Real() = default;
-  constexpr Real(double x, bool is_single = false)
-      : value(rounded(is_single ? round_to_float(x) : x)), single(is_single) {}
+  constexpr Real(double x, bool as_float32 = false)
+      : value(rounded(as_float32 ? round_to_float(x) : x)), round_to_float32(as_float32) {}
 
   // This value as an operand beside `other`.
   constexpr double with(Real other) const {
-    return other.single && !single ? round_to_float(value) : value;
+    return other.round_to_float32 && !round_to_float32 ? round_to_float(value) : value;
   }
 
   friend constexpr Real operator+(Real a, Real b) {
-    return {a.with(b) + b.with(a), a.single || b.single};
+    return {a.with(b) + b.with(a), a.round_to_float32 || b.round_to_float32};
   }
   friend constexpr Real operator-(Real a, Real b) {
-    return {a.with(b) - b.with(a), a.single || b.single};
+    return {a.with(b) - b.with(a), a.round_to_float32 || b.round_to_float32};
   }
   friend constexpr Real operator*(Real a, Real b) {
-    return {a.with(b) * b.with(a), a.single || b.single};
+    return {a.with(b) * b.with(a), a.round_to_float32 || b.round_to_float32};
   }
   friend constexpr Real operator/(Real a, Real b) {
     // PyTorch divides a scalar by a tensor as scalar * (1 / tensor), with two roundings.
-    if (b.single && !a.single) return a * (Real(1, true) / b);
+    if (b.round_to_float32 && !a.round_to_float32) return a * (Real(1, true) / b);
     // The barrier keeps -ffast-math from turning a loop's divisions into one reciprocal.
-    return {a.with(b) / rounded(b.with(a)), a.single || b.single};
+    return {a.with(b) / rounded(b.with(a)), a.round_to_float32 || b.round_to_float32};
   }
   friend constexpr bool operator<(Real a, Real b) { return a.with(b) < b.with(a); }
 };

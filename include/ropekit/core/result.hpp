@@ -2,7 +2,6 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <type_traits>
 
 #include "ropekit/core/error.hpp"
 
@@ -48,52 +47,59 @@ class [[nodiscard]] Status {
   };
 };
 
-/// A T (which may be a reference), or an Error. Converts to true when it holds a T.
+/// A T, or an Error. Converts to true when it holds a T.
 /// `value()`, `*` and `->` abort on an error, as Status::value() does.
 template <class T>
 class [[nodiscard]] Result {
-  static constexpr bool is_reference = std::is_reference_v<T>;
-  using Value = std::remove_reference_t<T>;
-
  public:
-  ROPEKIT_INLINE constexpr Result(const Value& value) : stored_(store(value)) {}
-  ROPEKIT_INLINE constexpr Result(Value&& value) : stored_(static_cast<Value&&>(value)) {}
-  ROPEKIT_INLINE constexpr Result(const Error& error) : status_(error), stored_{} {}
+  ROPEKIT_INLINE constexpr Result(const T& value) : value_(value) {}
+  ROPEKIT_INLINE constexpr Result(T&& value) : value_(static_cast<T&&>(value)) {}
+  ROPEKIT_INLINE constexpr Result(const Error& error) : status_(error), value_{} {}
 
   ROPEKIT_INLINE constexpr explicit operator bool() const noexcept { return bool{status_}; }
   ROPEKIT_INLINE constexpr const Error& error() const noexcept { return status_.error(); }
 
-  ROPEKIT_INLINE constexpr const Value& value() const& {
+  ROPEKIT_INLINE constexpr const T& value() const& ROPEKIT_BORROWED {
     status_.value();
-    if constexpr (is_reference) {
-      return *stored_;
-    } else {
-      return stored_;
-    }
+    return value_;
   }
   ROPEKIT_INLINE constexpr T value() && {
     status_.value();
-    if constexpr (is_reference) {
-      return *stored_;
-    } else {
-      return static_cast<T&&>(stored_);
-    }
+    return static_cast<T&&>(value_);
   }
-  ROPEKIT_INLINE constexpr const Value& operator*() const& { return value(); }
+  ROPEKIT_INLINE constexpr const T& operator*() const& ROPEKIT_BORROWED { return value(); }
   ROPEKIT_INLINE constexpr T operator*() && { return static_cast<Result&&>(*this).value(); }
-  ROPEKIT_INLINE constexpr const Value* operator->() const { return &value(); }
+  ROPEKIT_INLINE constexpr const T* operator->() const ROPEKIT_BORROWED { return &value(); }
 
  private:
-  ROPEKIT_INLINE static constexpr decltype(auto) store(const Value& value) {
-    if constexpr (is_reference) {
-      return &value;
-    } else {
-      return value;
-    }
-  }
-
   Status status_;
-  std::conditional_t<is_reference, Value*, Value> stored_;
+  T value_;
+};
+
+/// The same for a reference, which must not outlive what it refers to.
+template <class T>
+class [[nodiscard]] Result<T&> {
+ public:
+  ROPEKIT_INLINE constexpr Result(T& value) : value_(&value) {}
+  Result(T&& temporary) = delete;
+  ROPEKIT_INLINE constexpr Result(const Error& error) : status_(error) {}
+
+  ROPEKIT_INLINE constexpr explicit operator bool() const noexcept { return bool{status_}; }
+  ROPEKIT_INLINE constexpr const Error& error() const noexcept { return status_.error(); }
+
+  ROPEKIT_INLINE constexpr T& value() const {
+    status_.value();
+    return *value_;
+  }
+  // By value, so that Clang follows what the Result refers to, and not the Result itself.
+  ROPEKIT_INLINE friend constexpr T& operator*(Result result ROPEKIT_BORROWED) {
+    return result.value();
+  }
+  ROPEKIT_INLINE constexpr T* operator->() const { return &value(); }
+
+ private:
+  Status status_;
+  T* value_ = nullptr;
 };
 
 }  // namespace ropekit

@@ -112,7 +112,33 @@ struct TableAngles {
     ROPEKIT_TRY(table.check());
     const PositionBounds bounds{
         .low = 0, .high = min(table.count() - 1, max_position), .reason = ", the table's rows"};
-    return reader.check(batch, tokens, min(plan.axis_count, max_axes), bounds);
+    ROPEKIT_TRY(reader.check(batch, tokens, min(plan.axis_count, max_axes), bounds));
+    ROPEKIT_TRY(check_pair_axes(plan, reader.axes()));
+    if (!turns_against_plan()) return {};
+    return argument_error(
+        "the table turns the opposite way to the plan, and only the table gives angles; for an "
+        "inverse, fill a table from that inverse");
+  }
+
+  // Whether rows 0 and 1 are the plan's positions 0 and -1, whatever the gain. No more can be told:
+  // a table with a row for each token may hold any positions in any order.
+  bool turns_against_plan() const {
+    const auto value = [&](int half, int row, int pair) -> double {
+      float lane[lanes];
+      table.read(half, row, pair).store_unaligned(lane);
+      return lane[0];
+    };
+    if (table.count() < 2 || value(1, 0, 0) != 0) return false;
+    bool turns = false;
+    for (int pair = 0; pair < plan.rotary_dim / 2; ++pair) {
+      if (!is_within(plan.inv_freq[pair], -max_frequency, max_frequency)) return false;
+      const double forward = value(0, 0, pair) * __builtin_sin(plan.inv_freq[pair]);
+      const double found = value(1, 1, pair);
+      // Wide enough for a 16-bit table.
+      if (abs(found + forward) > 0.02 * abs(forward) + 1e-6) return false;
+      turns = turns || abs(forward) > 1e-5;
+    }
+    return turns;
   }
 
   bool is_in(const Region& region) const { return table.is_in(region) || reader.is_in(region); }
@@ -199,7 +225,8 @@ Status fill_table(const Plan& plan, const Positions& positions, const Table<T>& 
 }
 
 /// Rotates with the table's row at each position. The plan gives the window, pairing, axes and
-/// rounding; its frequencies and gain are not used. Errors, besides: a position with no row.
+/// rounding; its frequencies and gain are not used. Errors, besides: a position with no row; a
+/// table from position 0 that turns the opposite way to the plan, as it does for `inverse(plan)`.
 template <class T, Rotatable Q, Rotatable K>
 Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const Q& q,
              const K& k, Part part = {}) noexcept {

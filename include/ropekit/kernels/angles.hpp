@@ -45,6 +45,7 @@ class PlanAngles {
       : plan_(plan), reader_(rule), use_(use) {}
 
   ROPEKIT_INLINE Status check(std::int64_t batch, std::int64_t tokens) {
+    ROPEKIT_TRY(check_frequencies(plan_));
     PositionBounds bounds{};
     if (use_ == Use::shift) {
       ROPEKIT_TRY(require_exact("a shift", plan_.numerics));
@@ -55,7 +56,8 @@ class PlanAngles {
     }
     // no_rope reads no position, so it takes those of any model.
     const int axes = plan_.rotary_dim == 0 ? max(reader_.axes(), 1) : plan_.axis_count;
-    return reader_.check(batch, tokens, min(axes, max_axes), bounds);
+    ROPEKIT_TRY(reader_.check(batch, tokens, min(axes, max_axes), bounds));
+    return check_pair_axes(plan_, reader_.axes());
   }
 
   ROPEKIT_INLINE bool is_in(const Region& region) const { return reader_.is_in(region); }

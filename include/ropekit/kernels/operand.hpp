@@ -112,7 +112,8 @@ ROPEKIT_INLINE auto into(const X& x, const View<T>& out) noexcept {
 /// [batch, tokens]; a negative slot skips the token. A slot past the cache, or used twice, is an
 /// error.
 template <class X, class T>
-ROPEKIT_INLINE auto into(const X& x, const View<T>& cache, Integers slots) noexcept {
+ROPEKIT_INLINE auto into(const X& x, const View<T>& cache,
+                         Integers slots ROPEKIT_BORROWED) noexcept {
   auto operand = into(x, cache);
   operand.task.has_slots = true;
   operand.task.slots = slots;

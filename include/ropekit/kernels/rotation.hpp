@@ -77,5 +77,12 @@ Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
                               detail::operand_of(x));
 }
 
+/// The same. Its parameters match as closely as std::apply's, so that it wins where that is
+/// visible.
+template <class R, class X>
+requires std::same_as<std::remove_cvref_t<R>, Rotation> && Rotatable<X> Status apply(R&& rotation,
+                                                                                     X&& x)
+noexcept { return apply(rotation, x, Part{}); }
+
 }  // namespace ROPEKIT_ISA
 }  // namespace ropekit

@@ -36,8 +36,8 @@ ROPEKIT_INLINE constexpr Status check_window(const Window& w) {
   const bool is_no_rope = w.head_dim == no_rope.head_dim && w.width == 0 && w.offset == 0;
   if (!fits && !is_no_rope) {
     return argument_error(
-        "rotary_dim {} from rotary_offset {} is no even window of head_dim {} (at most {}); was "
-        "the plan or rotation ever made?",
+        "rotary_dim {} from rotary_offset {} is no even window of head_dim {} (at most {}); create "
+        "a plan with make_plan, and a rotation with make_rotation",
         w.width, w.offset, w.head_dim, max_head_dim);
   }
   if (w.pairing != Pairing::half && w.pairing != Pairing::adjacent) {

@@ -2,22 +2,10 @@
 
 #include <cstdint>
 
+#include "ropekit/plan/phases.hpp"
 #include "ropekit/plan/spec.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
-
-// A frequency in the form of Plan::phase_whole and Plan::phase_fraction.
-struct PhaseStep {
-  std::uint32_t whole;
-  float fraction;
-};
-
-constexpr PhaseStep phase_step(double radians) {
-  const Wide step = Wide{rounded(radians * 0x1p32)} * turns_per_radian;
-  const double whole = floor(rounded(step.high + 0.5));
-  return {static_cast<std::uint32_t>(static_cast<std::int64_t>(whole)),
-          static_cast<float>(round_to_float((step - Wide{whole}).high))};
-}
 
 constexpr Result<int> window_width(int head_dim, int rotary_offset, int rotary_dim) {
   if (head_dim < 2 || head_dim > max_head_dim) {
@@ -36,14 +24,19 @@ constexpr Result<int> window_width(int head_dim, int rotary_offset, int rotary_d
   return width;
 }
 
-constexpr Status check_options(const Spec& spec, std::int64_t length) {
-  if (spec.pairing != Pairing::half && spec.pairing != Pairing::adjacent) {
+constexpr Status check_enums(Pairing pairing, Numerics numerics) {
+  if (pairing != Pairing::half && pairing != Pairing::adjacent) {
     return spec_error("pairing is not set; it must be half or adjacent");
   }
-  if (spec.numerics != Numerics::exact && spec.numerics != Numerics::transformers) {
+  if (numerics != Numerics::exact && numerics != Numerics::transformers) {
     return spec_error("numerics is {}; it must be exact or transformers",
-                      static_cast<int>(spec.numerics));
+                      static_cast<int>(numerics));
   }
+  return {};
+}
+
+constexpr Status check_options(const Spec& spec, std::int64_t length) {
+  ROPEKIT_TRY(check_enums(spec.pairing, spec.numerics));
   if (length < 0 || length > max_sequence_length) {
     return spec_error("the sequence length is {}; it must be from 0 to {}", length,
                       max_sequence_length);
@@ -52,17 +45,18 @@ constexpr Status check_options(const Spec& spec, std::int64_t length) {
   return check_positive("softmax_multiplier", spec.softmax_multiplier);
 }
 
-constexpr Result<Plan> assemble(const Spec& spec, const Spectrum& spectrum, const AxisMap& map) {
+constexpr Status assemble(const Spec& spec, const Spectrum& spectrum, const AxisMap& map,
+                          Plan& plan) {
   ROPEKIT_TRY(check_positive("the gain (attention_factor)", spectrum.gain.value));
-  Plan plan{.head_dim = spec.head_dim,
-            .rotary_offset = spec.rotary_offset,
-            .rotary_dim = 2 * spectrum.pairs,
-            .pairing = spec.pairing,
-            .numerics = spec.numerics,
-            .axis_count = map.count,
-            .gain = spectrum.gain.value,
-            .softmax_multiplier = spec.softmax_multiplier,
-            .max_length = spectrum.max_length};
+  plan.head_dim = spec.head_dim;
+  plan.rotary_offset = spec.rotary_offset;
+  plan.rotary_dim = 2 * spectrum.pairs;
+  plan.pairing = spec.pairing;
+  plan.numerics = spec.numerics;
+  plan.axis_count = map.count;
+  plan.gain = spectrum.gain.value;
+  plan.softmax_multiplier = spec.softmax_multiplier;
+  plan.max_length = spectrum.max_length;
   for (int i = 0; i < spectrum.pairs; ++i) {
     const Real forward = spectrum.inv_freq[map.frequency[i]];
     const double frequency = (spec.reversed ? 0 - forward : forward).value;
@@ -72,13 +66,30 @@ constexpr Result<Plan> assemble(const Spec& spec, const Spectrum& spectrum, cons
           "and factor",
           i, frequency, max_frequency);
     }
-    const PhaseStep step = phase_step(frequency);
-    plan.inv_freq[i] = frequency;
+    set_frequency(plan, i, frequency);
     plan.axis[i] = map.axis[i];
-    plan.phase_whole[i] = step.whole;
-    plan.phase_fraction[i] = step.fraction;
   }
-  return plan;
+  return {};
+}
+
+// Fills an empty Plan, which a caller who is short of stack can keep on the heap.
+ROPEKIT_NOINLINE constexpr Status fill_plan(const Spec& spec, std::int64_t length, Plan& plan) {
+  const auto width = window_width(spec.head_dim, spec.rotary_offset, spec.rotary_dim);
+  ROPEKIT_TRY(width);
+  ROPEKIT_TRY(check_options(spec, length));
+  const int pairs = *width / 2;
+
+  AxisMap map{};
+  for (int i = 0; i < pairs; ++i) map.frequency[i] = i;
+  ROPEKIT_TRY(spec.axes.visit([&](const auto& axes) { return lay_out(axes, pairs, map); }));
+
+  Spectrum spectrum{.pairs = pairs,
+                    .round_to_float32 = spec.numerics == Numerics::transformers,
+                    .length = length};
+  spectrum.set_theta(spec.theta);
+  ROPEKIT_TRY(
+      spec.scaling.visit([&](const auto& scheme) { return check_and_scale(scheme, spectrum); }));
+  return assemble(spec, spectrum, map, plan);
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA
@@ -90,21 +101,9 @@ namespace ropekit::inline ROPEKIT_ISA {
 /// Errors name the field at fault. `constexpr Plan p = make_plan(spec).value()` does not compile
 /// for an invalid spec.
 constexpr Result<Plan> make_plan(const Spec& spec, std::int64_t length = 0) noexcept {
-  const auto width = detail::window_width(spec.head_dim, spec.rotary_offset, spec.rotary_dim);
-  ROPEKIT_TRY(width);
-  ROPEKIT_TRY(detail::check_options(spec, length));
-  const int pairs = *width / 2;
-
-  detail::AxisMap map{};
-  for (int i = 0; i < pairs; ++i) map.frequency[i] = i;
-  ROPEKIT_TRY(spec.axes.visit([&](const auto& axes) { return detail::lay_out(axes, pairs, map); }));
-
-  detail::Spectrum spectrum{
-      .pairs = pairs, .single = spec.numerics == Numerics::transformers, .length = length};
-  spectrum.set_theta(spec.theta);
-  ROPEKIT_TRY(spec.scaling.visit(
-      [&](const auto& scheme) { return detail::check_and_scale(scheme, spectrum); }));
-  return detail::assemble(spec, spectrum, map);
+  Plan plan{};
+  ROPEKIT_TRY(detail::fill_plan(spec, length, plan));
+  return plan;
 }
 
 /// The same plan without its `max_length`, for an engine that keeps one table on purpose past the

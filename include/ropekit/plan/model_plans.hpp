@@ -31,9 +31,7 @@ class ModelPlans {
     ModelPlans model;
     model.plans_.reserve(specs.size());
     for (const Spec& spec : specs) {
-      const Result<Plan> plan = make_plan(spec, length);
-      ROPEKIT_TRY(plan);
-      model.plans_.push_back(*plan);
+      ROPEKIT_TRY(detail::fill_plan(spec, length, model.plans_.emplace_back()));
     }
     model.specs_ = std::move(specs);
     model.layers_ = std::move(layers);
@@ -41,9 +39,24 @@ class ModelPlans {
     return model;
   }
 
-  /// The plan of a layer; `no_rope` if it rotates nothing. It lives as long as this object.
+  /// A copy of a layer's plan; `no_rope` if it rotates nothing.
   /// Error: the layer is outside the model, or outside this stage.
-  ROPEKIT_INLINE Result<const Plan&> layer(int number) const noexcept {
+  ROPEKIT_INLINE Result<Plan> plan(int layer_number) const noexcept {
+    const Result<const Plan&> found = layer(layer_number);
+    ROPEKIT_TRY(found);
+    return found.value();
+  }
+
+  /// The same for a sequence of `length` tokens. Errors, besides: as make_plan.
+  ROPEKIT_INLINE Result<Plan> plan(int layer_number, std::int64_t length) const noexcept {
+    ROPEKIT_TRY(layer(layer_number));
+    const int index = layers_[static_cast<std::size_t>(layer_number)];
+    if (index == no_plan) return no_rope;
+    return make_plan(specs_[static_cast<std::size_t>(index)], length);
+  }
+
+  /// As `plan`, without the copy of 10 KB: the reference dangles once this object is gone.
+  ROPEKIT_INLINE Result<const Plan&> layer(int number) const noexcept ROPEKIT_BORROWED {
     if (number < first_ || number >= detail::min(end_, layer_count())) {
       return detail::argument_error("layer {} is outside the layers {} to {}", number, first_,
                                     end_ - 1);
@@ -81,10 +94,12 @@ class ModelPlans {
   /// Of the whole model, in a stage too.
   ROPEKIT_INLINE int layer_count() const noexcept { return static_cast<int>(layers_.size()); }
   /// For each layer of the whole model, an index into `specs()` and `plans()`, or `no_plan`.
-  ROPEKIT_INLINE const std::vector<int>& layers() const noexcept { return layers_; }
+  ROPEKIT_INLINE const std::vector<int>& layers() const noexcept ROPEKIT_BORROWED {
+    return layers_;
+  }
   /// Each spec once, and the plan made from each.
-  ROPEKIT_INLINE const std::vector<Spec>& specs() const noexcept { return specs_; }
-  ROPEKIT_INLINE const std::vector<Plan>& plans() const noexcept { return plans_; }
+  ROPEKIT_INLINE const std::vector<Spec>& specs() const noexcept ROPEKIT_BORROWED { return specs_; }
+  ROPEKIT_INLINE const std::vector<Plan>& plans() const noexcept ROPEKIT_BORROWED { return plans_; }
 
  private:
   std::vector<Spec> specs_;

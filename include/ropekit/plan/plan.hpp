@@ -20,7 +20,8 @@ enum class Numerics {
 };
 
 /// The rotation of one attention layer, with every scheme folded in. Plain data that device code
-/// can read. Get one from make_plan or ModelPlans, and treat it as read-only.
+/// can read. Get one from make_plan or ModelPlans. After filling in or editing one yourself, pass
+/// it through plan_from_fields: kernels refuse a plan whose phases are not its `inv_freq`.
 struct Plan {
   int head_dim{};       ///< Elements in a head; -1 in `no_rope`, which takes any width.
   int rotary_offset{};  ///< First dim of the rotary window.

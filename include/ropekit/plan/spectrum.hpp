@@ -11,8 +11,8 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 
 struct Spectrum {
   int pairs = 0;
-  bool single = false;      // float32 steps, for Numerics::transformers
-  std::int64_t length = 0;  // of the sequence that the plan is for
+  bool round_to_float32 = false;  // float32 steps, for Numerics::transformers
+  std::int64_t length = 0;        // of the sequence that the plan is for
   Real theta{};
   Real power[max_pairs]{};     // theta^(i / pairs)
   Real inv_freq[max_pairs]{};  // 1 / power, until a scheme scales it
@@ -23,11 +23,11 @@ struct Spectrum {
 
   constexpr void set_theta(Real value) {
     theta = value;
-    const Wide log_theta = log(Real(value.value, single).value);
-    const Wide step = exp(log_theta / Wide{static_cast<double>(pairs)});
-    Wide exact{1};
+    const DoubleDouble log_theta = log(Real(value.value, round_to_float32).value);
+    const DoubleDouble step = exp(log_theta / DoubleDouble{static_cast<double>(pairs)});
+    DoubleDouble exact{1};
     for (int i = 0; i < pairs; ++i, exact = exact * step) {
-      if (single) {
+      if (round_to_float32) {
         // transformers rounds the exponent to float32, which moves the power by e^shift.
         const Real exponent = Real(i) / pairs;
         const Real shift = (Real(round_to_float(exponent.value)) - exponent) * log_theta.high;
@@ -35,7 +35,7 @@ struct Spectrum {
         inv_freq[i] = 1 / power[i];
       } else {
         power[i] = exact.high;
-        inv_freq[i] = (Wide{1} / exact).high;
+        inv_freq[i] = (DoubleDouble{1} / exact).high;
       }
     }
   }

@@ -7,7 +7,7 @@ namespace ropekit {
 /// Where the frames of a video lie on the time axis.
 enum class VideoTime {
   frame_index = 1,  ///< Frame f lies at f (Qwen2-VL).
-  seconds,          ///< At floor(f x seconds per grid x tokens_per_second) (Qwen2.5-VL).
+  seconds,          ///< At floor(f x (seconds x tokens_per_second)), in float32 (Qwen2.5-VL).
   separate_frames,  ///< Each frame is an image of its own, with text between (Qwen3-VL).
 };
 

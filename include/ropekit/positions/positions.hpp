@@ -36,12 +36,14 @@ class Positions {
   }
 
   /// One id a token: [batch, tokens], or [tokens] for every sequence alike.
-  ROPEKIT_INLINE static constexpr Positions ids(Integers list) noexcept { return axes(list, 1); }
+  ROPEKIT_INLINE static constexpr Positions ids(Integers list ROPEKIT_BORROWED) noexcept {
+    return axes(list, 1);
+  }
 
   /// `count` rows of ids, one for each axis of the plan, each shaped as for `ids`. A batch of one
   /// can take a chunk of a longer prompt: `columns` ids of each row from `first_column`, where -1
   /// means the rest of the row.
-  ROPEKIT_INLINE static constexpr Positions axes(Integers rows, int count,
+  ROPEKIT_INLINE static constexpr Positions axes(Integers rows ROPEKIT_BORROWED, int count,
                                                  std::int64_t first_column = 0,
                                                  std::int64_t columns = -1) noexcept {
     return Positions({.kind = Kind::ids,
@@ -52,13 +54,13 @@ class Positions {
   }
 
   /// Batched decode: token t of sequence b is at `starts[b] + t`.
-  ROPEKIT_INLINE static constexpr Positions offsets(Integers starts) noexcept {
+  ROPEKIT_INLINE static constexpr Positions offsets(Integers starts ROPEKIT_BORROWED) noexcept {
     return Positions({.kind = Kind::offsets, .list = starts});
   }
 
   /// Sequence b has `padding[b]` pad tokens on its left, and the call begins at column
   /// `first_column` of the padded batch. Real tokens count from 0; pads are negative.
-  ROPEKIT_INLINE static constexpr Positions left_padded(Integers padding,
+  ROPEKIT_INLINE static constexpr Positions left_padded(Integers padding ROPEKIT_BORROWED,
                                                         std::int64_t first_column = 0) noexcept {
     return Positions({.kind = Kind::left_padded, .start = first_column, .list = padding});
   }
@@ -66,8 +68,8 @@ class Positions {
   /// Ragged sequences packed into a batch of one. Sequence s holds the tokens from
   /// `cumulative_lengths[s]` up to `cumulative_lengths[s + 1]`, and counts from `starts[s]`, or
   /// from 0 if `starts` is empty.
-  ROPEKIT_INLINE static constexpr Positions packed(Integers cumulative_lengths,
-                                                   Integers starts = {}) noexcept {
+  ROPEKIT_INLINE static constexpr Positions packed(Integers cumulative_lengths ROPEKIT_BORROWED,
+                                                   Integers starts ROPEKIT_BORROWED = {}) noexcept {
     return Positions({.kind = Kind::packed, .list = cumulative_lengths, .starts = starts});
   }
 

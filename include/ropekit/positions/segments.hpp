@@ -55,8 +55,9 @@ inline std::int64_t frame_time(const MultimodalRules& rules, const Segment& segm
   if (rules.video_time == VideoTime::separate_frames) {
     return frame * (max(segment.grid.height, segment.grid.width) / rules.spatial_merge_size);
   }
-  const Real seconds = Real(static_cast<double>(frame)) * segment.seconds_per_grid;
-  return static_cast<std::int64_t>(min((seconds * rules.tokens_per_second).value, 0x1p32));
+  // The model's own float32 steps: a product that lies beside a whole number may round to it.
+  const Real step = Real(segment.seconds_per_grid, true) * rules.tokens_per_second;
+  return static_cast<std::int64_t>(min((step * static_cast<double>(frame)).value, 0x1p32));
 }
 
 struct Extent {

@@ -56,18 +56,27 @@ ROPEKIT_INLINE Floats unfused(Floats x) {
   return x;
 }
 
-// a * b + c and a * b - c, rounded once where the CPU can. xsimd 8 has no fused form for AVX-512,
-// and leaving it to the compiler would make the bits depend on the flags.
-#ifdef __AVX512F__
+// a * b + c and a * b - c, rounded once where the CPU can. xsimd's own are unfused on AVX-512 in
+// version 8 and with -mavxvnni in 12.1 to 14.2, and a compiler's choice would depend on its flags.
+#if defined(__AVX512F__)
 ROPEKIT_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 ROPEKIT_INLINE Floats mul_sub(Floats a, Floats b, Floats c) { return _mm512_fmsub_ps(a, b, c); }
+#elif defined(__FMA__)
+ROPEKIT_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+ROPEKIT_INLINE Floats mul_sub(Floats a, Floats b, Floats c) { return _mm256_fmsub_ps(a, b, c); }
 #else
-ROPEKIT_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return xsimd::fma(a, b, c); }
+ROPEKIT_INLINE Floats mul_add(Floats a, Floats b, Floats c) {
+#if defined(__aarch64__) && !(defined(__ARM_FEATURE_SVE_BITS) && __ARM_FEATURE_SVE_BITS > 0)
+  return vfmaq_f32(c.data, a.data, b.data);
+#else
+  return xsimd::fma(a, b, c);
+#endif
+}
 ROPEKIT_INLINE Floats mul_sub(Floats a, Floats b, Floats c) {
 #ifdef __x86_64__
-  return xsimd::fms(a, b, c);
+  return a * b - c;
 #else  // for SVE, xsimd's fms negates c - a * b, which gives a zero the wrong sign
-  return xsimd::fma(a, b, -c);
+  return mul_add(a, b, -c);
 #endif
 }
 #endif

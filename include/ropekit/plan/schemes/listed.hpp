@@ -27,7 +27,8 @@ struct detail::Scheme<Frequencies> {
   }
 
   static constexpr Status scale(const Frequencies& scheme, Spectrum& s) {
-    for (int i = 0; i < s.pairs; ++i) s.inv_freq[i] = Real(scheme.inv_freq.values[i], s.single);
+    for (int i = 0; i < s.pairs; ++i)
+      s.inv_freq[i] = Real(scheme.inv_freq.values[i], s.round_to_float32);
     s.gain = scheme.attention_factor;
     return {};
   }

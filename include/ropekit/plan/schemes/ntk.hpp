@@ -41,7 +41,7 @@ struct detail::Scheme<DynamicNtk> {
     const std::int64_t trained = scheme.max_position_embeddings;
     s.max_length = max(s.length, trained);
     if (s.length <= trained) return grow_theta(s, 1);
-    const Real length(static_cast<double>(s.length), s.single);
+    const Real length(static_cast<double>(s.length), s.round_to_float32);
     const Real factor = scheme.factor;
     return grow_theta(s, factor * length / static_cast<double>(trained) - (factor - 1));
   }

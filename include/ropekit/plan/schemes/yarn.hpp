@@ -63,8 +63,9 @@ struct detail::Scheme<Yarn> {
     last = min(scheme.truncate ? ceil(last) : last, s.width() - 1);
     const Real span = (first == last ? Real(last) + 0.001 : Real(last)) - first;
     for (int i = 0; i < s.pairs; ++i) {
-      const Real ramp = (Real(i, s.single) - first) / span;
-      const Real kept = 1 - max(min(ramp, Real(1, s.single)), Real(0, s.single));
+      const Real ramp = (Real(i, s.round_to_float32) - first) / span;
+      const Real kept =
+          1 - max(min(ramp, Real(1, s.round_to_float32)), Real(0, s.round_to_float32));
       s.inv_freq[i] = 1 / (scheme.factor * s.power[i]) * (1 - kept) + s.inv_freq[i] * kept;
     }
     s.gain = gain(scheme);
