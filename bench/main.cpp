@@ -41,6 +41,9 @@ std::string baseline_of(const std::string& name) {
   if (who == "ropekit") return "floor" + unpaired;
   if (who == "ropekit-copy") return "memcpy" + unpaired;
   if (who == "separate") return "fused" + rest;
+  if (who.ends_with("-separate")) return who.substr(0, who.rfind('-')) + rest;
+  if (who.starts_with("step-")) return who + "-prefetched" + unpaired;
+  if (who.starts_with("slots-")) return "slots-ordered" + rest;
   if (who.ends_with("-copy")) return "ropekit-copy" + rest;
   if (who.starts_with("static") && who != "static-d128") return "ropekit" + who.substr(6) + rest;
   return "ropekit" + rest;
@@ -80,6 +83,7 @@ int main(int argc, char** argv) {
   bench::add_rotations();
   bench::add_variants();
   bench::add_fused();
+  bench::add_steps();
   bench::add_setup();
   if (!bench::add_peers()) return 1;
 

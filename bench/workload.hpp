@@ -67,6 +67,7 @@ void add_floors();
 void add_rotations();
 void add_variants();
 void add_fused();
+void add_steps();
 void add_setup();
 // Returns false if a peer's output differs from ropekit's.
 bool add_peers();

@@ -7,24 +7,40 @@
 #include <cstdint>
 #include <span>
 
-#include "ropekit/core/part.hpp"
-#include "ropekit/kernels/operand.hpp"
-#include "ropekit/kernels/rotation_data.hpp"
-#include "ropekit/positions/positions.hpp"
+#include "ropekit/call/call.hpp"
 
 namespace ropekit::detail {
 
-// One instruction set's entry points. A null `k` means one tensor.
+// One instruction set's entry points.
 struct Kernels {
   const char* name;
-  Status (*apply)(const Plan&, const Positions&, const Task& q, const Task* k, Part);
-  Status (*apply_rotation)(const Rotation&, const Task& q, const Task* k, Part);
-  Status (*shift)(const Plan&, const PositionRule&, const Task&, Part);
-  Result<Rotation> (*make_rotation)(const Plan&, const Positions&, std::int64_t, std::int64_t,
-                                    std::span<float>, Part);
+  Status (*check)(const Call&);
+  Runner run;
+  Result<Rotation> (*make_rotation)(const Angles&, std::int64_t, std::int64_t, std::span<float>,
+                                    Part);
+  Status (*fill_table)(const AngleSource&, const TableArgs&, Part);
 };
 
 const Kernels& active_kernels() noexcept;
+
+ROPEKIT_INLINE Status dispatch_call(const Call& call, Part part) {
+  const Kernels& kernels = active_kernels();
+  ROPEKIT_TRY(check_part(part));
+  ROPEKIT_TRY(kernels.check(call));
+  kernels.run(call, part);
+  return {};
+}
+
+template <class... X>
+ROPEKIT_INLINE Status dispatch_tensors(const AngleSource& angles, Part part, const X&... tensors) {
+  return dispatch_call(call_of(angles, operand_of(tensors)...), part);
+}
+
+ROPEKIT_INLINE Result<PreparedCall> dispatch_prepare(const Call& call) {
+  const Kernels& kernels = active_kernels();
+  ROPEKIT_TRY(kernels.check(call));
+  return PreparedCall(call, kernels.run);
+}
 
 }  // namespace ropekit::detail
 
@@ -39,57 +55,77 @@ Status use_instruction_set(const char* name) noexcept;
 
 inline namespace ROPEKIT_ISA {
 
-/// As ropekit::apply with a run-time plan, for Q and K or for one tensor.
-template <Rotatable Q, Rotatable K>
-Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k,
-             Part part = {}) noexcept {
-  const auto& keys = detail::operand_of(k);
-  return detail::active_kernels().apply(plan, positions, detail::operand_of(q).task, &keys.task,
-                                        part);
+// Each of these is as its namesake in `ropekit`.
+
+template <Rotatable First, Rotatable Second, Rotatable... More>
+Status apply(const Angles& angles, const First& first, const Second& second,
+             const More&... more) noexcept {
+  return detail::dispatch_tensors(angles.source(), {}, first, second, more...);
+}
+
+template <class A = Angles, class X>
+requires detail::AnglesOrRotation<A> && Rotatable<X> Status apply(A&& angles, X&& x)
+noexcept { return detail::dispatch_tensors(Angles(angles).source(), {}, x); }
+
+template <Rotatable... X>
+Result<PreparedCall> prepare(const Angles& angles, const X&... tensors) noexcept {
+  return detail::dispatch_prepare(detail::call_of(angles.source(), detail::operand_of(tensors)...));
 }
 
 template <Rotatable X>
 Status apply(const Plan& plan, const Positions& positions, const X& x, Part part = {}) noexcept {
-  return detail::active_kernels().apply(plan, positions, detail::operand_of(x).task, nullptr, part);
+  return detail::dispatch_tensors(Angles(plan, positions).source(), part, x);
 }
 
-/// As ropekit::make_rotation.
-inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positions,
-                                      std::int64_t batch, std::int64_t tokens,
-                                      std::span<float> storage, Part part = {}) noexcept {
-  return detail::active_kernels().make_rotation(plan, positions, batch, tokens, storage, part);
-}
-
-/// As ropekit::apply with a Rotation, for Q and K or for one tensor.
 template <Rotatable Q, Rotatable K>
-Status apply(const Rotation& rotation, const Q& q, const K& k, Part part = {}) noexcept {
-  const auto& keys = detail::operand_of(k);
-  return detail::active_kernels().apply_rotation(rotation, detail::operand_of(q).task, &keys.task,
-                                                 part);
+Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k,
+             Part part = {}) noexcept {
+  return detail::dispatch_tensors(Angles(plan, positions).source(), part, q, k);
 }
+
+template <Rotatable... X>
+requires(sizeof...(X) > 2) Status
+    apply(const Plan& plan, const Positions& positions, const X&... tensors)
+noexcept { return detail::dispatch_tensors(Angles(plan, positions).source(), {}, tensors...); }
 
 template <Rotatable X>
 Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
-  return detail::active_kernels().apply_rotation(rotation, detail::operand_of(x).task, nullptr,
-                                                 part);
+  return detail::dispatch_tensors(Angles(rotation).source(), part, x);
 }
 
-template <class R, class X>
-requires std::same_as<std::remove_cvref_t<R>, Rotation> && Rotatable<X> Status apply(R&& rotation,
-                                                                                     X&& x)
-noexcept { return dispatch::apply(rotation, x, Part{}); }
+template <Rotatable Q, Rotatable K>
+Status apply(const Rotation& rotation, const Q& q, const K& k, Part part = {}) noexcept {
+  return detail::dispatch_tensors(Angles(rotation).source(), part, q, k);
+}
 
-/// As ropekit::shift, by one delta or by one for each token.
 template <CachedKeys K>
 Status shift(const Plan& plan, std::int64_t delta, const K& keys, Part part = {}) noexcept {
-  return detail::active_kernels().shift(plan, detail::constant_rule(delta),
-                                        detail::operand_of(keys).task, part);
+  return detail::dispatch_tensors(detail::shift_source(plan, detail::constant_rule(delta)), part,
+                                  keys);
 }
 
 template <CachedKeys K>
 Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) noexcept {
-  return detail::active_kernels().shift(plan, Positions::ids(deltas).rule(),
-                                        detail::operand_of(keys).task, part);
+  return detail::dispatch_tensors(detail::shift_source(plan, Positions::ids(deltas).rule()), part,
+                                  keys);
+}
+
+inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,
+                                      std::span<float> storage, Part part = {}) noexcept {
+  return detail::active_kernels().make_rotation(angles, batch, tokens, storage, part);
+}
+
+inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positions,
+                                      std::int64_t batch, std::int64_t tokens,
+                                      std::span<float> storage, Part part = {}) noexcept {
+  return dispatch::make_rotation({plan, positions}, batch, tokens, storage, part);
+}
+
+template <class T>
+Status fill_table(const Plan& plan, const Positions& positions, const Table<T>& table,
+                  Part part = {}) noexcept {
+  return detail::active_kernels().fill_table(Angles(plan, positions).source(),
+                                             detail::writable_args_of(table), part);
 }
 
 }  // namespace ROPEKIT_ISA

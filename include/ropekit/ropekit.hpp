@@ -9,4 +9,5 @@
 #include "ropekit/plan/from_fields.hpp"
 #include "ropekit/plan/inverse.hpp"
 #include "ropekit/plan/model_plans.hpp"
+#include "ropekit/plan/transition.hpp"
 #include "ropekit/positions/multimodal.hpp"

@@ -17,9 +17,16 @@ only() {
 only core core
 only plan core
 only positions 'core|plan'
+only call 'core|plan|positions'
 only simd 'core|xsimd'
-only kernels 'core|plan|positions|simd'
+only kernels 'core|plan|positions|call|simd'
 only config 'core|plan|positions|nlohmann'
+
+if grep -rnE '__builtin_|__attribute__|gnu::|asm\(|pragma GCC|__(AVX|SSE|ARM_|FMA|F16C|x86|aarch)' . |
+  grep -vE '^./core/(compiler|linkage).hpp'; then
+  echo "error: compiler specifics belong in core/compiler.hpp, and flags in core/linkage.hpp"
+  status=1
+fi
 
 machine=$("$1" -dumpmachine)
 while read -r header; do

@@ -15,8 +15,10 @@ ropekit::Status use(ropekit::View<float> x, [[maybe_unused]] ropekit::View<ropek
   constexpr auto odd = ropekit::make_plan({7, 1e4, ropekit::Pairing::half}).value();
 #elif defined(MISUSE_ELEMENT_TYPE)
   ropekit::normed(ropekit::View<double>{}, {});
-#elif defined(MISUSE_WIDENING)
-  ropekit::into(half, x);
+#elif defined(MISUSE_NO_SCALE)
+  ropekit::into(x, ropekit::View<ropekit::Float8E4M3>{});
+#elif defined(MISUSE_EIGHT_BIT_INPUT)
+  ropekit::into(ropekit::View<std::int8_t>{}, x);
 #elif defined(MISUSE_TWO_OUTPUTS)
   ropekit::into(ropekit::into(x, x), half);
 #elif defined(MISUSE_STRIDED_IDS)

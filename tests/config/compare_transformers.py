@@ -43,6 +43,17 @@ VARIANTS: dict[str, Json] = {
     "partial": SMALL | {"hidden_size": 1024, "partial_rotary_factor": 0.5},
     "yarn": SMALL | {"hidden_size": 1024, "rope_scaling": YARN},
 }
+# In place of a default config that its own model cannot run.
+DEFAULTS: dict[str, Json] = {
+    "cohere_compass_text": {
+        "num_hidden_layers": 2,
+        "layer_types": ["sliding_attention", "full_attention"],
+        "rope_parameters": {
+            "sliding_attention": {"rope_type": "default", "rope_theta": 1e4},
+            "full_attention": None,
+        },
+    }
+}
 # docs/configs.md gives the reasons.
 DEPARTURES = {("olmo3", "theta"), ("mistral4", "yarn")}
 
@@ -54,7 +65,7 @@ def has_rope(config: Json) -> bool:
 def cases(model_type: str) -> Iterator[tuple[str, Json, Any]]:
     """Yields the variant's name, what config.json holds, and the text model's config object."""
     try:
-        default = CONFIG_MAPPING[model_type]()
+        default = CONFIG_MAPPING[model_type](**DEFAULTS.get(model_type, {}))
         text = default.get_text_config(decoder=True)
         text = text if has_rope(text.to_dict()) else default
     except Exception:  # noqa: BLE001 - some wrappers have no default, and say so in many ways

@@ -259,6 +259,7 @@ TEST_CASE("which layers rotate") {
        "-0"},
       {"zamba2", R"("use_mem_rope": true)", "------0-"},
       {"jamba", R"("rope_theta": 1e4)", "--------"},
+      {"kimi_linear", R"("qk_rope_head_dim": 64, "mla_use_nope": true)", "--------"},
       {"nemotron_h", R"("hybrid_override_pattern": "M*M")", "---"}};
   for (const auto& [type, keys, expected] : cases) {
     INFO(type << ": " << keys);

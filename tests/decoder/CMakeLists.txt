@@ -1,6 +1,7 @@
 # Eigen must have the same flags in all of these, since they pass its matrices to each other.
 add_library(ropekit_decoder STATIC block.cpp checkpoint.cpp decoder.cpp step.cpp)
-target_link_libraries(ropekit_decoder PUBLIC ropekit::config ropekit::eigen ropekit_safetensors)
+target_link_libraries(ropekit_decoder PUBLIC ropekit::config ropekit::dispatch ropekit::eigen
+                                             ropekit_safetensors)
 ropekit_test_code(ropekit_decoder)
 set_source_files_properties(block.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_compile_options(ropekit_decoder PUBLIC ${ropekit_eigen_warnings})

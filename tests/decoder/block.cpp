@@ -10,6 +10,12 @@ Vector softmax(const Vector& x) {
   return powers / powers.sum();
 }
 
+float decode_e4m3(std::uint8_t code) {
+  const int exponent = code >> 3 & 15;
+  const auto mantissa = static_cast<float>((code & 7) + (exponent == 0 ? 0 : 8));
+  return std::ldexp(code < 128 ? mantissa : -mantissa, std::max(exponent, 1) - 10);
+}
+
 }  // namespace
 
 Matrix times_transposed(const Eigen::Ref<const Matrix>& x, const Eigen::Ref<const Matrix>& weight) {
@@ -31,6 +37,7 @@ Result<Block> Block::make(const Checkpoint& checkpoint, int layer, const ropekit
   if (s.kv_heads % options.ranks != 0 || s.mlp % options.ranks != 0) {
     return error("the number of ranks must divide the KV heads and the MLP's width");
   }
+  if (s.latent != 0 && options.fp8_scale > 0) return error("this decoder has no fp8 latent cache");
   Status status;
   const auto whole = [&](const std::string& name, Index rows, Index columns) {
     const std::string key = "layers." + std::to_string(layer) + "." + name + ".weight";
@@ -39,8 +46,8 @@ Result<Block> Block::make(const Checkpoint& checkpoint, int layer, const ropekit
     return weight;
   };
   // A rank takes some outputs of the projections in, and those inputs of the projections out.
-  const auto in = [&](const std::string& name, Index width) -> Matrix {
-    const Matrix weight = whole(name, width, s.hidden);
+  const auto in = [&](const std::string& name, Index width, Index inputs = 0) -> Matrix {
+    const Matrix weight = whole(name, width, inputs == 0 ? s.hidden : inputs);
     const Index share = weight.rows() / options.ranks;
     return weight.middleRows(options.rank * share, share);
   };
@@ -57,9 +64,15 @@ Result<Block> Block::make(const Checkpoint& checkpoint, int layer, const ropekit
   block.input_norm_ = whole("input_layernorm", 1, s.hidden);
   block.mlp_norm_ = whole("post_attention_layernorm", 1, s.hidden);
   block.q_ = in("self_attn.q_proj", s.heads * s.head_dim);
-  block.k_ = in("self_attn.k_proj", s.kv_heads * s.head_dim);
-  block.v_ = in("self_attn.v_proj", s.kv_heads * s.head_dim);
-  block.o_ = out("self_attn.o_proj", s.heads * s.head_dim);
+  block.o_ = out("self_attn.o_proj", s.heads * s.value_dim);
+  if (s.latent == 0) {
+    block.k_ = in("self_attn.k_proj", s.kv_heads * s.head_dim);
+    block.v_ = in("self_attn.v_proj", s.kv_heads * s.head_dim);
+  } else {
+    block.k_ = whole("self_attn.kv_a_proj_with_mqa", s.latent + plan.rotary_dim, s.hidden);
+    block.k_norm_ = whole("self_attn.kv_a_layernorm", 1, s.latent);
+    block.v_ = in("self_attn.kv_b_proj", s.heads * (plan.rotary_offset + s.value_dim), s.latent);
+  }
   if (s.qk_norm) {
     block.q_norm_ = whole("self_attn.q_norm", 1, s.head_dim);
     block.k_norm_ = whole("self_attn.k_norm", 1, s.head_dim);
@@ -75,14 +88,12 @@ Result<Block> Block::make(const Checkpoint& checkpoint, int layer, const ropekit
 }
 
 Status Block::forward(Step& step, Matrix& hidden) {
-  keys_.conservativeResize(std::ssize(step.spans) * step.capacity, k_.rows());
-  values_.conservativeResize(keys_.rows(), v_.rows());
-
+  const auto rotation = step.rotation(*plan_);
+  ROPEKIT_TRY(rotation);
   const Matrix x = rms_norm(hidden, input_norm_, sizes_.epsilon);
   Matrix q = times_transposed(x, q_);
-  Matrix k = times_transposed(x, k_);
-  ROPEKIT_TRY(rotate_and_cache(step, q, k));
-  values_(step.slots, Eigen::seqN(0, v_.rows())) = times_transposed(x, v_);
+  ROPEKIT_TRY(sizes_.latent == 0 ? cache_heads(step, *rotation, x, q)
+                                 : cache_latent(step, *rotation, x, q));
 
   Matrix update = times_transposed(attend(step, q), o_);
   options_.sum_over_ranks(update);
@@ -93,48 +104,96 @@ Status Block::forward(Step& step, Matrix& hidden) {
   return {};
 }
 
-// All that a block needs of ropekit.
-Status Block::rotate_and_cache(Step& step, Matrix& q, Matrix& k) {
-  const auto rotation = step.rotation(*plan_);
-  ROPEKIT_TRY(rotation);
+// All that a block needs of ropekit: one call from the projections to the cache.
+Status Block::cache_heads(const Step& step, const ropekit::Rotation& rotation, const Matrix& x,
+                          Matrix& q) {
   const Index dim = sizes_.head_dim;
-  const auto queries = *ropekit::token_rows(q, dim);
-  const auto keys = *ropekit::token_rows(k, dim);
-  const auto cache = *ropekit::token_rows(keys_, dim);
-  if (sizes_.qk_norm && options_.fused) {
-    const ropekit::RmsNorm q_norm{q_norm_.data(), dim, sizes_.epsilon};
-    const ropekit::RmsNorm k_norm{k_norm_.data(), dim, sizes_.epsilon};
-    return ropekit::apply(*rotation, normed(queries, q_norm),
-                          into(normed(keys, k_norm), cache, step.slots));
-  }
-  if (sizes_.qk_norm) {
+  const Index slots = std::ssize(step.spans) * step.capacity;
+  Matrix k = times_transposed(x, k_);
+  const Matrix v = times_transposed(x, v_);
+  if (sizes_.qk_norm && !options_.fused) {
     Eigen::Map<Matrix> q_heads(q.data(), q.size() / dim, dim);
     Eigen::Map<Matrix> k_heads(k.data(), k.size() / dim, dim);
     q_heads = rms_norm(q_heads, q_norm_, sizes_.epsilon);
     k_heads = rms_norm(k_heads, k_norm_, sizes_.epsilon);
   }
-  return ropekit::apply(*rotation, queries, into(keys, cache, step.slots));
+  const auto write_to = [&](const auto& key_cache, const auto& value_cache) {
+    const auto queries = *ropekit::token_rows(q, dim);
+    const auto keys = into(*ropekit::token_rows(k, dim), key_cache, step.slots);
+    const auto values = into(unrotated(*ropekit::token_rows(v, dim)), value_cache, step.slots);
+    if (!sizes_.qk_norm || !options_.fused)
+      return ropekit::dispatch::apply(rotation, queries, keys, values);
+    return ropekit::dispatch::apply(rotation,
+                                    normed(queries, {q_norm_.data(), dim, sizes_.epsilon}),
+                                    normed(keys, {k_norm_.data(), dim, sizes_.epsilon}), values);
+  };
+  const float scale = options_.fp8_scale;
+  if (scale == 0) {
+    for (Matrix* cache : {&keys_, &values_}) cache->conservativeResize(slots, k.cols());
+    return write_to(*ropekit::token_rows(keys_, dim), *ropekit::token_rows(values_, dim));
+  }
+  const auto as_fp8 = [&](Codes& codes) {
+    codes.conservativeResizeLike(Codes::Zero(slots, k.cols()));
+    auto* data = reinterpret_cast<ropekit::Float8E4M3*>(codes.data());
+    return scaled(ropekit::thd(data, slots, k.cols() / dim, dim), scale);
+  };
+  ROPEKIT_TRY(write_to(as_fp8(key_codes_), as_fp8(value_codes_)));
+  keys_ = key_codes_.unaryExpr(&decode_e4m3) * scale;
+  values_ = value_codes_.unaryExpr(&decode_e4m3) * scale;
+  return {};
+}
+
+// A cached row is the normalised latent, then the rotary key that all heads share.
+Status Block::cache_latent(const Step& step, const ropekit::Rotation& rotation, const Matrix& x,
+                           Matrix& q) {
+  const Index latent = sizes_.latent;
+  const Index rotary = plan_->rotary_dim;
+  latents_.conservativeResizeLike(Matrix::Zero(std::ssize(step.spans) * step.capacity, k_.rows()));
+  const Matrix projected = times_transposed(x, k_);
+  const auto rows = *ropekit::token_rows(projected, latent + rotary);
+  const auto cache = *ropekit::token_rows(latents_, latent + rotary);
+  const auto compressed =
+      normed(unrotated(head_slice(rows, 0, latent)), {k_norm_.data(), latent, sizes_.epsilon});
+  ROPEKIT_TRY(ropekit::dispatch::apply(rotation, *ropekit::token_rows(q, sizes_.head_dim),
+                                       into(windowed(head_slice(rows, latent, rotary), 0),
+                                            head_slice(cache, latent, rotary), step.slots),
+                                       into(compressed, head_slice(cache, 0, latent), step.slots)));
+
+  const Index own = plan_->rotary_offset;
+  const Index value = sizes_.value_dim;
+  const Matrix expanded = times_transposed(latents_.leftCols(latent), v_);
+  keys_.resize(latents_.rows(), q.cols());
+  values_.resize(latents_.rows(), o_.cols());
+  for (Index head = 0; head < q.cols() / sizes_.head_dim; ++head) {
+    keys_.middleCols(head * sizes_.head_dim, own) = expanded.middleCols(head * (own + value), own);
+    keys_.middleCols(head * sizes_.head_dim + own, rotary) = latents_.rightCols(rotary);
+    values_.middleCols(head * value, value) =
+        expanded.middleCols(head * (own + value) + own, value);
+  }
+  return {};
 }
 
 Matrix Block::attend(const Step& step, const Matrix& q) const {
   const Index dim = sizes_.head_dim;
   const auto scale = static_cast<float>(plan_->softmax_multiplier / std::sqrt(dim));
-  Matrix out(q.rows(), q.cols());
+  const Index value_dim = sizes_.value_dim;
+  Matrix out(q.rows(), o_.cols());
   for (const Span& span : step.spans) {
     const Index count = span.end - span.begin;
     for (Index head = 0; head < q.cols() / dim; ++head) {
       const Index kv_head = head / (sizes_.heads / sizes_.kv_heads);
-      const auto cached = [&](const Matrix& cache) {
-        return cache.block(span.sequence * step.capacity, kv_head * dim, span.end, dim);
+      const auto cached = [&](const Matrix& cache, Index width) {
+        return cache.block(span.sequence * step.capacity, kv_head * width, span.end, width);
       };
-      Matrix scores = times_transposed(q.block(span.row, head * dim, count, dim), cached(keys_));
+      Matrix scores =
+          times_transposed(q.block(span.row, head * dim, count, dim), cached(keys_, dim));
       for (Index i = 0; i < count; ++i) {
         const Index seen = span.begin + i + 1;
         scores.row(i).head(seen) = softmax(scale * scores.row(i).head(seen));
         scores.row(i).tail(span.end - seen).setZero();
       }
-      out.block(span.row, head * dim, count, dim) =
-          times_transposed(scores, Matrix(cached(values_).transpose()));
+      out.block(span.row, head * value_dim, count, value_dim) =
+          times_transposed(scores, Matrix(cached(values_, value_dim).transpose()));
     }
   }
   return out;

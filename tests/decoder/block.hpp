@@ -8,8 +8,9 @@
 namespace decoder {
 
 struct BlockOptions {
-  bool fused = true;  // QK-norm, RoPE and the cache write in one call
-  Index rank = 0;     // takes its share of the heads and of the MLP's width
+  bool fused = true;    // QK-norm, RoPE and the cache write in one call
+  float fp8_scale = 0;  // if positive, the cache holds fp8
+  Index rank = 0;       // takes its share of the heads and of the MLP's width
   Index ranks = 1;
   std::function<void(Matrix&)> sum_over_ranks = [](Matrix&) {};
 };
@@ -32,7 +33,13 @@ class Block {
     Matrix operator()(const Matrix& x) const;
   };
 
-  Status rotate_and_cache(Step& step, Matrix& q, Matrix& k);
+  using Codes = Eigen::Matrix<std::uint8_t, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+  // Both turn `q`, and bring `keys_` and `values_` up to date.
+  Status cache_heads(const Step& step, const ropekit::Rotation& rotation, const Matrix& x,
+                     Matrix& q);
+  Status cache_latent(const Step& step, const ropekit::Rotation& rotation, const Matrix& x,
+                      Matrix& q);
   Matrix attend(const Step& step, const Matrix& q) const;
   Matrix feed_forward(const Matrix& x) const;
 
@@ -41,7 +48,12 @@ class Block {
   BlockOptions options_;
   Matrix input_norm_, q_, k_, v_, o_, q_norm_, k_norm_, mlp_norm_, router_;
   std::vector<Mlp> mlps_;
-  Matrix keys_, values_;  // the cache: one row a slot
+  // With latent attention, `k_` gives the latent and the rotary key, `k_norm_` is the latent's, and
+  // `v_` expands it to each head's key and value.
+
+  // One row a slot. Attention reads the first two, which are the cache unless one of the others is.
+  Matrix keys_, values_, latents_;
+  Codes key_codes_, value_codes_;
 };
 
 }  // namespace decoder

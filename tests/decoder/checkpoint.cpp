@@ -24,13 +24,17 @@ Result<Sizes> read_sizes(const nlohmann::json& root, const std::string& type) {
               .hidden = size("hidden_size"),
               .heads = size("num_attention_heads"),
               .kv_heads = size("num_key_value_heads"),
-              .qk_norm = type != "llama",
+              .qk_norm = type.starts_with("qwen3"),
               .tied_embeddings = flag(root, "tie_word_embeddings")};
   sizes.mlp = size(type == "qwen3_moe" ? "moe_intermediate_size" : "intermediate_size");
   if (type == "qwen3_moe") {
     sizes.experts = size(config.contains("num_experts") ? "num_experts" : "num_local_experts");
     sizes.experts_per_token = std::min(size("num_experts_per_tok"), sizes.experts);
     sizes.normalise_experts = flag(config, "norm_topk_prob");
+  }
+  if (type == "deepseek_v3") {
+    sizes.latent = size("kv_lora_rank");
+    sizes.value_dim = size("v_head_dim");
   }
   if (!config.contains("rms_norm_eps") || !config["rms_norm_eps"].is_number())
     missing = "rms_norm_eps";
@@ -63,9 +67,10 @@ Result<Checkpoint> Checkpoint::load(const std::filesystem::path& folder,
   auto rope = ropekit::load_config(folder, options);
   ROPEKIT_TRY(rope);
   const std::string type = rope->model_type;
-  if (type != "llama" && type != "qwen3" && type != "qwen3_moe" && type != "qwen3_vl") {
+  if (type != "llama" && type != "qwen3" && type != "qwen3_moe" && type != "qwen3_vl" &&
+      type != "deepseek_v3") {
     return error("model_type is " + type +
-                 "; this decoder runs llama, qwen3, qwen3_moe and qwen3_vl");
+                 "; this decoder runs llama, qwen3, qwen3_moe, qwen3_vl and deepseek_v3");
   }
   const auto sizes = read_sizes(
       nlohmann::json::parse(std::ifstream(folder / "config.json"), nullptr, false), type);
@@ -75,6 +80,7 @@ Result<Checkpoint> Checkpoint::load(const std::filesystem::path& folder,
   Checkpoint checkpoint{*std::move(rope), *sizes,
                         type == "qwen3_vl" ? "model.language_model." : "model.", *std::move(file)};
   checkpoint.sizes.head_dim = checkpoint.rope.plans().front().head_dim;
+  if (sizes->latent == 0) checkpoint.sizes.value_dim = checkpoint.sizes.head_dim;
   return checkpoint;
 }
 

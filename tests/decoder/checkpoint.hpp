@@ -20,6 +20,8 @@ ropekit::Error error(const std::string& message);
 
 struct Sizes {
   Index vocabulary{}, hidden{}, heads{}, kv_heads{}, head_dim{};
+  Index value_dim{};
+  Index latent{};   // the width of latent attention's compressed K and V; else 0
   Index mlp{};      // of each expert, if there are experts
   Index experts{};  // 0 for a dense model
   Index experts_per_token{};
@@ -28,8 +30,8 @@ struct Sizes {
 };
 
 struct Checkpoint {
-  // Llama, Qwen3, Qwen3-MoE or Qwen3-VL, in one model.safetensors. The config is resolved here,
-  // once; layers take their plans from `rope`.
+  // Llama, Qwen3, Qwen3-MoE, Qwen3-VL or a dense DeepSeek-V3, in one model.safetensors. The config
+  // is resolved here, once; layers take their plans from `rope`.
   static Result<Checkpoint> load(const std::filesystem::path& folder,
                                  const ropekit::LoadOptions& options = {});
 

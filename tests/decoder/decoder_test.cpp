@@ -14,8 +14,9 @@ namespace {
 namespace fs = std::filesystem;
 const fs::path checkpoints = ROPEKIT_SOURCE_DIR "/tests/decoder/checkpoints";
 
-#define SCALED \
-  "llama-llama3", "qwen3-linear", "qwen3-llama3", "qwen3_moe-linear", "qwen3_moe-llama3"
+#define SCALED                                                                            \
+  "llama-llama3", "qwen3-linear", "qwen3-llama3", "qwen3_moe-linear", "qwen3_moe-llama3", \
+      "deepseek_v3-yarn"
 #define ANY_CHECKPOINT GENERATE(as<std::string>{}, SCALED, "qwen3", "qwen3_moe", "qwen3_vl")
 
 Forward whole_model(const Recording& r, const BlockOptions& options = {},
@@ -41,8 +42,17 @@ TEST_CASE("logits and tokens are those of transformers, fused or not") {
   std::printf("%s: logits within %.1e\n", name.c_str(), static_cast<double>(fused));
   CHECK(fused <= logit_tolerance);
   CHECK(r.error_of(whole_model(r, {.fused = false})) <= logit_tolerance);
+  if (r.checkpoint.sizes.latent != 0)
+    return;  // its norm is always fused, which needs exact numerics
   const Recording parity(checkpoints / name, {.numerics = ropekit::Numerics::transformers});
   CHECK(parity.error_of(whole_model(parity, {.fused = false})) <= logit_tolerance);
+}
+
+TEST_CASE("an fp8 cache gives the logits of transformers with such a cache") {
+  const Recording r(checkpoints / "qwen3-llama3", {}, "expected_fp8.safetensors");
+  const float scale = r.matrix("fp8_scale")(0, 0);
+  CHECK(r.error_of(whole_model(r, {.fp8_scale = scale})) <= logit_tolerance);
+  CHECK(first_error(r, whole_model(r)) > 100 * logit_tolerance);
 }
 
 TEST_CASE("a scaled model fails without its scaling") {

@@ -61,7 +61,7 @@ def text_prompt(length: int) -> list[int]:
     return [int(token) for token in ids]
 
 
-def record(name: str, model: Any, prompt: list[int], inputs: Json, extra: Json) -> None:
+def decode(model: Any, prompt: list[int], inputs: Json) -> Json:
     out = model.generate(
         torch.tensor([prompt]),
         **inputs,
@@ -71,10 +71,63 @@ def record(name: str, model: Any, prompt: list[int], inputs: Json, extra: Json) 
         output_logits=True,
         return_dict_in_generate=True,
     )
+    return {"tokens": out.sequences[0].int(), "logits": torch.cat(out.logits)}
+
+
+def record(name: str, model: Any, prompt: list[int], inputs: Json, extra: Json) -> None:
+    results = decode(model, prompt, inputs) | extra
     model.bfloat16().save_pretrained(FOLDER / name)
     (FOLDER / name / "generation_config.json").unlink()
-    results = {"tokens": out.sequences[0].int(), "logits": torch.cat(out.logits), **extra}
     save_file(results, FOLDER / name / "expected.safetensors")
+
+
+class Fp8Cache(transformers.DynamicCache):  # type: ignore[misc, unused-ignore]
+    """Holds K and V as vLLM's fp8 cache does, and notes how near any value came to a tie."""
+
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self.scale = torch.tensor(scale)
+        self.margin = torch.inf
+
+    def stored(self, x: torch.Tensor) -> torch.Tensor:
+        codes = torch.arange(127, dtype=torch.uint8).view(torch.float8_e4m3fn).float()
+        ties = (codes[1:] + codes[:-1]) / 2 * self.scale
+        self.margin = min(self.margin, float((x.abs()[..., None] - ties).abs().min()))
+        return (x / self.scale).clamp(-448, 448).to(torch.float8_e4m3fn).float() * self.scale
+
+    def update(self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        return super().update(self.stored(keys), self.stored(values), *args, **kwargs)
+
+
+def record_fp8(name: str) -> None:
+    """Takes a scale at which float32 noise cannot tip any value to another code."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(FOLDER / name, dtype=torch.float32)
+    for step in range(1000):
+        cache = Fp8Cache(4 + step / 256)
+        results = decode(model, text_prompt(8), {"cache": cache})
+        if cache.margin > 2e-5:
+            results["fp8_scale"] = cache.scale.reshape(1, 1)
+            save_file(results, FOLDER / name / "expected_fp8.safetensors")
+            return
+    raise RuntimeError("every scale has a value beside a tie")
+
+
+def record_latent() -> None:
+    yarn = {"factor": 8.0, "original_max_position_embeddings": 64, "mscale": 0.7}
+    config = transformers.AutoConfig.for_model(
+        "deepseek_v3",
+        **{key: size for key, size in SIZES.items() if key != "head_dim"}
+        | {"num_key_value_heads": SIZES["num_attention_heads"]},
+        first_k_dense_replace=SIZES["num_hidden_layers"],
+        q_lora_rank=None,
+        kv_lora_rank=24,
+        qk_nope_head_dim=12,
+        qk_rope_head_dim=8,
+        v_head_dim=10,
+        rope_parameters={"rope_type": "yarn", "rope_theta": 1e4, "mscale_all_dim": 1.0, **yarn},
+    )
+    model = seeded(transformers.AutoModelForCausalLM.from_config(config))
+    record("deepseek_v3-yarn", model, text_prompt(40), {}, {})
 
 
 def record_text(model_type: str, scaling: str) -> None:
@@ -133,6 +186,8 @@ def main() -> None:
             for scaling in SCALINGS:
                 record_text(model_type, scaling)
         record_image()
+        record_latent()
+        record_fp8("qwen3-llama3")
 
 
 if __name__ == "__main__":

@@ -15,9 +15,10 @@ inline float distance(const Matrix& a, const Matrix& b) {
 }
 
 struct Recording {
-  explicit Recording(const std::filesystem::path& folder, const ropekit::LoadOptions& options = {})
+  explicit Recording(const std::filesystem::path& folder, const ropekit::LoadOptions& options = {},
+                     const char* results = "expected.safetensors")
       : checkpoint(*Checkpoint::load(folder, options)),
-        file(*ropekit::safetensors::File::read(folder / "expected.safetensors")),
+        file(*ropekit::safetensors::File::read(folder / results)),
         logits(matrix("logits")),
         tokens(integers("tokens")) {
     request.tokens.assign(tokens.begin(), tokens.end() - logits.rows());

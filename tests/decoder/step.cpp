@@ -40,8 +40,8 @@ Result<ropekit::Rotation> Step::rotation(const ropekit::Plan& plan) {
       ids.insert(ids.end(), positions_[axis].begin(), positions_[axis].end());
   }
   std::vector<float> storage(tokens.size() * ropekit::rotation_floats_per_token(plan));
-  const auto rotation = ropekit::make_rotation(plan, ropekit::Positions::axes(ids, is_text ? 1 : 3),
-                                               1, std::ssize(tokens), storage);
+  const auto rotation = ropekit::dispatch::make_rotation(
+      plan, ropekit::Positions::axes(ids, is_text ? 1 : 3), 1, std::ssize(tokens), storage);
   if (rotation) tables_[&plan] = {std::move(storage), *rotation};
   return rotation;
 }

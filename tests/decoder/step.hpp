@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "checkpoint.hpp"
-#include "ropekit/kernels/rotation.hpp"
+#include "ropekit/dispatch.hpp"
 #include "ropekit/positions/segments.hpp"
 
 namespace decoder {

@@ -1,5 +1,5 @@
-// Any sizes, strides, positions and slots go through the validation. Calls whose views lie in the
-// arena also run, and must then write each element at most once, or nothing if they are refused.
+// Any sizes, strides, windows, positions, slots and scales go through the checks. Calls whose views
+// lie in the arena also run, and must then write each byte at most once, or nothing if refused.
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <algorithm>
@@ -12,6 +12,7 @@ namespace {
 
 using namespace ropekit;
 constexpr std::int64_t arena_size = 1024;
+using Uses = std::array<int, 4 * arena_size>;
 
 std::int64_t number(FuzzedDataProvider& input, std::int64_t low, std::int64_t high) {
   return input.ConsumeIntegralInRange(0, 15) == 15 ? input.ConsumeIntegral<std::int64_t>()
@@ -24,8 +25,10 @@ std::vector<std::int64_t> list(FuzzedDataProvider& input) {
   return values;
 }
 
-// Counts each use of an element; false if the view is large or leaves the arena.
-bool mark(const View<float>& view, const float* arena, std::array<int, arena_size>& uses) {
+// Counts each use of a byte; false if the view is large or leaves the arena.
+template <class T>
+bool mark(const View<T>& view, const float* arena, Uses& uses) {
+  constexpr int size_of = sizeof(T);
   const Layout& l = view.layout;
   for (const std::int64_t size : {l.batch, l.tokens, l.heads, l.head_dim}) {
     if (size < 0 || size > 8) return false;
@@ -33,11 +36,13 @@ bool mark(const View<float>& view, const float* arena, std::array<int, arena_siz
   for (std::int64_t i = 0; i < l.batch * l.tokens * l.heads * l.head_dim; ++i) {
     const std::int64_t row = i / l.head_dim;
     __extension__ using Huge = __int128;
-    const Huge at = (view.data - arena) + Huge{row / l.heads / l.tokens} * l.batch_stride +
+    const Huge at = (view.data - reinterpret_cast<const T*>(arena)) +
+                    Huge{row / l.heads / l.tokens} * l.batch_stride +
                     Huge{row / l.heads % l.tokens} * l.token_stride +
                     Huge{row % l.heads} * l.head_stride + i % l.head_dim;
-    if (at < 0 || at >= arena_size) return false;
-    ++uses.at(static_cast<std::size_t>(at));
+    if (at < 0 || at * size_of >= std::ssize(uses)) return false;
+    for (int byte = 0; byte < size_of; ++byte)
+      ++uses.at(static_cast<std::size_t>(at * size_of + byte));
   }
   return true;
 }
@@ -58,6 +63,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const View<float> q = view();
   const View<float> k = view();
   const View<float> out = view();
+  const View<float> v = view();
+  const View<float> bytes = view();
+  const View<std::int8_t> codes{reinterpret_cast<std::int8_t*>(bytes.data), bytes.layout};
+  View<float> scales = view();
+  scales.layout.head_dim = number(input, 1, 1);
   const auto first = list(input);
   const auto second = list(input);
   const auto slots = list(input);
@@ -67,21 +77,32 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       {Positions::start(a), Positions::axes(first, input.ConsumeIntegralInRange(-1, 5), a, b),
        Positions::offsets(first), Positions::left_padded(first, a),
        Positions::packed(first, second)});
-  const auto keys = input.ConsumeBool() ? into(k, out, slots) : into(k, out);
+  const auto key = windowed(k, static_cast<int>(number(input, 0, 0)));
+  const auto keys = input.ConsumeBool() ? into(key, out, slots) : into(key, out);
+  const auto values = into(unrotated(v), scaled(codes, scales), slots);
+  const Plan plans[] = {plan, plan};
+  const auto indices = list(input);
+  const Angles angles =
+      input.ConsumeBool() ? Angles(plans, indices, positions) : Angles(plan, positions);
+  const bool has_values = input.ConsumeBool();
 
-  detail::PlanAngles angles(plan, positions.rule());
-  const bool valid{
-      detail::check_tasks(detail::operand_of(q).task, &keys.task, detail::window_of(plan), angles)};
-  std::array<int, arena_size> reads{};
-  std::array<int, arena_size> writes{};
-  if (!mark(q, arena.data(), writes) || !mark(out, arena.data(), writes) ||
-      !mark(k, arena.data(), reads)) {
-    return 0;
-  }
-  if (bool{apply(plan, positions, q, keys)} != valid) __builtin_trap();
-  for (std::size_t i = 0; i < arena.size(); ++i) {
-    if (valid && writes.at(i) > 1) __builtin_trap();
-    if ((!valid || writes.at(i) == 0) && arena[i] != 1) __builtin_trap();
+  Uses reads{};
+  Uses writes{};
+  const float* const base = arena.data();
+  const bool is_inside = mark(q, base, writes) && mark(out, base, writes) && mark(k, base, reads) &&
+                         (!has_values || (mark(v, base, reads) && mark(codes, base, writes) &&
+                                          mark(scales, base, writes)));
+  // With a plan for each sequence the check visits every token, of which there may be 2^50.
+  if (!is_inside && angles.source().plan_count > 1) return 0;
+  const auto call = has_values ? prepare(angles, q, keys, values) : prepare(angles, q, keys);
+  if (!is_inside) return 0;
+  if (call) call->run().value();
+  const std::vector<float> before(arena_size, 1);
+  for (std::size_t i = 0; i < writes.size(); ++i) {
+    const bool changed =
+        reinterpret_cast<const char*>(base)[i] != reinterpret_cast<const char*>(before.data())[i];
+    if (call && writes.at(i) > 1) __builtin_trap();
+    if ((!call || writes.at(i) == 0) && changed) __builtin_trap();
   }
   return 0;
 }

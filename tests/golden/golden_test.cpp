@@ -13,6 +13,14 @@ namespace {
 using ropekit::Numerics;
 const std::string folder = ROPEKIT_SOURCE_DIR "/tests/golden/";
 
+template <class T>
+std::vector<T> values_of(const ropekit::safetensors::File& file, const std::string& key) {
+  const std::span<char> bytes = file.find(key)->bytes;
+  std::vector<T> values(bytes.size() / sizeof(T));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
 struct Golden {
   std::string name;
   nlohmann::json settings;
@@ -23,16 +31,8 @@ struct Golden {
   }
 
   template <class T>
-  static std::vector<T> read(const std::string& key) {
-    const std::span<char> bytes = (*file().find(key)).bytes;
-    std::vector<T> values(bytes.size() / sizeof(T));
-    std::memcpy(values.data(), bytes.data(), bytes.size());
-    return values;
-  }
-
-  template <class T>
   std::vector<T> get(const std::string& key) const {
-    return read<T>(name + "/" + key);
+    return values_of<T>(file(), name + "/" + key);
   }
 
   bool is_vision() const { return settings.contains("grids"); }
@@ -49,7 +49,7 @@ struct Golden {
 
   // The recorded input, rotated by ropekit.
   Tensor rotated(const Plan& with, DType type) const {
-    const std::vector<float> values = read<float>("x");
+    const std::vector<float> values = values_of<float>(file(), "x");
     Tensor x(type, dense(1, 8, 1, with.head_dim), 1);
     for_each_head(x.layout, [&](Index i) {
       for (int d = 0; d < with.head_dim; ++d)
@@ -172,6 +172,30 @@ TEST_CASE("a table in transformers' layout is what its rotary module returns") {
       CHECK(std::abs(sin[at] - want[1][at]) <= 3e-7 * plan.gain);
     });
   });
+}
+
+TEST_CASE("fp8 codes are PyTorch's, at every value, every tie, beside them and for NaN") {
+  const auto file = *ropekit::safetensors::File::read(folder + "e4m3.safetensors");
+  const std::vector<float> values = values_of<float>(file, "values");
+  for (std::uint32_t code = 0; code < 256; ++code) {  // so the tests' own decoder is right too
+    const double own = decode(DType::f8_e4m3, code);
+    CHECK((own == values[code] || (std::isnan(own) && std::isnan(values[code]))));
+  }
+  int index = 0;
+  for (const float scale : values_of<float>(file, "scales")) {
+    const std::vector<float> x = values_of<float>(file, "x" + std::to_string(index));
+    std::vector<std::uint8_t> want =
+        values_of<std::uint8_t>(file, "codes" + std::to_string(index++));
+    std::replace(want.begin(), want.end(), 0xff, 0x7f);  // a NaN has no sign here
+    std::vector<std::uint8_t> got(x.size());
+    const auto out =
+        ropekit::thd(reinterpret_cast<ropekit::Float8E4M3*>(got.data()), 3, 1, std::ssize(x) / 3);
+    REQUIRE_OK(
+        kernels::apply(ropekit::no_rope, Positions::start(0),
+                       into(ropekit::View<const float>{x.data(), out.layout}, scaled(out, scale))));
+    CHECK(got == want);
+  }
+  CHECK(index == 3);
 }
 
 TEST_CASE("patch coordinates are those of the vision towers") {

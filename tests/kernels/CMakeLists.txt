@@ -1,5 +1,6 @@
 add_library(kernel_test_cases OBJECT accuracy_test.cpp batch_test.cpp memory_test.cpp
-                                     properties_test.cpp refusals_test.cpp sweep_test.cpp)
+                                     properties_test.cpp refusals_test.cpp step_test.cpp
+                                     sweep_test.cpp)
 target_link_libraries(kernel_test_cases PUBLIC ropekit_catch ropekit_reference)
 ropekit_test_code(kernel_test_cases CPU_FLAGS)
 
@@ -47,6 +48,25 @@ if(ropekit_x86 AND ROPEKIT_EXTENDED_TESTS)
   ropekit_add_special_kernels(fast_math_sse2 -ffast-math)
   ropekit_add_special_kernels(fast_math_avx2 -ffast-math ${ropekit_avx2_flags})
 endif()
+
+if(ropekit_x86 AND ROPEKIT_EXTENDED_TESTS)
+  # Kernels that return one NaN must fail each kind of comparison.
+  add_executable(kernels_with_nan planted_nan.cpp)
+  target_include_directories(kernels_with_nan PRIVATE "${ropekit_dispatch_dir}")
+  target_link_libraries(kernels_with_nan PRIVATE kernel_test_cases ropekit_kernels_baseline)
+  ropekit_test_code(kernels_with_nan CPU_FLAGS)
+  foreach(words "cos and sin keep" "transformers numerics take" "each pair keeps" "shifts compose")
+    string(MAKE_C_IDENTIFIER "${words}" name)
+    add_test(NAME nan_fails_${name} COMMAND kernels_with_nan "${words}*")
+    set_tests_properties(nan_fails_${name} PROPERTIES PASS_REGULAR_EXPRESSION "nan <=")
+  endforeach()
+endif()
+
+add_executable(stack_test stack_test.cpp)
+target_link_libraries(stack_test PRIVATE ropekit_catch ropekit::ropekit)
+ropekit_developer_target(stack_test)
+target_compile_options(stack_test PRIVATE -O0)
+add_test(NAME stack_test COMMAND stack_test)
 
 add_executable(exact_bits exact_bits.cpp)
 target_link_libraries(exact_bits PRIVATE ropekit_reference ropekit::dispatch)

@@ -1,6 +1,5 @@
 // Bad calls are refused, with the cause, before anything is written.
 #include <limits>
-#include <numeric>
 #include <set>
 
 #include "kernel_test.hpp"
@@ -194,16 +193,96 @@ TEST_CASE_METHOD(Untouched, "bad norms, caches and rotations") {
                 kernels::apply(*kernels::make_rotation(plan, first, 3, 2, storage), q));
 }
 
-TEST_CASE("a repeated slot is found across the chunks of the search") {
+TEST_CASE_METHOD(Untouched, "bad windows and forms of norm") {
+  CHECK_REFUSED(invalid_argument, "does not hold 8 rotary dims from dim 1", with_k(windowed(k, 1)));
+  CHECK_REFUSED(invalid_argument, "from dim -1", with_k(windowed(k, -1)));
+  CHECK_REFUSED(invalid_argument, "from 1 to 1024", with_k(unrotated(bthd(k.data, 2, 3, 0, 1025))));
+  CHECK_REFUSED(invalid_argument, "negative", with_k(unrotated(head_slice(k, 4, 5))));
+  CHECK_REFUSED(invalid_argument, "but v has 1 with 3",
+                kernels::apply(plan, first, q, k, unrotated(thd(spare.data, 3, 1, 5))));
+  const ropekit::Float16 weight[16]{};
+  using ropekit::RmsNormOf;
+  CHECK_REFUSED(
+      invalid_argument, "needs heads x head_dim, 16",
+      kernels::apply(plan, first,
+                     normed(q, RmsNormOf<ropekit::Float16>{weight, 8, 1e-6F, false, true})));
+  CHECK_REFUSED(
+      invalid_argument, "has 16 weights",
+      kernels::apply(plan, first, normed(q, RmsNormOf<ropekit::Float16>{weight, 16, 1e-6F})));
+  CHECK_REFUSED(invalid_argument, "without weights",
+                with_k(normed(k, RmsNormOf<void>{weight, 8, 1e-6F})));
+}
+
+TEST_CASE_METHOD(Untouched, "bad scales") {
+  const auto fp8 = bthd(reinterpret_cast<ropekit::Float8E4M3*>(spare.data), 2, 3, 2, 8);
+  const auto to = [&](const auto& out) { return kernels::apply(plan, first, k, into(q, out)); };
+  for (const float bad : {0.0F, -1.0F, HUGE_VALF, std::nanf("")}) {
+    CHECK_REFUSED(invalid_argument, "has a scale of", to(scaled(fp8, bad)));
+    CHECK_REFUSED(invalid_argument, "has a scale of", to(scaled(fp8, std::vector{1.0F, bad})));
+  }
+  CHECK_REFUSED(invalid_argument, "has 3 scales", to(scaled(fp8, std::vector(3, 1.0F))));
+  CHECK_REFUSED(invalid_argument, "has 0 scales", to(scaled(fp8, std::span<const float>())));
+  CHECK_REFUSED(invalid_argument, "output overlaps", to(scaled(fp8, std::span(k.data, 2))));
+
+  const auto int8 = bthd(reinterpret_cast<std::int8_t*>(spare.data), 2, 3, 2, 8);
+  const auto scales_at = [&](float* at) { return scaled(int8, bthd(at, 2, 3, 2, 1)); };
+  CHECK_REFUSED(invalid_argument, "they need [2, 3, 2, 1]",
+                to(scaled(int8, bthd(data + 3000, 2, 3, 1, 1))));
+  CHECK_REFUSED(invalid_argument, "scales has null data", to(scales_at(nullptr)));
+  CHECK_REFUSED(invalid_argument, "overlap its input or its output",
+                to(scales_at(spare.data + 23)));
+  CHECK_REFUSED(invalid_argument, "overlap its input or its output", to(scales_at(q.data)));
+  CHECK_REFUSED(invalid_argument, "q and k overlap", to(scales_at(k.data)));
+  CHECK_REFUSED(invalid_argument, "q and k overlap",
+                kernels::apply(plan, first, into(q, scales_at(k.data)), k));
+  CHECK_REFUSED(invalid_argument, "overlap each other",
+                to(scaled(int8, View{data + 3000, {2, 3, 2, 1, 0, 2, 1}})));
+}
+
+TEST_CASE_METHOD(Untouched, "bad plans for the sequences of a batch") {
+  Plan plans[] = {plan, *make_plan(scaled(8, 4))};
+  const auto with = [&](const Ids& indices, std::int64_t start = 0) {
+    return kernels::apply({plans, indices, Positions::start(start)}, q, k);
+  };
+  CHECK_REFUSED(invalid_argument, "plan_indices[1] is 2", with({0, 2}));
+  CHECK_REFUSED(invalid_argument, "plan_indices[0] is -1", with({-1, 0}));
+  CHECK_REFUSED(invalid_argument, "each of the 2 sequences", with({0, 0, 0}));
+  CHECK_REFUSED(invalid_argument, "4096 is outside", with({0, 1}, 4094));
+  CHECK_REFUSED(invalid_argument, "list of plans is empty",
+                kernels::apply({std::span<const Plan>(), Ids(2), first}, q));
+  plans[1].inv_freq[0] = 0.5;
+  CHECK_REFUSED(invalid_argument, "plan_from_fields", with({0, 1}));
+  plans[1] = plan_of(plain(8, Pairing::adjacent));
+  CHECK_REFUSED(invalid_argument, "plans 0 and 1 differ", with({0, 0}));
+}
+
+// The slots lie close together, and then far apart, which takes the other search.
+TEST_CASE("a repeated slot is found in any pass of either search") {
   const Plan plan = plan_of(plain(2));
-  Tensor k(DType::f32, dense(1, 3000, 1, 2), 1);
-  Tensor cache(DType::f32, dense(3, 1000, 1, 2), 2);
-  Ids slots(3000);
-  std::iota(slots.rbegin(), slots.rend(), 0);
-  const auto keys = into(k.view(), cache.view(), slots);
-  REQUIRE_OK(kernels::apply(plan, Positions::start(0), keys));
-  slots[2999] = slots[1024];
-  CHECK_REFUSED(invalid_argument, "slots[2999]", kernels::apply(plan, Positions::start(0), keys));
+  for (const auto& [tokens, spread] : {std::pair{3000, 1}, {3000, 1000}, {9000, 100}}) {
+    std::vector<float> k(2 * static_cast<std::size_t>(tokens));
+    Ids slots;
+    for (int t = tokens; t > 0; --t) slots.push_back(t % 7 == 0 ? -1 : std::int64_t{t} * spread);
+    // A cache without heads has slots, and needs no memory.
+    const auto keys =
+        into(thd(k.data(), tokens, 0, 2), bthd<float>(nullptr, 4000, 1000, 0, 2), slots);
+    REQUIRE_OK(kernels::apply(plan, Positions::start(0), keys));
+    for (const std::size_t earlier : {0U, 1024U, 2997U}) {
+      slots.back() = slots[earlier];
+      CHECK_REFUSED(invalid_argument, "slots[" + std::to_string(tokens - 1) + "]",
+                    kernels::apply(plan, Positions::start(0), keys));
+    }
+  }
+}
+
+TEST_CASE_METHOD(Untouched, "shared slots must fit each cache") {
+  const Ids slots{0, 1, 2, 3, 4, 5};
+  CHECK_REFUSED(invalid_argument, "the cache has 5 slots",
+                kernels::apply(plan, first, q, into(k, spare, slots),
+                               into(unrotated(k), thd(data + 3000, 5, 1, 8), slots)));
+  CHECK_REFUSED(
+      invalid_argument, "k and v overlap",
+      kernels::apply(plan, first, q, into(k, spare, slots), into(unrotated(k), spare, slots)));
 }
 
 TEST_CASE_METHOD(Untouched, "overlaps") {

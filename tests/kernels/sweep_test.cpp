@@ -1,4 +1,5 @@
-// One tester for widths, tails, windows, strides, types, pairings, schemes, norms and outputs.
+// One tester for widths, tails, windows, strides, types, pairings, schemes, norms, outputs and
+// scales.
 #include <numeric>
 
 #include "kernel_test.hpp"
@@ -7,6 +8,11 @@ namespace test {
 namespace {
 
 enum class Output { in_place, other, cache };
+enum class Turn { as_planned, windowed, unrotated };
+
+using ropekit::RmsNormOf;
+
+constexpr DType output_types[] = {DType::f32, DType::f16, DType::bf16, DType::f8_e4m3, DType::i8};
 
 struct Case {
   int pairs;
@@ -58,77 +64,176 @@ Ids random_slots(const Layout& cache, std::int64_t tokens, Random& random) {
   return slots;
 }
 
-ropekit::Status run(const Case& c, const Plan& plan, const Positions& positions, Tensor& in,
-                    Tensor& out, const ropekit::RmsNorm& norm, const Ids& slots) {
-  const auto send = [&](const auto& source, auto target) {
-    if (c.output == Output::in_place) return kernels::apply(plan, positions, source);
-    if (c.output == Output::other) return kernels::apply(plan, positions, into(source, target));
-    return kernels::apply(plan, positions, into(source, target, slots));
-  };
-  return out.visit([&]<class T>(ropekit::View<T> target) {
-    const auto from = [&](auto source) {
-      return c.normed ? send(normed(source, norm), target) : send(source, target);
+// A case with all that its seed picks.
+struct Trial {
+  Trial(const Case& given, const Layout* fixed)
+      : c(given), random(c.seed), spec(random_spec(c, random)) {
+    shape = random_layout(
+        {random.between(1, 2), random.between(1, 3), random.between(1, 3), spec.head_dim}, random);
+    if (fixed != nullptr) {
+      shape = *fixed;
+      spec.head_dim = static_cast<int>(shape.head_dim);
+      spec.rotary_offset = 0;
+    }
+    const std::int64_t tokens = shape.batch * shape.tokens;
+    ids.resize(static_cast<std::size_t>(plan_of(spec).axis_count * tokens));
+    for (std::int64_t& id : ids) id = random.between(1 - long_length, long_length - 1);
+    out_shape =
+        c.output == Output::cache ? Layout{tokens / 2 + 2, 2, shape.heads, shape.head_dim} : shape;
+    if (c.output == Output::cache) slots = random_slots(out_shape, tokens, random);
+    fp8_scales.resize(random.below(2) == 0 ? 1 : static_cast<std::size_t>(shape.heads));
+    for (float& scale : fp8_scales) scale = 0.012F + 0.01F * random.unit();  // some saturate
+  }
+
+  Case c;
+  Random random;
+  Spec spec;  // with the tensor's own window
+  Layout shape, out_shape;
+  Ids ids, slots;
+  std::vector<float> fp8_scales;
+  Turn turn = random.below(2) == 0 ? Turn::as_planned : static_cast<Turn>(random.below(3));
+  DType weight_type = random.below(2) == 0 ? DType::f32 : static_cast<DType>(random.below(4));
+  bool plus_one = weight_type != DType::unknown && random.below(2) == 0;
+  bool whole_projection = random.below(4) == 0;
+  static constexpr float epsilon = 0.01F;
+
+  std::int64_t norm_size() const { return (whole_projection ? shape.heads : 1) * shape.head_dim; }
+
+  template <class Weight>
+  RmsNormOf<Weight> norm(const Weight* weight) const {
+    return {weight, norm_size(), epsilon, plus_one, whole_projection};
+  }
+
+  // Builds the operand a step at a time, through the public functions.
+  ropekit::Status run(Tensor& in, Tensor& weights, Tensor& out, Tensor& scales) const {
+    Spec planned = spec;
+    if (turn != Turn::as_planned) {  // the plan then has another head than the tensor
+      planned.head_dim = spec.rotary_dim;
+      planned.rotary_offset = 0;
+    }
+    const Plan plan = plan_of(planned);
+    const auto call = [&](const auto& x) {
+      return kernels::apply(plan, Positions::axes(ids, plan.axis_count), x);
     };
-    // NOLINTNEXTLINE(bugprone-branch-clone): they differ unless T is float
-    return c.in == c.out ? from(in.view<T>()) : from(in.view<float>());
-  });
+    const auto with_output = [&](const auto& x) {
+      const auto send = [&](const auto& target) {
+        return c.output == Output::cache ? call(into(x, target, slots)) : call(into(x, target));
+      };
+      if (c.output == Output::in_place) return call(x);
+      if (c.out == DType::i8) return send(scaled(out.view<std::int8_t>(), scales.view()));
+      if (c.out != DType::f8_e4m3) return out.visit(send);
+      const auto fp8 = out.view<ropekit::Float8E4M3>();
+      return send(c.seed % 2 == 0 && fp8_scales.size() == 1 ? scaled(fp8, fp8_scales[0])
+                                                            : scaled(fp8, fp8_scales));
+    };
+    const auto with_turn = [&](const auto& x) {
+      if (turn == Turn::unrotated) return with_output(unrotated(x));
+      return turn == Turn::windowed ? with_output(windowed(x, spec.rotary_offset)) : with_output(x);
+    };
+    return in.visit([&](auto view) {
+      if (!c.normed) return with_turn(view);
+      return with_turn(weight_type == DType::unknown
+                           ? normed(view, norm<void>(nullptr))
+                           : weights.visit([&](auto w) { return normed(view, norm(w.data)); }));
+    });
+  }
+
+  // One head as it should be before it turns.
+  std::vector<long double> before_turning(const Tensor& in, const Tensor& weights, Index i) const {
+    if (!c.normed) return in.head(i);
+    std::vector<long double> values;
+    for (std::int64_t h = whole_projection ? 0 : i.h; std::ssize(values) < norm_size(); ++h) {
+      for (const long double x : in.head({i.b, i.t, h})) values.push_back(x);
+    }
+    std::vector<float> weight(values.size(), 1);
+    for (std::size_t d = 0; d < weight.size() && weight_type != DType::unknown; ++d) {
+      weight[d] = static_cast<float>(weights.at({}, static_cast<int>(d)));
+    }
+    values = rms_norm(values, weight, epsilon, plus_one);
+    const auto first = values.begin() + (whole_projection ? i.h * shape.head_dim : 0);
+    return {first, first + shape.head_dim};
+  }
+
+  Position position_of(std::size_t token) const {
+    Position position{};
+    const auto tokens = static_cast<std::size_t>(shape.batch * shape.tokens);
+    for (std::size_t axis = 0; axis < ids.size() / tokens; ++axis)
+      position.at(axis) = ids[axis * tokens + token];
+    return position;
+  }
+};
+
+// As `excess`, for a head that holds want / scale in 8 bits.
+double scaled_excess(const Tensor& got, Index i, const Reference& reference,
+                     std::vector<long double> want, double relative, double scale) {
+  for (long double& x : want) x /= scale;
+  const std::vector<long double> lengths = reference.pair_lengths(want);
+  WorstError worst;
+  for (std::size_t d = 0; d < want.size(); ++d) {
+    const double value = got.at(i, static_cast<int>(d));
+    const long double allowed = (relative + 0x1p-24) * lengths[d] + ulp(got.type, value) / 2;
+    worst.add((value - std::clamp(want[d], -448.0L, 448.0L)) / allowed);
+  }
+  return worst.value();
 }
 
 void check(const Case& c, const Layout* fixed = nullptr) {
+  Trial trial(c, fixed);
   INFO("pairs " << c.pairs << ", pairing " << int(c.pairing) << ", " << name_of(c.in) << " to "
                 << name_of(c.out) << ", normed " << c.normed << ", output " << int(c.output)
-                << ", seed " << c.seed);
-  Random random(c.seed);
-  Spec spec = random_spec(c, random);
-  Layout shape{random.between(1, 2), random.between(1, 3), random.between(1, 3), spec.head_dim};
-  shape = random_layout(shape, random);
-  if (fixed != nullptr) {
-    shape = *fixed;
-    spec.head_dim = static_cast<int>(shape.head_dim);
-    spec.rotary_offset = 0;
-  }
-  const Plan plan = plan_of(spec);
-  const Reference reference(spec, long_length);
-  const std::int64_t tokens = shape.batch * shape.tokens;
+                << ", turn " << int(trial.turn) << ", seed " << c.seed);
+  Random& random = trial.random;
+  const Spec& spec = trial.spec;
+  Reference reference(spec, long_length);
+  if (trial.turn == Turn::unrotated) reference.inv_freq.clear();
 
-  Ids ids(static_cast<std::size_t>(plan.axis_count * tokens));
-  for (std::int64_t& id : ids) id = random.between(1 - long_length, long_length - 1);
-  std::vector<float> weight(static_cast<std::size_t>(spec.head_dim));
-  for (float& w : weight) w = 2 * random.unit();
-  const ropekit::RmsNorm norm{weight.data(), spec.head_dim, 0.01F, random.below(2) == 0};
-  const Layout cache{tokens / 2 + 2, 2, shape.heads, shape.head_dim};
-  const Ids slots = random_slots(cache, tokens, random);
-
-  Tensor in(c.in, shape, random.bits(), random.below(17));
-  Tensor out(c.out, random_layout(c.output == Output::cache ? cache : shape, random), random.bits(),
-             random.below(17));
+  Tensor in(c.in, trial.shape, random.bits(), random.below(17));
+  Tensor weights(std::max(trial.weight_type, DType::f32), dense(1, 1, 1, trial.norm_size()),
+                 random.bits());
+  Tensor out(c.out, random_layout(trial.out_shape, random), random.bits(), random.below(17));
+  Layout scale_shape = trial.out_shape;
+  scale_shape.head_dim = 1;
+  Tensor scales(DType::f32, random_layout(scale_shape, random), random.bits());
   const Tensor original = in;
   Tensor& written = c.output == Output::in_place ? in : out;
-  Tensor expected = written;  // gains each value once that has passed, so all others must be intact
-  REQUIRE_OK(run(c, plan, Positions::axes(ids, plan.axis_count), in, out, norm, slots));
+  // These gain each value once that has passed, so all others must be intact.
+  Tensor expected = written;
+  Tensor expected_scales = scales;
+  REQUIRE_OK(trial.run(in, weights, out, scales));
 
+  const double relative = c.normed ? normed_error : rotation_error;
+  const bool is_scaled = c.out == DType::f8_e4m3 || c.out == DType::i8;
   WorstError worst;
-  for_each_head(shape, [&](Index from) {
-    const auto token = static_cast<std::size_t>(from.b * shape.tokens + from.t);
-    if (c.output == Output::cache && slots[token] < 0) return;
-    const Index to =
-        c.output == Output::cache ? Index{slots[token] / 2, slots[token] % 2, from.h} : from;
-    Position position{};
-    for (std::size_t a = 0; a < static_cast<std::size_t>(plan.axis_count); ++a) {
-      position.at(a) = ids[a * static_cast<std::size_t>(tokens) + token];
+  for_each_head(trial.shape, [&](Index from) {
+    const auto token = static_cast<std::size_t>(from.b * trial.shape.tokens + from.t);
+    if (c.output == Output::cache && trial.slots[token] < 0) return;
+    const Index to = c.output == Output::cache
+                         ? Index{trial.slots[token] / 2, trial.slots[token] % 2, from.h}
+                         : from;
+    const auto want =
+        reference.rotate(trial.before_turning(original, weights, from), trial.position_of(token));
+    double scale = trial.fp8_scales[static_cast<std::size_t>(from.h) % trial.fp8_scales.size()];
+    if (c.out == DType::i8) {
+      WorstError largest;
+      for (const long double x : want) largest.add(x);
+      scale = scales.at(to, 0);
+      // A pair is at most 1.42 times as long as its larger dim.
+      worst.add((127 * scale / largest.value() - 1) / (1.42 * relative + 0x1p-24));
+      expected_scales.set_bits(to, 0, scales.bits(to, 0));
     }
-    std::vector<long double> head = original.head(from);
-    if (c.normed) head = rms_norm(head, weight, norm.epsilon, norm.plus_one);
-    worst.add(excess(written, to, reference, reference.rotate(head, position),
-                     c.normed ? normed_error : rotation_error));
+    worst.add(is_scaled ? scaled_excess(written, to, reference, want, relative, scale)
+                        : excess(written, to, reference, want, relative));
     for (int d = 0; d < spec.head_dim; ++d) {
-      const bool turns = d >= spec.rotary_offset && d < spec.rotary_offset + 2 * c.pairs;
-      expected.set_bits(
-          to, d, turns || c.normed ? written.bits(to, d) : encode(c.out, original.at(from, d)));
+      const bool turns = trial.turn != Turn::unrotated && d >= spec.rotary_offset &&
+                         d < spec.rotary_offset + 2 * c.pairs;
+      expected.set_bits(to, d,
+                        turns || c.normed || is_scaled ? written.bits(to, d)
+                                                       : encode(c.out, original.at(from, d)));
     }
   });
   CHECK(worst.value() <= 1);
   CHECK((written.bytes == expected.bytes));
+  CHECK((scales.bytes == expected_scales.bytes));
   if (c.output != Output::in_place) CHECK((in.bytes == original.bytes));
 }
 
@@ -137,11 +242,11 @@ void for_each_kind(int pairs, Visit visit) {
   auto seed = static_cast<std::uint64_t>(pairs) * 1000;
   for (const Pairing pairing : both_pairings) {
     for (const bool normed : {false, true}) {
-      for (const DType type : all_types) {
-        for (const Output output : {Output::in_place, Output::other, Output::cache}) {
-          visit(Case{pairs, pairing, type, type, normed, output, ++seed});
-          if (type != DType::f32 && output != Output::in_place) {
-            visit(Case{pairs, pairing, DType::f32, type, normed, output, ++seed});
+      for (const DType in : all_types) {
+        visit(Case{pairs, pairing, in, in, normed, Output::in_place, ++seed});
+        for (const DType out : output_types) {
+          for (const Output output : {Output::other, Output::cache}) {
+            visit(Case{pairs, pairing, in, out, normed, output, ++seed});
           }
         }
       }
@@ -162,7 +267,7 @@ TEST_CASE("shapes that span several tiles and groups of heads") {
   const Layout wide_head_major = ropekit::bhtd<float>(nullptr, 1, 2, 5, 1024).layout;
   for (const Layout& layout : {many_heads, many_tokens, head_major}) {
     for_each_kind(2, [&](const Case& c) {
-      if (c.out != DType::f16) check(c, &layout);
+      if (c.in != DType::f16 && (c.out == c.in || c.seed % 4 == 0)) check(c, &layout);
     });
   }
   check({512, Pairing::half, DType::f32, DType::f32, false, Output::in_place, 1}, &wide_head_major);

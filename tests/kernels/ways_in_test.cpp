@@ -90,6 +90,43 @@ TEST_CASE("compile-time plans, run-time plans, rotations and dispatch agree") {
   check_ways_in<parity, ropekit::BFloat16>();
 }
 
+TEST_CASE("the whole step has the same bits by every way in, and allocates nothing") {
+  using ropekit::BFloat16;
+  const Ids slots{3, 0};
+  const Ids indices{0};
+  const Positions at = Positions::start(77);
+  const auto result_of = [&](auto call) {
+    Tensor qkv(DType::bf16, dense(3, 2, 2, 128), 1);
+    Tensor keys(DType::f8_e4m3, dense(1, 4, 2, 128), 2);
+    Tensor values(DType::f16, keys.layout, 3);
+    const auto third = [&](std::int64_t n) {
+      return ropekit::thd(qkv.view<BFloat16>().data + n * 512, 2, 2, 128);
+    };
+    const int before = allocations;
+    const ropekit::Status status =
+        call(third(0),
+             into(normed(third(1), ropekit::RmsNormOf<void>{.size = 128, .epsilon = 1e-6F}),
+                  scaled(keys.view<ropekit::Float8E4M3>(), 0.02F), slots),
+             into(unrotated(third(2)), values.view<EngineHalf>(), slots));
+    const int made = allocations - before;
+    CHECK(made == 0);
+    REQUIRE_OK(status);
+    return std::vector{qkv.bytes, keys.bytes, values.bytes};
+  };
+  const auto want = result_of([&](auto... x) { return ropekit::apply(llama3, at, x...); });
+  CHECK((want == result_of([&](auto... x) { return ropekit::apply<llama3>(at, x...); })));
+  CHECK((want == result_of([&](auto... x) {
+           return ropekit::apply({{&llama3, 1}, indices, at}, x...);
+         })));
+  CHECK((want == result_of([&](auto... x) {
+           return ropekit::prepare({llama3, at}, x...)->run();
+         })));
+  CHECK((want == result_of([&](auto... x) { return ropekit::prepare<llama3>(at, x...)->run(); })));
+  if (kernels::use_instruction_set(ropekit::instruction_set())) {
+    CHECK((want == result_of([&](auto... x) { return kernels::apply(llama3, at, x...); })));
+  }
+}
+
 TEST_CASE("an unqualified apply is not taken for std::apply") {
   using namespace std;
   vector<float> storage(rotation_floats_per_token(llama3));

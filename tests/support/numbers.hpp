@@ -22,37 +22,46 @@ struct Format {
 
 inline Format format_of(DType type) {
   if (type == DType::f32) return {8, 23};
+  if (type == DType::f8_e4m3) return {4, 3};
+  if (type == DType::i8) return {0, 7};
   return type == DType::f16 ? Format{5, 10} : Format{8, 7};
 }
 
 inline const char* name_of(DType type) {
-  if (type == DType::f32) return "f32";
-  return type == DType::f16 ? "f16" : "bf16";
+  constexpr const char* names[] = {"unknown", "f32", "f16", "bf16", "fp8", "int8"};
+  return names[static_cast<int>(type)];
 }
 
 // The spacing of the type's values round x.
 inline double ulp(DType type, double x) {
+  if (type == DType::i8) return 1;
   const Format f = format_of(type);
   return std::ldexp(1.0, std::max(std::ilogb(x), 1 - f.bias()) - f.mantissa_bits);
 }
 
 inline double decode(DType type, std::uint32_t bits) {
+  if (type == DType::i8) return static_cast<std::int8_t>(bits);
   const Format f = format_of(type);
   const std::uint32_t magnitude = bits & (f.sign() - 1);
   const double sign = (bits & f.sign()) != 0 ? -1 : 1;
-  if (magnitude >= f.infinity()) return magnitude == f.infinity() ? sign * HUGE_VAL : std::nan("");
+  if (type == DType::f8_e4m3) {  // its top exponent holds numbers too
+    if (magnitude == 0x7f) return std::nan("");
+  } else if (magnitude >= f.infinity()) {
+    return magnitude == f.infinity() ? sign * HUGE_VAL : std::nan("");
+  }
   const int exponent = static_cast<int>(magnitude >> f.mantissa_bits);
   const std::uint32_t one = 1U << f.mantissa_bits;
   const double mantissa = (magnitude & (one - 1)) + (exponent == 0 ? 0 : one);
   return sign * std::ldexp(mantissa, std::max(exponent, 1) - f.bias() - f.mantissa_bits);
 }
 
-// Rounds to nearest even.
+// Rounds to nearest even. For the 8-bit types, x must be within their range.
 inline std::uint32_t encode(DType type, double x) {
+  if (type == DType::i8) return static_cast<std::uint8_t>(std::lrint(x));
   const Format f = format_of(type);
   if (std::isnan(x)) return f.sign() - 1;
   const std::uint32_t sign = std::signbit(x) ? f.sign() : 0;
-  if (std::abs(x) >= std::ldexp(2.0, f.bias())) return sign | f.infinity();
+  if (std::abs(x) >= std::ldexp(2.0, f.bias()) && f.bytes() > 1) return sign | f.infinity();
   const auto steps = static_cast<std::uint32_t>(std::nearbyint(std::abs(x) / ulp(type, x)));
   const auto binades =
       static_cast<std::uint32_t>(std::max(std::ilogb(x), 1 - f.bias()) + f.bias() - 1);

@@ -60,7 +60,7 @@ Extent read_entry(const Field& entry, Tensor& tensor) {
   const Field shape = entry["shape"];
   for (std::size_t i = 0, rank = shape.list_size(0, 64); i < rank; ++i) {
     tensor.shape.push_back(read_count(shape.at(i)));
-    if (__builtin_mul_overflow(bits, tensor.shape.back(), &bits)) shape.refuse("of a real size");
+    if (detail::product_overflows(bits, tensor.shape.back(), bits)) shape.refuse("of a real size");
   }
 
   const Field offsets = entry["data_offsets"];

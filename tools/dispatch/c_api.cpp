@@ -27,7 +27,7 @@ int32_t report(const ropekit::Error& error, ropekit_error* out) {
   return code;
 }
 
-ropekit::detail::Task task_of(const ropekit_view& v) {
+ropekit::detail::TensorArgs args_of(const ropekit_view& v) {
   const ropekit::Layout layout{v.batch,        v.tokens,       v.heads,      v.head_dim,
                                v.batch_stride, v.token_stride, v.head_stride};
   const auto type = static_cast<ropekit::DType>(v.dtype);
@@ -111,9 +111,9 @@ int32_t ropekit_apply(const ropekit_plan* plan, const ropekit_positions* positio
   const auto where =
       has_ids ? ropekit::Positions::axes({positions->ids, positions->id_count}, positions->axes)
               : ropekit::Positions::start(positions->start);
-  const ropekit::detail::Task keys = task_of(k == nullptr ? *q : *k);
-  const ropekit::Status status = ropekit::detail::active_kernels().apply(
-      *reinterpret_cast<const ropekit::Plan*>(plan), where, task_of(*q),
-      k == nullptr ? nullptr : &keys, {part, parts});
+  const ropekit::Angles angles(*reinterpret_cast<const ropekit::Plan*>(plan), where);
+  const ropekit::detail::TensorArgs tensors[] = {args_of(*q), args_of(k == nullptr ? *q : *k)};
+  const ropekit::Status status = ropekit::detail::dispatch_call(
+      {angles.source(), k == nullptr ? 1 : 2, {&tensors[0], &tensors[1]}}, {part, parts});
   return status ? int32_t{ROPEKIT_OK} : report(status.error(), error);
 }

@@ -1,51 +1,50 @@
 // Compiled once for each instruction set, with ROPEKIT_KERNELS as the name of its table.
 #include "kernels.hpp"
 
+#include "ropekit/interop/table.hpp"
 #include "ropekit/kernels/rotation.hpp"
-#include "ropekit/kernels/shift.hpp"
 
 namespace ropekit::detail {
 namespace {
 
-template <DType In, DType Out>
-HeadsKernel kernel_with_types(const Task& task, const Window& window) {
-  return task.has_norm ? kernel_for<Operand<In, Out, true, Target::elsewhere>>(window)
-                       : kernel_for<Operand<In, Out, false, Target::elsewhere>>(window);
+template <DType In, DType Out, bool Normed>
+BoundKernel bind_types(const TensorArgs& tensor, const Window& window) {
+  return tensor.turning == Turning::none
+             ? bind<RunTimePlan, Handling{In, Out, Target::elsewhere, Normed, false}>(tensor,
+                                                                                      window)
+             : bind<RunTimePlan, Handling{In, Out, Target::elsewhere, Normed, true}>(tensor,
+                                                                                     window);
 }
 
-HeadsKernel kernel_of(const Task& task, const Window& window) {
-  using enum DType;
-  if (task.in_type == f16) return kernel_with_types<f16, f16>(task, window);
-  if (task.in_type == bf16) return kernel_with_types<bf16, bf16>(task, window);
-  if (task.out_type == f16) return kernel_with_types<f32, f16>(task, window);
-  if (task.out_type == bf16) return kernel_with_types<f32, bf16>(task, window);
-  return kernel_with_types<f32, f32>(task, window);
+void run(const Call& call, Part part) {
+  BoundKernel kernels[max_tensors];
+  for (int i = 0; i < call.count; ++i) {
+    const TensorArgs& tensor = *call.tensors[i];
+    with_type(InputTypes{}, tensor.in_type, [&]<DType In>() {
+      with_type(OutputTypes{}, tensor.out_type, [&]<DType Out>() {
+        kernels[i] = tensor.has_norm ? bind_types<In, Out, true>(tensor, call.angles.window)
+                                     : bind_types<In, Out, false>(tensor, call.angles.window);
+      });
+    });
+  }
+  run_with<AnyAngles>(call, kernels, part);
 }
 
-template <class Angles>
-Status run_tasks(const Window& window, Angles angles, const Task& q, const Task* k, Part part) {
-  const Job keys{k, k == nullptr ? nullptr : kernel_of(*k, window)};
-  return run(window, angles, part, {&q, kernel_of(q, window)}, keys);
+// One copy of the checks of shapes serves every kind of angles.
+Status check(const Call& call) {
+  ROPEKIT_TRY(check_shapes<false>(call.angles.kind, call));
+  ROPEKIT_TRY(check_slots_and_scales(call));
+  return with_source(call.angles.kind, [&]<class Source>() {
+    return Source::check_values(call.angles, call.shape().batch, call.shape().tokens);
+  });
 }
 
 }  // namespace
 
-constinit const Kernels ROPEKIT_KERNELS{
-    .name = isa_name,
-    .apply =
-        [](const Plan& plan, const Positions& positions, const Task& q, const Task* k, Part part) {
-          return run_tasks(window_of(plan), PlanAngles(plan, positions.rule()), q, k, part);
-        },
-    .apply_rotation =
-        [](const Rotation& rotation, const Task& q, const Task* k, Part part) {
-          return run_tasks(rotation.data().window, StoredAngles{rotation.data()}, q, k, part);
-        },
-    .shift =
-        [](const Plan& plan, const PositionRule& deltas, const Task& keys, Part part) {
-          return run_tasks(window_of(plan), PlanAngles(plan, deltas, PlanAngles::Use::shift), keys,
-                           nullptr, part);
-        },
-    .make_rotation = make_rotation,
-};
+constinit const Kernels ROPEKIT_KERNELS{.name = isa_name,
+                                        .check = check,
+                                        .run = run,
+                                        .make_rotation = make_rotation,
+                                        .fill_table = write_table};
 
 }  // namespace ropekit::detail

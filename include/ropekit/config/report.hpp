@@ -22,8 +22,8 @@ struct Warned {
 
 // Outside ROPEKIT_ISA and exported, so that a process has one whatever its parts were built with.
 // It is never freed: a thread may still load a config while the process exits.
-[[gnu::visibility("default")]] inline Warned* warned = nullptr;
-[[gnu::visibility("default")]] inline std::once_flag warned_exists;
+ROPEKIT_EXPORTED inline Warned* warned = nullptr;
+ROPEKIT_EXPORTED inline std::once_flag warned_exists;
 
 }  // namespace ropekit::detail::config
 

@@ -42,7 +42,7 @@ inline bool varies_by_layer(std::string_view key, const Json& value, std::size_t
   const bool is_of_layers = has_word(key, "layer layers pattern layout flags attn attention");
   const bool is_harmless = has_word(key,
                                     "mlp moe ffn expert experts heads size sizes ids idxs "
-                                    "indices indexes sparsity norm gate gating swiglu");
+                                    "indices indexes sparsity norm gate gating swiglu kv");
   return is_of_layers && !is_harmless && std::any_of(value.begin(), value.end(), [&](auto& entry) {
            return !is_same(entry, value[0]);
          });

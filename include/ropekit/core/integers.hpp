@@ -30,7 +30,7 @@ concept OwningIndexRange = IndexRange<Range> &&(
 /// Like a span, it must not outlive them.
 class Integers {
  public:
-  ROPEKIT_INLINE constexpr Integers() noexcept : Integers(static_cast<const int*>(nullptr), 0) {}
+  ROPEKIT_INLINE constexpr Integers() noexcept : data_(nullptr), size_(0), wide_(false) {}
   template <detail::Index T>
   ROPEKIT_INLINE constexpr Integers(const T* data ROPEKIT_BORROWED, std::int64_t size) noexcept
       : data_(data), size_(size), wide_(sizeof(T) == 8) {}
@@ -44,22 +44,22 @@ class Integers {
   ROPEKIT_INLINE constexpr Integers(const Range& range ROPEKIT_BORROWED) noexcept
       : Integers(range.data(), static_cast<std::int64_t>(range.size())) {}
 
-  ROPEKIT_INLINE constexpr const void* data() const noexcept { return data_; }
-  ROPEKIT_INLINE constexpr std::int64_t size() const noexcept { return size_; }
+  ROPEKIT_HOST_DEVICE constexpr const void* data() const noexcept { return data_; }
+  ROPEKIT_HOST_DEVICE constexpr std::int64_t size() const noexcept { return size_; }
   /// In bytes: 4 or 8.
-  ROPEKIT_INLINE constexpr int element_size() const noexcept { return wide_ ? 8 : 4; }
+  ROPEKIT_HOST_DEVICE constexpr int element_size() const noexcept { return wide_ ? 8 : 4; }
 
   /// `i` is not checked.
-  ROPEKIT_INLINE std::int64_t operator[](std::int64_t i) const noexcept {
+  ROPEKIT_HOST_DEVICE std::int64_t operator[](std::int64_t i) const noexcept {
     return wide_ ? read<std::int64_t>(i) : read<std::int32_t>(i);
   }
 
  private:
   // Copies, because `long` and `long long` may not alias each other.
   template <class T>
-  ROPEKIT_INLINE T read(std::int64_t i) const noexcept {
+  ROPEKIT_HOST_DEVICE T read(std::int64_t i) const noexcept {
     T value = 0;
-    __builtin_memcpy(&value, static_cast<const char*>(data_) + i * element_size(), sizeof value);
+    detail::copy_bytes(&value, static_cast<const char*>(data_) + i * element_size(), sizeof value);
     return value;
   }
 

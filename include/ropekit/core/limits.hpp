@@ -11,6 +11,8 @@ inline constexpr int max_head_dim = 1024;
 inline constexpr int max_pairs = max_head_dim / 2;
 /// Most position axes: text has one, MRoPE three.
 inline constexpr int max_axes = 4;
+/// Most tensors in one call.
+inline constexpr int max_tensors = 4;
 /// Most layers in a model.
 inline constexpr int max_layers = 4096;
 /// Largest magnitude of a position or a shift, in tokens.

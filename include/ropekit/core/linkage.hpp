@@ -3,35 +3,32 @@
 // function is either inside the inline namespace ROPEKIT_ISA or marked ROPEKIT_INLINE.
 // That cannot cover the standard containers: use ModelPlans, configs and multimodal positions from
 // objects built for the baseline. The macros here are not part of the API, but for ROPEKIT_ISA.
+//
+// This is also the one place that reads the compiler's flags for the instruction set.
 #pragma once
 
-#define ROPEKIT_INLINE [[gnu::always_inline]] inline
-#define ROPEKIT_INLINE_LAMBDA __attribute__((always_inline))
-#define ROPEKIT_NOINLINE [[gnu::noinline]]
-#define ROPEKIT_COLD [[gnu::cold, gnu::noinline]]
+#include "ropekit/core/compiler.hpp"
 
-// The result refers to this argument. Clang then warns if it is a temporary and the result is kept.
-#if __has_cpp_attribute(clang::lifetimebound)
-#define ROPEKIT_BORROWED [[clang::lifetimebound]]
-#else
-#define ROPEKIT_BORROWED
-#endif
-
-// Define ROPEKIT_ISA yourself to part two builds whose flags differ in a way not listed here.
-#ifndef ROPEKIT_ISA
-
-#if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__) && \
-    defined(__AVX512VBMI__)
+// ROPEKIT_SIMD_* picks the file in simd/, and ROPEKIT_ISA_VECTORS starts the namespace's name.
+#if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
+#define ROPEKIT_SIMD_AVX512
+#ifdef __AVX512VBMI__
 #define ROPEKIT_ISA_VECTORS avx512vbmi
-#elif defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
+#else
 #define ROPEKIT_ISA_VECTORS avx512
+#endif
 #elif defined(__AVX512F__)
 #define ROPEKIT_ISA_VECTORS avx512f
 #elif defined(__AVX2__)
+#define ROPEKIT_SIMD_AVX2
 #define ROPEKIT_ISA_VECTORS avx2
 #elif defined(__AVX__)
 #define ROPEKIT_ISA_VECTORS avx
-#elif defined(__SSE4_2__)
+#elif defined(__SSE2__)
+#ifdef __x86_64__
+#define ROPEKIT_SIMD_SSE2
+#endif
+#if defined(__SSE4_2__)
 #define ROPEKIT_ISA_VECTORS sse42
 #elif defined(__SSE4_1__)
 #define ROPEKIT_ISA_VECTORS sse41
@@ -39,14 +36,28 @@
 #define ROPEKIT_ISA_VECTORS ssse3
 #elif defined(__SSE3__)
 #define ROPEKIT_ISA_VECTORS sse3
-#elif defined(__SSE2__)
+#else
 #define ROPEKIT_ISA_VECTORS sse2
-#elif defined(__ARM_FEATURE_SVE)
-#define ROPEKIT_ISA_VECTORS sve
+#endif
+#elif defined(__ARM_FEATURE_SVE_BITS) && __ARM_FEATURE_SVE_BITS > 0
+#define ROPEKIT_ISA_VECTORS fixed_sve
 #elif defined(__ARM_NEON)
+#ifdef __aarch64__
+#define ROPEKIT_SIMD_NEON
+#endif
+#ifdef __ARM_FEATURE_SVE
+#define ROPEKIT_ISA_VECTORS sve
+#else
 #define ROPEKIT_ISA_VECTORS neon
+#endif
 #else
 #define ROPEKIT_ISA_VECTORS other
+#endif
+
+#if defined(__AVX512F__)
+#define ROPEKIT_X86_FMA_512
+#elif defined(__FMA__)
+#define ROPEKIT_X86_FMA_256
 #endif
 
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
@@ -56,6 +67,7 @@
 #endif
 
 #ifdef __F16C__
+#define ROPEKIT_X86_F16C
 #define ROPEKIT_ISA_F16C _f16c
 #else
 #define ROPEKIT_ISA_F16C
@@ -81,8 +93,10 @@
 
 #define ROPEKIT_PASTE(a, b, c, d, e, f) isa_##a##b##c##d##e##f
 #define ROPEKIT_JOIN(...) ROPEKIT_PASTE(__VA_ARGS__)
+
+// Define ROPEKIT_ISA yourself to part two builds whose flags differ in a way not listed here.
+#ifndef ROPEKIT_ISA
 #define ROPEKIT_ISA                                                                      \
   ROPEKIT_JOIN(ROPEKIT_ISA_VECTORS, ROPEKIT_ISA_FMA, ROPEKIT_ISA_F16C, ROPEKIT_ISA_BF16, \
                ROPEKIT_ISA_BMI, ROPEKIT_ISA_MATH)
-
-#endif  // ROPEKIT_ISA
+#endif

@@ -27,7 +27,7 @@ constexpr DoubleDouble exact_sum(double a, double b) {
 
 // Two halves of 26 bits, whose products are exact.
 constexpr DoubleDouble split(double x) {
-  const double high = __builtin_bit_cast(double, (bits_of(x) + (1U << 26)) >> 27 << 27);
+  const double high = as<double>((bits_of(x) + (1U << 26)) >> 27 << 27);
   return {high, rounded(x - high)};
 }
 
@@ -58,7 +58,7 @@ constexpr DoubleDouble operator/(DoubleDouble a, DoubleDouble b) {
 }
 
 constexpr double power_of_two(std::int64_t exponent) {
-  return __builtin_bit_cast(double, static_cast<std::uint64_t>(exponent + 1023) << 52);
+  return as<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
 }
 
 // For |x| < 600: the Taylor series of what is left after whole powers of two.

@@ -7,18 +7,22 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
+// Of a float32.
+inline constexpr std::uint32_t sign_bit = 0x80000000;
+inline constexpr std::uint32_t infinity_bits = 0x7f800000;
+
 template <class T>
-ROPEKIT_INLINE constexpr T min(T a, T b) {
+ROPEKIT_HOST_DEVICE constexpr T min(T a, T b) {
   return b < a ? b : a;
 }
 
 template <class T>
-ROPEKIT_INLINE constexpr T max(T a, T b) {
+ROPEKIT_HOST_DEVICE constexpr T max(T a, T b) {
   return a < b ? b : a;
 }
 
 template <class T>
-ROPEKIT_INLINE constexpr T abs(T x) {
+ROPEKIT_HOST_DEVICE constexpr T abs(T x) {
   return x < 0 ? -x : x;
 }
 
@@ -30,8 +34,8 @@ T opaque(T x) {
 }
 
 constexpr std::uint64_t bits_of(double x) {
-  const auto bits = __builtin_bit_cast(std::uint64_t, x);
-  return __builtin_is_constant_evaluated() ? bits : opaque(bits);
+  const auto bits = as<std::uint64_t>(x);
+  return at_compile_time() ? bits : opaque(bits);
 }
 
 // These test bits, because -ffast-math removes comparisons that only NaN or infinity can fail.

@@ -8,14 +8,14 @@
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
 // The result of one operation, which the compiler may not merge with the next.
-constexpr double rounded(double x) { return __builtin_is_constant_evaluated() ? x : opaque(x); }
+constexpr double rounded(double x) { return at_compile_time() ? x : opaque(x); }
 
 // Saturates and flushes to zero: an overflow is no constant expression, and subnormals depend on
 // the CPU's mode.
 constexpr double round_to_float(double x) {
   if (x > -0x1p-126 && x < 0x1p-126) return 0;
   const auto narrow = static_cast<float>(max(-0x1.fffffep127, min(x, 0x1.fffffep127)));
-  return __builtin_is_constant_evaluated() ? narrow : opaque(narrow);
+  return at_compile_time() ? narrow : opaque(narrow);
 }
 
 // A double whose every operation is rounded on its own, never fused or reordered. With

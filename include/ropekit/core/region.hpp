@@ -35,8 +35,8 @@ ROPEKIT_COLD inline Status measure_slowly(const char* name, const void* data, Re
                             l.tokens, l.heads, l.head_dim);
     }
     std::int64_t reach = 0;
-    overflow |= __builtin_mul_overflow(elements, sizes[dim], &elements) || elements > max_bytes;
-    overflow |= __builtin_mul_overflow(max<std::int64_t>(sizes[dim] - 1, 0), strides[dim], &reach);
+    overflow |= product_overflows(elements, sizes[dim], elements) || elements > max_bytes;
+    overflow |= product_overflows(max<std::int64_t>(sizes[dim] - 1, 0), strides[dim], reach);
     if (reach < 0) before -= max(reach, -max_bytes);
     if (reach > 0) after += min(reach, max_bytes);
   }

@@ -28,6 +28,12 @@ ROPEKIT_INLINE constexpr std::int64_t dense_stride(std::int64_t size, std::int64
                                    static_cast<std::uint64_t>(stride));
 }
 
+// In elements.
+ROPEKIT_HOST_DEVICE std::int64_t index_of(const Layout& layout, std::int64_t b, std::int64_t t,
+                                          std::int64_t head) {
+  return b * layout.batch_stride + t * layout.token_stride + head * layout.head_stride;
+}
+
 }  // namespace detail
 
 inline namespace ROPEKIT_ISA {
@@ -56,6 +62,17 @@ constexpr View<T> bhtd(T* data, std::int64_t batch, std::int64_t heads, std::int
   const std::int64_t head_stride = detail::dense_stride(tokens, head_dim);
   const std::int64_t batch_stride = detail::dense_stride(heads, head_stride);
   return {data, {batch, tokens, heads, head_dim, batch_stride, head_dim, head_stride}};
+}
+
+/// Dims `first` to `first + count` of every head of `x`, such as the latent or the rotary key in a
+/// cached row. Dims outside the head give a view that kernels refuse.
+template <class T>
+constexpr View<T> head_slice(View<T> x, std::int64_t first, std::int64_t count) noexcept {
+  const bool fits =
+      first >= 0 && count >= 0 && first <= x.layout.head_dim && count <= x.layout.head_dim - first;
+  if (fits && x.data != nullptr) x.data += first;
+  x.layout.head_dim = fits ? count : -1;
+  return x;
 }
 
 }  // namespace ROPEKIT_ISA

@@ -1,51 +1,48 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
-#include "ropekit/kernels/operand.hpp"
-#include "ropekit/kernels/window.hpp"
+#include "ropekit/call/tensor_args.hpp"
+#include "ropekit/call/window.hpp"
 
 namespace ropekit::detail {
 
-// What one call of the loop body works on: some heads of one token.
+// A head in memory, and the bytes to the next. They wrap, since a lone head may have any stride.
+struct HeadCursor {
+  std::uintptr_t address, step;
+
+  ROPEKIT_INLINE char* get() const { return reinterpret_cast<char*>(address); }
+  ROPEKIT_INLINE void advance(std::int64_t heads = 1) {
+    address += static_cast<std::uintptr_t>(heads) * step;
+  }
+  // Cache line number `line` of what lies `ahead` bytes on, which may be outside the tensor.
+  ROPEKIT_INLINE void prefetch_line(std::int64_t ahead, int line) const {
+    prefetch(address + static_cast<std::uintptr_t>(ahead + std::int64_t{64} * line));
+  }
+};
+
+ROPEKIT_INLINE HeadCursor cursor_at(const void* data, std::int64_t index, std::int64_t stride,
+                                    int element_size) {
+  const auto size = static_cast<std::uintptr_t>(element_size);
+  return {reinterpret_cast<std::uintptr_t>(data) + static_cast<std::uintptr_t>(index) * size,
+          static_cast<std::uintptr_t>(stride) * size};
+}
+
+// What one call of a kernel works on: some heads of one token.
 struct Heads {
   static constexpr int most = 64;  // so that they are still in cache after their norm has read them
 
-  const Task& task;
-  const Window& window;
-  std::int64_t ahead{};            // elements from a head to input that will be needed soon, or 0
-  std::int64_t in_at{}, out_at{};  // of the first head, in elements
+  Window window;
+  HeadCursor in{}, out{};
   int count{};
+  std::int64_t ahead{};  // bytes from a head to input that will be needed soon, or 0
   const float* table{};  // the token's row of cos and sin
-};
 
-// Steps through those heads.
-template <DType In, DType Out>
-struct HeadCursor {
-  const char* in;
-  char* out;
-  std::uint64_t in_step, out_step;  // unsigned, since the stride of a lone head may be anything
-
-  ROPEKIT_INLINE explicit HeadCursor(const Heads& heads) {
-    const Task& task = heads.task;
-    const void* target = task.has_output ? task.out : task.in;
-    const Layout& to = task.has_output ? task.out_layout : task.in_layout;
-    in = static_cast<const char*>(task.in) + heads.in_at * size_of(In);
-    out = static_cast<char*>(const_cast<void*>(target)) + heads.out_at * size_of(Out);
-    in_step = static_cast<std::uint64_t>(task.in_layout.head_stride) * size_of(In);
-    out_step = static_cast<std::uint64_t>(to.head_stride) * size_of(Out);
-  }
-
-  // `at` may lie outside the tensor, which is harmless.
-  ROPEKIT_INLINE void prefetch(std::int64_t at) const {
-    __builtin_prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(in) +
-                                                     static_cast<std::uint64_t>(at * size_of(In))));
-  }
-
-  ROPEKIT_INLINE void next() {
-    in = reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(in) + in_step);
-    out = reinterpret_cast<char*>(reinterpret_cast<std::uintptr_t>(out) + out_step);
-  }
+  const NormArgs* norm{};
+  const float* weights{};        // of the norm, for one head
+  const float* shared_factor{};  // of a norm over the whole projection
+  HeadCursor scales{};           // of an 8-bit output
 };
 
 using HeadsKernel = void (*)(const Heads&);

@@ -1,6 +1,7 @@
-// The half of RMSNorm that comes before the rotation: each head's scale.
+// The half of RMSNorm that comes before the rotation: each head's factor.
 #pragma once
 
+#include "ropekit/call/arithmetic.hpp"
 #include "ropekit/kernels/heads.hpp"
 #include "ropekit/simd/memory.hpp"
 
@@ -8,12 +9,12 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 
 // Sums in `max_lanes` columns whatever the vector width, for the same bits on all targets with FMA.
 template <DType Type>
-ROPEKIT_INLINE float sum_of_squares(const char* head, int size) {
+ROPEKIT_HOT float sum_of_squares(const char* head, int size) {
   constexpr int vectors = max_lanes / lanes;
   Floats sums[vectors];
   for (Floats& sum : sums) sum = Floats(0.0F);
   const auto add = [&](int at, int count) {
-#pragma GCC unroll 4
+    ROPEKIT_UNROLL(4)
     for (int v = 0; v < vectors; ++v) {
       if (count <= v * lanes) continue;
       const Floats x = load<Type>(head, at + v * lanes, count - v * lanes);
@@ -21,7 +22,7 @@ ROPEKIT_INLINE float sum_of_squares(const char* head, int size) {
     }
   };
   const int whole = size - size % max_lanes;
-#pragma GCC unroll 4
+  ROPEKIT_UNROLL(4)
   for (int at = 0; at < whole; at += max_lanes) add(at, max_lanes);
   if (whole < size) add(whole, size - whole);
   for (int half = vectors / 2; half > 0; half /= 2) {
@@ -32,22 +33,45 @@ ROPEKIT_INLINE float sum_of_squares(const char* head, int size) {
 
 // All heads first, so that none waits for its square root.
 template <DType Type>
-[[gnu::noinline]] void find_scales(const Heads& heads, float* scales) {
-  const RmsNorm& norm = heads.task.norm;
-  HeadCursor<Type, Type> head(heads);
-  for (int h = 0; h < heads.count; ++h, head.next()) {
-    scales[h] = sum_of_squares<Type>(head.in, static_cast<int>(norm.size));
+ROPEKIT_NOINLINE void find_norm_factors(const Heads& heads, float* factors) {
+  const int count = heads.count;
+  if (heads.shared_factor != nullptr) {
+    for (int h = 0; h < count; ++h) factors[h] = *heads.shared_factor;
+    return;
   }
-  // In double, which -ffast-math does not replace with an estimate. This product is exact.
-  const auto size = static_cast<double>(norm.size);
-  const double floor = size * norm.epsilon;
-  for (int h = 0; h < heads.count; ++h) {
-    scales[h] = static_cast<float>(__builtin_sqrt(size / (scales[h] + floor)));
-  }
+  const int size = heads.window.head_dim;
+  HeadCursor in = heads.in;
+  for (int h = 0; h < count; ++h, in.advance()) factors[h] = sum_of_squares<Type>(in.get(), size);
+  const float epsilon = heads.norm->epsilon;
+  for (int h = 0; h < count; ++h) factors[h] = norm_factor(factors[h], size, epsilon);
 }
 
-ROPEKIT_INLINE Floats full_weight(const RmsNorm& norm, Floats stored) {
-  return norm.plus_one ? unfused(stored + Floats(1.0F)) : stored;
+// The one factor of a token whose first head is `in`.
+inline float projection_factor(const TensorArgs& tensor, HeadCursor in) {
+  double sum = 0;
+  with_type(InputTypes{}, tensor.in_type, [&]<DType Type>() {
+    for (std::int64_t h = 0; h < tensor.in_layout.heads; ++h, in.advance()) {
+      sum += sum_of_squares<Type>(in.get(), static_cast<int>(tensor.in_layout.head_dim));
+    }
+  });
+  return norm_factor(sum, tensor.norm.size, tensor.norm.epsilon);
+}
+
+// The weights from `first` on as float32, in `scratch` unless they are that already.
+inline const float* float_weights(const NormArgs& norm, std::int64_t first, int count,
+                                  float* scratch) {
+  if (norm.weight_type == DType::f32) return static_cast<const float*>(norm.weight) + first;
+  for (int i = 0; i < count; i += lanes) {
+    const bool has_weights = norm.weight_type != DType::unknown;
+    store<DType::f32>(
+        scratch, i,
+        has_weights ? load_any(norm.weight_type, norm.weight, first + i, count - i) : Floats(1.0F));
+  }
+  return scratch;
+}
+
+ROPEKIT_HOT Floats full_weight(bool plus_one, Floats stored) {
+  return plus_one ? unfused(stored + Floats(1.0F)) : stored;
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -1,4 +1,4 @@
-// The dims outside the rotary window. Unless they are normalised or narrowed, they keep their bits.
+// The dims outside the rotary window. Unless they are normalised or widened, they keep their bits.
 #pragma once
 
 #include "ropekit/kernels/norm.hpp"
@@ -6,30 +6,39 @@
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
 template <DType In, DType Out, bool Normed>
-[[gnu::noinline]] void copy_rest(const Heads& heads, const float* scales) {
+ROPEKIT_NOINLINE void copy_rest(const Heads& given, const float* factors) {
   constexpr bool as_bits = !Normed && In == Out;
   constexpr int step = as_bits ? int{sizeof(Bits)} / size_of(In) : lanes;
-  const RmsNorm norm = heads.task.norm;
-  const Window window = heads.window;
-  const int begins[] = {0, window.offset + window.width};
-  const int ends[] = {window.offset, static_cast<int>(heads.task.in_layout.head_dim)};
-  HeadCursor<In, Out> head(heads);
-  for (int h = 0; h < heads.count; ++h, head.next()) {
-    for (int side = 0; side < 2; ++side) {
-      for (int at = begins[side]; at < ends[side]; at += step) {
-        const int count = ends[side] - at;
-        if constexpr (as_bits) {
-          store_raw<In>(head.out, at, load_raw<Bits::register_type, In>(head.in, at, count), count);
-        } else {
-          Floats x = load<In>(head.in, at, count);
-          if constexpr (Normed) {
-            x = x * full_weight(norm, load<DType::f32>(norm.weight, at, count)) * Floats(scales[h]);
-          }
-          store<Out>(head.out, at, x, count);
+  Heads heads = given;  // which no store can change
+  [[maybe_unused]] const bool plus_one = Normed && heads.norm->plus_one;
+  const int begins[] = {0, heads.window.offset + heads.window.width};
+  const int ends[] = {heads.window.offset, heads.window.head_dim};
+  for (int h = 0; h < heads.count; ++h, heads.in.advance(), heads.out.advance()) {
+    const auto copy = [&](int at, int count) ROPEKIT_HOT_LAMBDA {
+      if constexpr (as_bits) {
+        store_raw<In>(heads.out.get(), at,
+                      load_raw<Bits::register_type, In>(heads.in.get(), at, count), count);
+      } else {
+        Floats x = load<In>(heads.in.get(), at, count);
+        if constexpr (Normed) {
+          x = x * full_weight(plus_one, load<DType::f32>(heads.weights, at, count)) *
+              Floats(factors[h]);
         }
+        store<Out>(heads.out.get(), at, x, count);
       }
+    };
+    for (int side = 0; side < 2; ++side) {
+      for (int at = begins[side]; at < ends[side]; at += step) copy(at, ends[side] - at);
     }
   }
+}
+
+// For a tensor that has a norm and does not turn.
+template <DType In, DType Out>
+void normalise_heads(const Heads& heads) {
+  float factors[Heads::most];
+  find_norm_factors<In>(heads, factors);
+  copy_rest<In, Out, true>(heads, factors);
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -13,26 +13,25 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 template <bool Unroll, class Visit>
 ROPEKIT_INLINE void for_each_step(int count, Visit visit) {
   if constexpr (Unroll) {
-#pragma GCC unroll 16
+    ROPEKIT_UNROLL(16)
     for (int n = 0; n < count; ++n) visit(n);
   } else {
-#pragma GCC unroll 2
+    ROPEKIT_UNROLL(2)
     for (int n = 0; n < count; ++n) visit(n);
   }
 }
 
-template <Form F>
+template <KernelTraits F>
 void rotate_heads(const Heads& heads) {
   using S = Step<F>;
   constexpr bool fixed = F.width != 0;
-  const Task& task = heads.task;
   const int offset = heads.window.offset;
   const int pairs = (fixed ? F.width : heads.window.width) / 2;
 
-  float scales[Heads::most];
-  if constexpr (F.normed) find_scales<F.in>(heads, scales);
-  if ((F.normed || task.has_output) && task.in_layout.head_dim != heads.window.width) {
-    copy_rest<F.in, F.out, F.normed>(heads, F.normed ? scales : nullptr);
+  float factors[Heads::most];
+  if constexpr (F.normed) find_norm_factors<F.in>(heads, factors);
+  if (heads.window.head_dim != 2 * pairs && (F.normed || heads.in.address != heads.out.address)) {
+    copy_rest<F.in, F.out, F.normed>(heads, F.normed ? factors : nullptr);
   }
 
   // What the whole steps leave goes to a step that ends with the window, and overlaps the one
@@ -44,67 +43,59 @@ void rotate_heads(const Heads& heads) {
 
   // With a fixed width, these stay in registers from head to head.
   S steps[((fixed ? F.width / 2 : max_pairs) + S::pairs - 1) / S::pairs];
-  const auto prepare = [&](int n, int pair, int count) ROPEKIT_INLINE_LAMBDA {
+  const auto prepare = [&](int n, int pair, int count) ROPEKIT_HOT_LAMBDA {
     const float* cos = heads.table + pair;
-    steps[n].prepare(cos, cos + padded_pairs(2 * pairs), task.norm,
-                     offset + pair * S::dims_per_pair, pairs, count);
+    steps[n].prepare(cos, cos + padded_pairs(2 * pairs), heads, offset + pair * S::dims_per_pair,
+                     pairs, count);
   };
   for_each_step<fixed>(whole,
-                       [&](int n) ROPEKIT_INLINE_LAMBDA { prepare(n, n * S::pairs, S::pairs); });
+                       [&](int n) ROPEKIT_HOT_LAMBDA { prepare(n, n * S::pairs, S::pairs); });
   if (has_tail) prepare(whole, tail_pair, tail_count);
 
-  HeadCursor<F.in, F.out> head(heads);
-  head.in += std::ptrdiff_t{offset} * size_of(F.in);
-  head.out += std::ptrdiff_t{offset} * size_of(F.out);
+  HeadCursor in = heads.in;
+  HeadCursor out = heads.out;
+  in.address += static_cast<std::uintptr_t>(offset) * size_of(F.in);
+  out.address += static_cast<std::uintptr_t>(offset) * size_of(F.out);
   const std::int64_t ahead = heads.ahead;
   const std::ptrdiff_t tail_at = std::ptrdiff_t{tail_pair} * S::dims_per_pair;
-  for (int h = 0, count = heads.count; h < count; ++h, head.next()) {
-    const Floats scale(F.normed ? scales[h] : 1);
+  for (int h = 0, count = heads.count; h < count; ++h, in.advance(), out.advance()) {
+    const Floats factor(F.normed ? factors[h] : 1);
     if (ahead != 0) {
-      constexpr int line = 64 / size_of(F.in);
-      for_each_step<fixed>((2 * pairs + line - 1) / line, [&](int n) ROPEKIT_INLINE_LAMBDA {
-        head.prefetch(ahead + std::int64_t{n} * line);
-      });
+      for_each_step<fixed>((2 * pairs * size_of(F.in) + 63) / 64,
+                           [&](int line) ROPEKIT_HOT_LAMBDA { in.prefetch_line(ahead, line); });
     }
-    const auto run_step = [&](int n) ROPEKIT_INLINE_LAMBDA {
+    const auto run_step = [&](int n) ROPEKIT_HOT_LAMBDA {
       const std::ptrdiff_t at = std::ptrdiff_t{n} * S::pairs * S::dims_per_pair;
-      S::store(steps[n].turn(head.in, at, pairs, S::pairs, scale), head.out, at, pairs, S::pairs);
+      S::store(steps[n].turn(in.get(), at, pairs, S::pairs, factor), out.get(), at, pairs,
+               S::pairs);
     };
     if (has_tail) {  // read it before the overlap is overwritten
-      const auto tail = steps[whole].turn(head.in, tail_at, pairs, tail_count, scale);
+      const auto tail = steps[whole].turn(in.get(), tail_at, pairs, tail_count, factor);
       for_each_step<fixed>(whole, run_step);
-      S::store(tail, head.out, tail_at, pairs, tail_count);
+      S::store(tail, out.get(), tail_at, pairs, tail_count);
     } else {
       for_each_step<fixed>(whole, run_step);
     }
   }
 }
 
-template <class X>
-constexpr Form form_of(Pairing pairing, Numerics numerics, int width) {
-  return {X::in_type, X::out_type, X::normed, pairing, numerics, width};
-}
-
 // The common widths get the instantiations that a compile-time plan would.
-template <class X, Pairing P>
-ROPEKIT_INLINE HeadsKernel kernel_for(const Window& window) {
-  if constexpr (!X::normed) {
+template <DType In, DType Out, bool Normed, Pairing P>
+ROPEKIT_INLINE HeadsKernel rotation_kernel(const Window& window) {
+  if constexpr (!Normed) {
     if (window.numerics != Numerics::exact) {
-      return rotate_heads<form_of<X>(P, Numerics::transformers, 0)>;
+      return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::transformers, 0}>;
     }
   }
-  switch (window.width) {
-    case 64: return rotate_heads<form_of<X>(P, Numerics::exact, 64)>;
-    case 128: return rotate_heads<form_of<X>(P, Numerics::exact, 128)>;
-    case 256: return rotate_heads<form_of<X>(P, Numerics::exact, 256)>;
-    default: return rotate_heads<form_of<X>(P, Numerics::exact, 0)>;
+  if constexpr (In == Out) {
+    if (window.width == 64)
+      return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 64}>;
+    if (window.width == 256)
+      return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 256}>;
   }
-}
-
-template <class X>
-ROPEKIT_INLINE HeadsKernel kernel_for(const Window& window) {
-  return window.pairing == Pairing::half ? kernel_for<X, Pairing::half>(window)
-                                         : kernel_for<X, Pairing::adjacent>(window);
+  if (window.width == 128)
+    return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 128}>;
+  return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 0}>;
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -1,53 +1,124 @@
-// The path of every call: check it all, then rotate this part's tokens a tile at a time.
+// The path of every call: check its shapes, then its values, then do its tokens a tile at a time.
+//
+// `Source` is the class for the call's kind of angles, with:
+//   kind                                   its AngleSource::Kind
+//   check_values(source, batch, tokens)    a Status
+//   Source(source, batch, tokens)          for a source that has been checked
+//   rows(b, t, n, scratch)                 n tokens' cos and sin, in `scratch` or its own memory
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
-#include "ropekit/kernels/angles.hpp"
-#include "ropekit/kernels/rotate.hpp"
-#include "ropekit/kernels/tile.hpp"
-#include "ropekit/kernels/validate.hpp"
+#include "ropekit/call/check_shapes.hpp"
+#include "ropekit/kernels/bind.hpp"
+#include "ropekit/kernels/slots.hpp"
+#include "ropekit/kernels/table_angles.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// `angles` is where cos and sin come from:
-//   check(batch, tokens)    a Status
-//   is_in(region)           whether it reads memory there
-//   rows(b, t, n, scratch)  n tokens' rows, in `scratch` or in memory of its own
-template <class Angles>
-[[gnu::noinline]] Status run(const Window& window, Angles& angles, Part part, Job q, Job k = {}) {
-  ROPEKIT_TRY(check_part(part));
-  ROPEKIT_TRY(check_window(window));
-  ROPEKIT_TRY(check_tasks(*q.task, k.task, window, angles));
-
-  const Layout& layout = q.task->in_layout;
-  if (layout.heads == 0 && (k.task == nullptr || k.task->in_layout.heads == 0)) return {};
-  alignas(64) float scratch[tile_floats];
-  for_each_tile(share_of(layout.batch * layout.tokens, part), layout.tokens,
-                tokens_per_tile(layout, window), [&](const Tile& tile) {
-                  const float* table =
-                      angles.rows(tile.sequence, tile.first_token, tile.tokens, scratch);
-                  run_tile(q, window, tile, table);
-                  if (k.task != nullptr) run_tile(k, window, tile, table);
-                });
+ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
+  const TensorArgs* checked = nullptr;  // K and V mostly share their slots
+  const auto capacity = [](const TensorArgs& of) {
+    return of.out_layout.batch * of.out_layout.tokens;
+  };
+  for (int i = 0; i < call.count; ++i) {
+    const TensorArgs& tensor = *call.tensors[i];
+    for (std::int64_t h = 0; tensor.scales.is_list && h < tensor.scales.layout.heads; ++h) {
+      ROPEKIT_TRY(check_scale(name_of(call, i), tensor.scales.data[h]));
+    }
+    if (!tensor.has_slots) continue;
+    const bool is_checked = checked != nullptr && checked->slots.data() == tensor.slots.data() &&
+                            checked->slots.element_size() == tensor.slots.element_size() &&
+                            capacity(*checked) <= capacity(tensor);
+    if (!is_checked) ROPEKIT_TRY(check_slots(tensor.slots, capacity(tensor)));
+    checked = &tensor;
+  }
   return {};
 }
 
-template <class Angles, class... Operands>
-ROPEKIT_INLINE Status run_operands(const Window& window, Angles angles, Part part,
-                                   const Operands&... operands) {
-  return run(window, angles, part, Job{&operands.task, kernel_for<Operands>(window)}...);
+// `Plain` promises that no tensor has a norm or an output.
+template <class Source, bool Plain>
+ROPEKIT_NOINLINE Status check_call(const Call& call) {
+  ROPEKIT_TRY(check_shapes<Plain>(Source::kind, call));
+  if constexpr (!Plain) ROPEKIT_TRY(check_slots_and_scales(call));
+  return Source::check_values(call.angles, call.shape().batch, call.shape().tokens);
 }
 
-template <const Plan& P, class... Operands>
-ROPEKIT_INLINE Status run_static(const PositionRule& rule, Part part, const Operands&... operands) {
-  static_assert(check_window(window_of(P)), "the plan must come from make_plan");
-  static_assert(P.numerics == Numerics::exact || !(Operands::normed || ...),
-                "a fused norm needs a plan with exact numerics");
-  PlanAngles angles(P, rule);
-  return run(
-      window_of(P), angles, part,
-      Job{&operands.task, rotate_heads<form_of<Operands>(P.pairing, P.numerics, P.rotary_dim)>}...);
+template <class Source>
+ROPEKIT_NOINLINE void run_call(const Call& call, const BoundKernel* kernels, Part part) {
+  bool has_heads = false;
+  for (int i = 0; i < call.count; ++i)
+    has_heads = has_heads || call.tensors[i]->in_layout.heads != 0;
+  if (!has_heads) return;
+  const Layout& shape = call.shape();
+  const Window& window = call.angles.window;
+  Source angles(call.angles, shape.batch, shape.tokens);
+  alignas(64) float scratch[tile_floats];
+  for_each_tile(share_of(shape.batch * shape.tokens, part), shape.tokens,
+                tokens_per_tile(shape, window), [&](const Tile& tile) ROPEKIT_HOT_LAMBDA {
+                  const float* table =
+                      angles.rows(tile.sequence, tile.first_token, tile.tokens, scratch);
+                  for (int i = 0; i < call.count; ++i)
+                    kernels[i].walk(kernels[i], window, tile, table);
+                });
 }
+
+// Stands for Source where the kind is known only at run time.
+struct AnyAngles {};
+
+template <class Source, bool Plain>
+ROPEKIT_INLINE Status check_with(const Call& call) {
+  if constexpr (std::is_same_v<Source, AnyAngles>) {
+    return with_source(call.angles.kind, [&]<class Own>() { return check_call<Own, Plain>(call); });
+  } else {
+    return check_call<Source, Plain>(call);
+  }
+}
+
+template <class Source>
+ROPEKIT_INLINE void run_with(const Call& call, const BoundKernel* kernels, Part part) {
+  if constexpr (std::is_same_v<Source, AnyAngles>) {
+    with_source(call.angles.kind, [&]<class Own>() { run_call<Own>(call, kernels, part); });
+  } else {
+    run_call<Source>(call, kernels, part);
+  }
+}
+
+// The header-only back end, for operands whose types are known. `Known` is from bind.hpp.
+template <class Source, class Known = RunTimePlan>
+struct Typed {
+  template <Handling... H>
+  ROPEKIT_INLINE static Status apply(const AngleSource& angles, Part part,
+                                     const Operand<H>&... operands) {
+    const Call call = call_of(angles, operands...);
+    ROPEKIT_TRY(check_part(part));
+    ROPEKIT_TRY(check_with<Source, is_plain<H...>>(call));
+    run<H...>(call, part);
+    return {};
+  }
+
+  template <Handling... H>
+  ROPEKIT_INLINE static Result<PreparedCall> prepare(const AngleSource& angles,
+                                                     const Operand<H>&... operands) {
+    const Call call = call_of(angles, operands...);
+    ROPEKIT_TRY(check_with<Source, is_plain<H...>>(call));
+    return PreparedCall(call, [](const Call& checked, Part part) { run<H...>(checked, part); });
+  }
+
+ private:
+  template <Handling... H>
+  static constexpr bool is_plain = ((H.target == Target::in_place && !H.normed) && ...);
+
+  template <Handling... H>
+  ROPEKIT_INLINE static void run(const Call& call, Part part) {
+    const TensorArgs* const* tensor = call.tensors;
+    const BoundKernel kernels[] = {bind<Known, H>(**tensor++, call.angles.window)...};
+    run_with<Source>(call, kernels, part);
+  }
+};
+
+template <const Plan& P>
+using Constant = Typed<PlanAngles, CompileTimePlan<P>>;
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

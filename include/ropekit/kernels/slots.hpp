@@ -1,15 +1,21 @@
+// Two tokens in one slot would lose a key, and race between threads. Both searches for such a pair
+// make passes over the list with 32 KiB of stack, so that nothing is allocated.
 #pragma once
 
 #include <cstdint>
 
 #include "ropekit/core/integers.hpp"
+#include "ropekit/core/part.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// Two tokens in one slot would lose a key, and race between threads. Without allocating: each
-// chunk of slots goes into a small hash table, in which all later slots are looked up.
-[[gnu::noinline]] inline Status check_distinct(const Integers& slots) {
-  constexpr std::int64_t chunk = 1024;
+inline constexpr std::int64_t hashed_per_pass = 1024;
+inline constexpr std::int64_t marked_per_pass = 1 << 18;
+
+// For few tokens. Each chunk of them goes into a hash table, in which all later ones are looked up.
+// Returns the index of a slot that an earlier token has, or -1.
+ROPEKIT_NOINLINE inline std::int64_t find_repeat_by_hashing(const Integers& slots) {
+  constexpr std::int64_t chunk = hashed_per_pass;
   std::int64_t table[4 * chunk];
   int bits = 2;
   while ((std::int64_t{1} << bits) < 4 * min(chunk, slots.size())) ++bits;
@@ -21,33 +27,52 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
       if (slot < 0) continue;
       std::uint64_t at = static_cast<std::uint64_t>(slot) * 0x9e3779b97f4a7c15 >> (64 - bits);
       while (table[at] >= 0 && table[at] != slot) at = (at + 1) & mask;
-      if (table[at] == slot) {
-        return argument_error("slots[{}] is {}, which an earlier token also takes", i, slot);
-      }
+      if (table[at] == slot) return i;
       if (i < first + chunk) table[at] = slot;
     }
   }
-  return {};
+  return -1;
 }
 
-inline Status check_slots(const Integers& slots, std::int64_t tokens, std::int64_t capacity) {
-  ROPEKIT_TRY(check_readable("slots", slots));
-  if (slots.size() != tokens) {
-    return argument_error("slots has {} values; it needs one for each of the {} tokens",
-                          slots.size(), tokens);
+// For many. Each pass has a bit for each slot of one stretch of the cache, so a token's cost does
+// not depend on how many there are.
+ROPEKIT_NOINLINE inline std::int64_t find_repeat_by_marking(const Integers list, Range used) {
+  std::uint64_t marks[marked_per_pass / 64];
+  for (std::int64_t first = used.begin; first < used.end; first += marked_per_pass) {
+    for (std::uint64_t& word : marks) word = 0;
+    for (std::int64_t i = 0; i < list.size(); ++i) {
+      const std::uint64_t at =
+          static_cast<std::uint64_t>(list[i]) - static_cast<std::uint64_t>(first);
+      if (at >= marked_per_pass) continue;
+      const std::uint64_t bit = std::uint64_t{1} << at % 64;
+      if ((marks[at / 64] & bit) != 0) return i;
+      marks[at / 64] |= bit;
+    }
   }
+  return -1;
+}
+
+ROPEKIT_NOINLINE inline Status check_slots(const Integers& slots, std::int64_t capacity) {
   bool increasing = true;
-  std::int64_t last = -1;
-  for (std::int64_t i = 0; i < tokens; ++i) {
+  Range used{capacity, 0};
+  for (std::int64_t i = 0; i < slots.size(); ++i) {
     const std::int64_t slot = slots[i];
     if (slot >= capacity) {
       return argument_error("slots[{}] is {}; the cache has {} slots", i, slot, capacity);
     }
     if (slot < 0) continue;
-    increasing = increasing && slot > last;
-    last = slot;
+    increasing = increasing && slot >= used.end;
+    used = {min(used.begin, slot), max(used.end, slot + 1)};
   }
-  return increasing ? Status{} : check_distinct(slots);
+  if (increasing) return {};
+  // A pass of hashing costs about twice one of marking.
+  const bool hashes =
+      2 * (slots.size() / hashed_per_pass) <= (used.end - used.begin) / marked_per_pass;
+  const std::int64_t repeat =
+      hashes ? find_repeat_by_hashing(slots) : find_repeat_by_marking(slots, used);
+  if (repeat < 0) return {};
+  return argument_error("slots[{}] is {}, which an earlier token also takes", repeat,
+                        slots[repeat]);
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -1,4 +1,4 @@
-// The arithmetic of a rotation, on one vector's worth of pairs.
+// Lines one vector's worth of pairs up with their partners, cos and sin, and turns them.
 #pragma once
 
 #include <cstddef>
@@ -9,8 +9,8 @@
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
 // What a kernel knows at compile time.
-struct Form {
-  DType in, out;
+struct KernelTraits {
+  DType in, out;  // `out` is `in`, or float32 on the way to narrow.hpp
   bool normed;
   Pairing pairing;
   Numerics numerics;
@@ -19,9 +19,9 @@ struct Form {
 
 // Turns `count` pairs from dim `at` of a head, as x cos + partner sin. Half pairs take two chunks,
 // `gap` dims apart, and adjacent pairs one. A norm's weights are folded into cos and sin.
-template <Form F>
+template <KernelTraits F>
 class Step {
-  using Values = Chunk<F.in>;
+  using Values = ChunkOf<F.in, F.out>;
   static constexpr bool half = F.pairing == Pairing::half;
   static constexpr int last = half && F.normed ? 1 : 0;
 
@@ -34,22 +34,23 @@ class Step {
   };
 
   // `cos` and `sin` point at this step's first pair.
-  ROPEKIT_INLINE void prepare(const float* cos, const float* sin, const RmsNorm& norm,
-                              std::ptrdiff_t at, int gap, int count) {
+  ROPEKIT_HOT void prepare(const float* cos, const float* sin, const Heads& heads,
+                           std::ptrdiff_t at, int gap, int count) {
     // Tables are padded to whole vectors, but not to whole chunks.
     const int readable = count <= lanes ? lanes : pairs;
     cos_[0] = half ? Values::per_element(cos, readable) : Values::per_two(cos, false);
     sin_[0] = half ? Values::per_element(sin, readable) : Values::per_two(sin, true);
     if constexpr (F.normed) {
-      const Values own = Values::per_element(norm.weight + at, half ? count : 2 * count);
+      const bool plus_one = heads.norm->plus_one;
+      const Values own = Values::per_element(heads.weights + at, half ? count : 2 * count);
       const Values partner =
-          half ? Values::per_element(norm.weight + at + gap, count) : own.swapped();
+          half ? Values::per_element(heads.weights + at + gap, count) : own.swapped();
       if constexpr (half) {
-        cos_[1] = weighed(cos_[0], norm, partner);
-        sin_[1] = weighed(sin_[0], norm, own);
+        cos_[1] = weighed(cos_[0], plus_one, partner);
+        sin_[1] = weighed(sin_[0], plus_one, own);
       }
-      cos_[0] = weighed(cos_[0], norm, own);
-      sin_[0] = weighed(sin_[0], norm, partner);
+      cos_[0] = weighed(cos_[0], plus_one, own);
+      sin_[0] = weighed(sin_[0], plus_one, partner);
     }
     for (int side = 0; side <= last; ++side) {
       for (int v = 0; v < Values::vectors; ++v) {
@@ -59,31 +60,32 @@ class Step {
     }
   }
 
-  ROPEKIT_INLINE Turned turn(const char* in, std::ptrdiff_t at, int gap, int count,
-                             Floats scale) const {
+  ROPEKIT_HOT Turned turn(const char* in, std::ptrdiff_t at, int gap, int count,
+                          Floats factor) const {
     if constexpr (half) {
       const Values a = Values::load(in, at, count);
       const Values b = Values::load(in, at + gap, count);
-      return {mix<true>(a, b, 0, scale), mix<false>(b, a, last, scale)};
+      return {mix<true>(a, b, 0, factor), mix<false>(b, a, last, factor)};
     } else {
       const Values x = Values::load(in, at, 2 * count);
-      return {mix<false>(x, x.swapped(), 0, scale), x};
+      return {mix<false>(x, x.swapped(), 0, factor), x};
     }
   }
 
-  ROPEKIT_INLINE static void store(const Turned& turned, char* out, std::ptrdiff_t at, int gap,
-                                   int count) {
+  ROPEKIT_HOT static void store(const Turned& turned, char* out, std::ptrdiff_t at, int gap,
+                                int count) {
     turned.first.template store<F.out>(out, at, dims_per_pair * count);
     if constexpr (half) turned.second.template store<F.out>(out, at + gap, count);
   }
 
  private:
-  ROPEKIT_INLINE static Values weighed(Values factor, const RmsNorm& norm, const Values& weight) {
-    for (int v = 0; v < Values::vectors; ++v) factor.part[v] *= full_weight(norm, weight.part[v]);
+  ROPEKIT_HOT static Values weighed(Values factor, bool plus_one, const Values& weight) {
+    for (int v = 0; v < Values::vectors; ++v)
+      factor.part[v] *= full_weight(plus_one, weight.part[v]);
     return factor;
   }
 
-  ROPEKIT_INLINE static Floats as_factor(Floats x) {
+  ROPEKIT_HOT static Floats as_factor(Floats x) {
     if constexpr (F.numerics == Numerics::exact) {
       return Values::as_factor(x);
     } else {
@@ -92,19 +94,21 @@ class Step {
   }
 
   template <bool Subtract>
-  ROPEKIT_INLINE Values mix(Values x, const Values& partner, int side, Floats scale) const {
-#pragma GCC unroll 2
+  ROPEKIT_HOT Values mix(Values x, const Values& partner, int side, Floats factor) const {
+    ROPEKIT_UNROLL(2)
     for (int v = 0; v < Values::vectors; ++v) {
       Floats& y = x.part[v];
       const Floats cos = cos_[side].part[v];
-      const Floats across = partner.part[v] * sin_[side].part[v];
+      const Floats sin = sin_[side].part[v];
       if constexpr (F.numerics == Numerics::exact) {
-        y = Subtract ? mul_sub(y, cos, across) : mul_add(y, cos, across);
+        y = Arithmetic<VectorLanes>::turn<Subtract>(y, partner.part[v], cos, sin);
       } else {
         const Floats along = round_to<F.in>(y * cos);
-        y = Subtract ? along - round_to<F.in>(across) : along + round_to<F.in>(across);
+        const Floats across = round_to<F.in>(partner.part[v] * sin);
+        y = Subtract ? along - across : along + across;
+        if constexpr (F.out != F.in) y = round_to<F.in>(y);
       }
-      if constexpr (F.normed) y *= scale;
+      if constexpr (F.normed) y *= factor;
     }
     return x;
   }

@@ -43,7 +43,7 @@ ROPEKIT_INLINE bool phases_plainly_agree(const Plan& plan) {
       const double step = static_cast<std::int32_t>(plan.phase_whole[first + i]) +
                           double{plan.phase_fraction[first + i]};
       const double gap = plan.inv_freq[first + i] * (scale * 0x1p32 / two_pi) - step * scale;
-      gaps[i] |= __builtin_bit_cast(std::uint64_t, gap);
+      gaps[i] |= as<std::uint64_t>(gap);
     }
   }
   std::uint64_t any = 0;
@@ -74,7 +74,7 @@ ROPEKIT_COLD constexpr Status check_each_frequency(const Plan& plan) {
 
 // A Plan is open data, so it may have been filled in or edited by hand. Its window must be valid.
 ROPEKIT_INLINE Status check_frequencies(const Plan& plan) {
-  const auto gain = __builtin_bit_cast(std::uint32_t, static_cast<float>(plan.gain)) << 1;
+  const auto gain = as<std::uint32_t>(static_cast<float>(plan.gain)) << 1;
   if (gain == 0 || gain >= 0xff000000) {
     return argument_error("the plan's gain is {}; it must be finite and not 0", plan.gain);
   }

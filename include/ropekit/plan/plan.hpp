@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "ropekit/core/compiler.hpp"
 #include "ropekit/core/limits.hpp"
 
 namespace ropekit {
@@ -52,4 +53,14 @@ inline constexpr Plan no_rope{.head_dim = -1,
                               .softmax_multiplier = 1,
                               .max_length = max_sequence_length};
 
+namespace detail {
+
+// Whether one kernel and one set of positions serve both plans.
+ROPEKIT_INLINE constexpr bool turn_alike(const Plan& a, const Plan& b) {
+  return a.head_dim == b.head_dim && a.rotary_offset == b.rotary_offset &&
+         a.rotary_dim == b.rotary_dim && a.pairing == b.pairing && a.numerics == b.numerics &&
+         a.axis_count == b.axis_count;
+}
+
+}  // namespace detail
 }  // namespace ropekit

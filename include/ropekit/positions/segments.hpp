@@ -153,7 +153,7 @@ inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
 constexpr Result<std::int64_t> decode_position(std::int64_t cache_position,
                                                std::int64_t delta) noexcept {
   std::int64_t position = 0;
-  if (cache_position < 0 || __builtin_add_overflow(cache_position, delta, &position) ||
+  if (cache_position < 0 || detail::sum_overflows(cache_position, delta, position) ||
       position < 0 || position > max_position) {
     return detail::argument_error("cache position {} plus delta {} is outside 0 to {}",
                                   cache_position, delta, max_position);

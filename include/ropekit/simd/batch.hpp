@@ -7,17 +7,6 @@
 #include "ropekit/core/limits.hpp"
 #include "ropekit/core/linkage.hpp"
 
-// GCC 12's own AVX-512 intrinsics trip these two warnings wherever they are inlined.
-#if defined(__GNUC__) && !defined(__clang__)
-#define ROPEKIT_BEGIN_INTRINSICS                                                       \
-  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wuninitialized\"") \
-      _Pragma("GCC diagnostic ignored \"-Wmaybe-uninitialized\"")
-#define ROPEKIT_END_INTRINSICS _Pragma("GCC diagnostic pop")
-#else
-#define ROPEKIT_BEGIN_INTRINSICS
-#define ROPEKIT_END_INTRINSICS
-#endif
-
 ROPEKIT_BEGIN_INTRINSICS
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
@@ -28,16 +17,11 @@ using Bits = xsimd::batch<std::uint32_t>;  // wraps on overflow, and shifts in z
 inline constexpr int lanes = static_cast<int>(Floats::size);
 static_assert(lanes <= max_lanes, "vectors wider than 512 bits are not supported");
 
-template <class To, class From>
-ROPEKIT_INLINE To as(From value) {
-  return __builtin_bit_cast(To, value);
-}
+ROPEKIT_HOT Floats to_floats(Ints x) { return xsimd::to_float(x); }
+ROPEKIT_HOT Ints truncated(Floats x) { return xsimd::to_int(x); }
 
-ROPEKIT_INLINE Floats to_floats(Ints x) { return xsimd::to_float(x); }
-ROPEKIT_INLINE Ints truncated(Floats x) { return xsimd::to_int(x); }
-
-ROPEKIT_INLINE Ints where(Ints::batch_bool_type condition, Ints then, Ints otherwise) {
-#ifdef __AVX512F__  // with GCC at -O0, xsimd 8's own does not compile
+ROPEKIT_HOT Ints where(Ints::batch_bool_type condition, Ints then, Ints otherwise) {
+#ifdef ROPEKIT_X86_FMA_512  // with GCC at -O0, xsimd 8's own does not compile
   return _mm512_mask_blend_epi32(condition.data, otherwise.data, then.data);
 #else
   return xsimd::select(condition, then, otherwise);
@@ -45,41 +29,57 @@ ROPEKIT_INLINE Ints where(Ints::batch_bool_type condition, Ints then, Ints other
 }
 
 // Keeps a product from being fused or reordered with what follows.
-ROPEKIT_INLINE Floats unfused(Floats x) {
-#if defined(__x86_64__)
-  asm("" : "+v"(x.data));
-#elif defined(__aarch64__)
-  asm("" : "+w"(x.data));
-#else
-  asm("" : "+m"(x));
-#endif
+ROPEKIT_HOT Floats unfused(Floats x) {
+  ROPEKIT_HIDE_VECTOR(x.data);
   return x;
 }
 
 // a * b + c and a * b - c, rounded once where the CPU can. xsimd's own are unfused on AVX-512 in
 // version 8 and with -mavxvnni in 12.1 to 14.2, and a compiler's choice would depend on its flags.
-#if defined(__AVX512F__)
-ROPEKIT_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
-ROPEKIT_INLINE Floats mul_sub(Floats a, Floats b, Floats c) { return _mm512_fmsub_ps(a, b, c); }
-#elif defined(__FMA__)
-ROPEKIT_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-ROPEKIT_INLINE Floats mul_sub(Floats a, Floats b, Floats c) { return _mm256_fmsub_ps(a, b, c); }
-#else
-ROPEKIT_INLINE Floats mul_add(Floats a, Floats b, Floats c) {
-#if defined(__aarch64__) && !(defined(__ARM_FEATURE_SVE_BITS) && __ARM_FEATURE_SVE_BITS > 0)
+ROPEKIT_HOT Floats mul_add(Floats a, Floats b, Floats c) {
+#if defined(ROPEKIT_X86_FMA_512)
+  return _mm512_fmadd_ps(a, b, c);
+#elif defined(ROPEKIT_X86_FMA_256)
+  return _mm256_fmadd_ps(a, b, c);
+#elif defined(ROPEKIT_SIMD_NEON)
   return vfmaq_f32(c.data, a.data, b.data);
 #else
   return xsimd::fma(a, b, c);
 #endif
 }
-ROPEKIT_INLINE Floats mul_sub(Floats a, Floats b, Floats c) {
-#ifdef __x86_64__
+
+ROPEKIT_HOT Floats mul_sub(Floats a, Floats b, Floats c) {
+#if defined(ROPEKIT_X86_FMA_512)
+  return _mm512_fmsub_ps(a, b, c);
+#elif defined(ROPEKIT_X86_FMA_256)
+  return _mm256_fmsub_ps(a, b, c);
+#elif defined(ROPEKIT_SIMD_SSE2)
   return a * b - c;
 #else  // for SVE, xsimd's fms negates c - a * b, which gives a zero the wrong sign
   return mul_add(a, b, -c);
 #endif
 }
-#endif
+
+// These vectors as the lanes of call/arithmetic.hpp.
+struct VectorLanes {
+  using Floats = detail::Floats;
+  using Ints = detail::Ints;
+  using Bits = detail::Bits;
+
+  ROPEKIT_HOT static Floats to_floats(Ints x) { return detail::to_floats(x); }
+  ROPEKIT_HOT static Ints truncated(Floats x) { return detail::truncated(x); }
+  ROPEKIT_HOT static Ints where_negative(Ints x, Ints then, Ints otherwise) {
+    return where(x < Ints(0), then, otherwise);
+  }
+  ROPEKIT_HOT static Floats unfused(Floats x) { return detail::unfused(x); }
+  ROPEKIT_HOT static Floats mul(Floats a, Floats b) { return a * b; }
+  ROPEKIT_HOT static Floats mul_add(Floats a, Floats b, Floats c) {
+    return detail::mul_add(a, b, c);
+  }
+  ROPEKIT_HOT static Floats mul_sub(Floats a, Floats b, Floats c) {
+    return detail::mul_sub(a, b, c);
+  }
+};
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA
 ROPEKIT_END_INTRINSICS

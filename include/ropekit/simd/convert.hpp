@@ -1,25 +1,24 @@
-// Between float32 and the 16-bit types. Narrowing rounds to nearest even; NaN, infinities and
-// subnormals survive both ways, also when the CPU is set to flush float32 subnormals.
+// Between float32 and the storage types. Narrowing rounds to nearest even. With 16 bits, NaN,
+// infinities and subnormals survive both ways, also when the CPU is set to flush float32
+// subnormals.
 #pragma once
 
 #include "ropekit/core/dtype.hpp"
+#include "ropekit/core/numbers.hpp"
 #include "ropekit/simd/target.hpp"
 
 ROPEKIT_BEGIN_INTRINSICS
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-inline constexpr std::uint32_t sign_bit = 0x80000000;
-inline constexpr std::uint32_t infinity_bits = 0x7f800000;
-
 // `then` in the lanes where `magnitude` exceeds `limit`. Both are below 2^31.
-ROPEKIT_INLINE Bits where_above(Bits magnitude, std::uint32_t limit, Bits then, Bits otherwise) {
+ROPEKIT_HOT Bits where_above(Bits magnitude, std::uint32_t limit, Bits then, Bits otherwise) {
   const auto above = as<Ints>(magnitude) > Ints(static_cast<std::int32_t>(limit));
   return as<Bits>(where(above, as<Ints>(then), as<Ints>(otherwise)));
 }
 
 // Adds what rounds x to nearest even when its lowest `Dropped` bits are cut off.
 template <int Dropped>
-ROPEKIT_INLINE Bits round_bits(Bits x) {
+ROPEKIT_HOT Bits round_bits(Bits x) {
   return x + Bits((1U << (Dropped - 1)) - 1) + ((x >> Dropped) & Bits(1));
 }
 
@@ -27,7 +26,7 @@ ROPEKIT_INLINE Bits round_bits(Bits x) {
 inline constexpr std::uint32_t f16_rebias = (127 - 15) << 23;
 inline constexpr std::uint32_t f16_least_normal = 0x38800000;  // 2^-14 as a float32
 
-ROPEKIT_INLINE Floats widen_f16(Halves x) {
+ROPEKIT_HOT Floats widen_f16(Halves x) {
   const Bits upper = to_upper_halves(x);
   const Bits rebiased = ((upper & Bits(~sign_bit)) >> 3) + Bits(f16_rebias);
   // Gives a subnormal the implicit one of the least exponent, and subtracts that again.
@@ -37,7 +36,7 @@ ROPEKIT_INLINE Floats widen_f16(Halves x) {
   return as<Floats>(any | (upper & Bits(sign_bit)));
 }
 
-ROPEKIT_INLINE Halves narrow_f16(Floats x) {
+ROPEKIT_HOT Halves narrow_f16(Floats x) {
   const Bits magnitude = as<Bits>(x) & Bits(~sign_bit);
   const Bits normal = round_bits<13>(magnitude - Bits(f16_rebias)) << 3;
   // Beside 0.5, a float32's last bit is worth 2^-24: the addition does the rounding.
@@ -50,45 +49,84 @@ ROPEKIT_INLINE Halves narrow_f16(Floats x) {
 #endif
 
 // Rounding to bfloat16 would carry a NaN's payload into its sign, or cut it down to an infinity.
-ROPEKIT_INLINE Floats with_plain_nan(Floats x) {
+ROPEKIT_HOT Floats with_plain_nan(Floats x) {
   const Bits bits = as<Bits>(x);
   return as<Floats>(where_above(bits & Bits(~sign_bit), infinity_bits, Bits(0x7fc00000), bits));
 }
 
 #ifndef ROPEKIT_OWN_ROUND_AND_MERGE
 // Each lane's lower half from `even` and its upper half from `odd`, both rounded to 16 bits.
-ROPEKIT_INLINE Bits round_and_merge(Bits even, Bits odd) {
+ROPEKIT_HOT Bits round_and_merge(Bits even, Bits odd) {
   return (round_bits<16>(even) >> 16) | (round_bits<16>(odd) & Bits(0xffff0000));
 }
 #endif
 
-ROPEKIT_INLINE Halves narrow_bf16(Floats x) {
+ROPEKIT_HOT Halves narrow_bf16(Floats x) {
   return from_upper_halves(round_bits<16>(as<Bits>(with_plain_nan(x))));
 }
 
-template <DType Type>
-ROPEKIT_INLINE Floats widen(Halves x) {
-  if constexpr (Type == DType::f16)
-    return widen_f16(x);
-  else
-    return as<Floats>(to_upper_halves(x));
+// Saturates at 448. A NaN becomes 0x7f.
+ROPEKIT_HOT Bytes narrow_e4m3(Floats x) {
+  constexpr std::uint32_t largest = 0x43e00000;
+  const Bits magnitude = as<Bits>(x) & Bits(~sign_bit);
+  const Bits bounded = where_above(magnitude, largest, Bits(largest), magnitude);
+  const Bits normal = round_bits<20>(bounded - Bits((127 - 7) << 23)) >> 20;
+  // Beside 2^14, a float32's last bit is worth 2^-9: the addition does the rounding.
+  const Bits subnormal = as<Bits>(as<Floats>(bounded) + Floats(0x1p14F)) & Bits(0xff);
+  const Bits code =
+      where_above(bounded, 0x3c7fffff, normal, subnormal) | (as<Bits>(x) ^ magnitude) >> 24;
+  return from_low_bytes(where_above(magnitude, infinity_bits, Bits(0x7f), code));
 }
 
-template <DType Type>
-ROPEKIT_INLINE Halves narrow(Floats x) {
-  if constexpr (Type == DType::f16)
-    return narrow_f16(x);
-  else
-    return narrow_bf16(x);
+// For x that rounds to between -127 and 127. Beside 1.5 x 2^23, a float32's last bit is worth 1.
+ROPEKIT_HOT Bytes narrow_i8(Floats x) {
+  return from_low_bytes(as<Bits>(x + Floats(0x1.8p23F)) & Bits(0xff));
 }
+
+// Each storage type as vectors: `Raw` is a vector's worth in memory. Outputs need no `widen`.
+template <DType Type>
+struct Codec;
+
+template <>
+struct Codec<DType::f32> {
+  using Raw = Floats::register_type;
+  ROPEKIT_HOT static Floats widen(Raw x) { return x; }
+  ROPEKIT_HOT static Raw narrow(Floats x) { return x.data; }
+};
+
+template <>
+struct Codec<DType::f16> {
+  using Raw = Halves;
+  ROPEKIT_HOT static Floats widen(Raw x) { return widen_f16(x); }
+  ROPEKIT_HOT static Raw narrow(Floats x) { return narrow_f16(x); }
+};
+
+template <>
+struct Codec<DType::bf16> {
+  using Raw = Halves;
+  ROPEKIT_HOT static Floats widen(Raw x) { return as<Floats>(to_upper_halves(x)); }
+  ROPEKIT_HOT static Raw narrow(Floats x) { return narrow_bf16(x); }
+};
+
+template <>
+struct Codec<DType::f8_e4m3> {
+  using Raw = Bytes;
+  ROPEKIT_HOT static Raw narrow(Floats x) { return narrow_e4m3(x); }
+};
+
+template <>
+struct Codec<DType::i8> {
+  using Raw = Bytes;
+  ROPEKIT_HOT static Raw narrow(Floats x) { return narrow_i8(x); }
+};
 
 // x as it would be after a trip through memory of that type.
 template <DType Type>
-ROPEKIT_INLINE Floats round_to(Floats x) {
+ROPEKIT_HOT Floats round_to(Floats x) {
   if constexpr (Type == DType::f32) {
     return unfused(x);
   } else {
-    return unfused(widen<Type>(narrow<Type>(unfused(x))));
+    return unfused(Codec<Type>::widen(Codec<Type>::narrow(unfused(x))));
   }
 }
 

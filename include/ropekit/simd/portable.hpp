@@ -13,13 +13,13 @@ struct Halves {
 };
 
 // Moves each element to the upper half of a 32-bit lane, and back.
-ROPEKIT_INLINE Bits to_upper_halves(Halves x) {
+ROPEKIT_HOT Bits to_upper_halves(Halves x) {
   std::uint32_t lane[lanes];
   for (int i = 0; i < lanes; ++i) lane[i] = std::uint32_t{x.lane[i]} << 16;
   return Bits::load_unaligned(lane);
 }
 
-ROPEKIT_INLINE Halves from_upper_halves(Bits x) {
+ROPEKIT_HOT Halves from_upper_halves(Bits x) {
   std::uint32_t lane[lanes];
   x.store_unaligned(lane);
   Halves out{};
@@ -27,8 +27,21 @@ ROPEKIT_INLINE Halves from_upper_halves(Bits x) {
   return out;
 }
 
+// A vector's worth of 8-bit elements, from lanes that are all below 256.
+struct Bytes {
+  std::uint8_t lane[lanes];
+};
+
+ROPEKIT_HOT Bytes from_low_bytes(Bits x) {
+  std::uint32_t lane[lanes];
+  x.store_unaligned(lane);
+  Bytes out{};
+  for (int i = 0; i < lanes; ++i) out.lane[i] = static_cast<std::uint8_t>(lane[i]);
+  return out;
+}
+
 // (a, b, c, d, ...) to (b, a, d, c, ...)
-ROPEKIT_INLINE Floats swap_neighbours(Floats x) {
+ROPEKIT_HOT Floats swap_neighbours(Floats x) {
   float lane[lanes];
   float swapped[lanes];
   x.store_unaligned(lane);
@@ -37,7 +50,7 @@ ROPEKIT_INLINE Floats swap_neighbours(Floats x) {
 }
 
 // Lanes 0, 2, 4, ... of a, then those of b.
-ROPEKIT_INLINE Floats even_lanes(Floats a, Floats b) {
+ROPEKIT_HOT Floats even_lanes(Floats a, Floats b) {
   float lane[2 * lanes];
   a.store_unaligned(lane);
   b.store_unaligned(lane + lanes);
@@ -46,7 +59,7 @@ ROPEKIT_INLINE Floats even_lanes(Floats a, Floats b) {
 }
 
 // Half a vector from memory, as (a, a, b, b, ...).
-ROPEKIT_INLINE Floats load_doubled(const float* source) {
+ROPEKIT_HOT Floats load_doubled(const float* source) {
   float lane[lanes];
   for (int i = 0; i < lanes; ++i) lane[i] = source[i / 2];
   return Floats::load_unaligned(lane);
@@ -54,7 +67,7 @@ ROPEKIT_INLINE Floats load_doubled(const float* source) {
 
 // Adds the upper half to the lower until one lane is left. All targets keep this order, which
 // gives the norm the same bits on all that have FMA.
-ROPEKIT_INLINE float sum_lanes(Floats x) {
+ROPEKIT_HOT float sum_lanes(Floats x) {
   float lane[lanes];
   x.store_unaligned(lane);
   for (int half = lanes / 2; half > 0; half /= 2) {

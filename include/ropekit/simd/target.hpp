@@ -1,13 +1,15 @@
 // Picks the instruction set from the compiler's flags.
 #pragma once
 
-#if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
+#include "ropekit/core/linkage.hpp"
+
+#if defined(ROPEKIT_SIMD_AVX512)
 #include "ropekit/simd/avx512.hpp"
-#elif defined(__AVX2__) && !defined(__AVX512F__)
+#elif defined(ROPEKIT_SIMD_AVX2)
 #include "ropekit/simd/avx2.hpp"
-#elif defined(__x86_64__) && !defined(__AVX__)
+#elif defined(ROPEKIT_SIMD_SSE2)
 #include "ropekit/simd/sse2.hpp"
-#elif defined(__aarch64__) && !(defined(__ARM_FEATURE_SVE_BITS) && __ARM_FEATURE_SVE_BITS > 0)
+#elif defined(ROPEKIT_SIMD_NEON)
 #include "ropekit/simd/neon.hpp"
 #else
 #include "ropekit/simd/portable.hpp"

@@ -1,10 +1,9 @@
-// Apart from rotation.hpp so that users of ropekit::dispatch need not compile xsimd.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "ropekit/kernels/window.hpp"
+#include "ropekit/call/window.hpp"
 
 namespace ropekit {
 

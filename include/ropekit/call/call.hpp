@@ -1,0 +1,74 @@
+// Every way in ends as the same Call: where the angles come from, and a short list of tensors.
+#pragma once
+
+#include "ropekit/call/angles.hpp"
+#include "ropekit/call/operand.hpp"
+#include "ropekit/core/part.hpp"
+
+namespace ropekit {
+namespace detail {
+
+struct Call {
+  const AngleSource& angles;
+  int count;
+  const TensorArgs* tensors[max_tensors];
+
+  // All tensors agree in batch and tokens.
+  ROPEKIT_INLINE const Layout& shape() const { return tensors[0]->in_layout; }
+};
+
+// The operands must outlive the Call.
+template <class... Operands>
+ROPEKIT_INLINE Call call_of(const AngleSource& angles, const Operands&... operands) {
+  static_assert(sizeof...(Operands) >= 1 && sizeof...(Operands) <= max_tensors,
+                "a call takes from 1 to 4 tensors");
+  return {angles, sizeof...(Operands), {&operands.args...}};
+}
+
+// The dims of one tensor's heads that turn.
+ROPEKIT_INLINE Window window_for(const TensorArgs& tensor, Window window) {
+  window.head_dim = static_cast<int>(tensor.in_layout.head_dim);
+  if (tensor.turning == Turning::none) window.width = 0;
+  if (tensor.turning == Turning::from_offset) window.offset = tensor.rotary_offset;
+  if (window.width == 0) window.offset = 0;
+  return window;
+}
+
+// Does one part of a Call that has been checked.
+using Runner = void (*)(const Call&, Part);
+
+}  // namespace detail
+
+/// A call that `prepare` has checked, for many threads to run without checking it again. It borrows
+/// all that the call did, whose plans, positions, slots and scales must not change meanwhile.
+class PreparedCall {
+ public:
+  /// Refuses to run.
+  ROPEKIT_INLINE PreparedCall() noexcept = default;
+
+  /// Does one thread's share of the tokens, or all of them. Any thread may, any number of times.
+  /// Errors: a bad part; a PreparedCall that `prepare` did not make.
+  ROPEKIT_INLINE Status run(Part part = {}) const noexcept {
+    if (runner_ == nullptr)
+      return detail::argument_error("the call is empty; create it with prepare");
+    ROPEKIT_TRY(detail::check_part(part));
+    detail::Call call{angles_, count_, {}};
+    for (int i = 0; i < count_; ++i) call.tensors[i] = &tensors_[i];
+    runner_(call, part);
+    return {};
+  }
+
+  // For the kernels; not part of the API.
+  ROPEKIT_INLINE PreparedCall(const detail::Call& checked, detail::Runner runner) noexcept
+      : angles_(checked.angles), count_(checked.count), runner_(runner) {
+    for (int i = 0; i < count_; ++i) tensors_[i] = *checked.tensors[i];
+  }
+
+ private:
+  detail::AngleSource angles_{};
+  detail::TensorArgs tensors_[max_tensors]{};
+  int count_ = 0;
+  detail::Runner runner_ = nullptr;
+};
+
+}  // namespace ropekit

@@ -1,0 +1,214 @@
+// All that can be checked of a Call without reading its memory: sizes, windows and overlaps.
+#pragma once
+
+#include <cstdint>
+
+#include "ropekit/call/call.hpp"
+#include "ropekit/call/check_angles.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+// The memory of one tensor.
+struct Footprint {
+  Region in, output, scales;
+  const Region* written[2];  // `in` or `output`; then `scales`, or null if none is written
+};
+
+ROPEKIT_INLINE const char* name_of(const Call& call, int tensor) {
+  if (call.count == 1) return "the tensor";
+  return tensor == 0 ? "q" : tensor == 1 ? "k" : tensor == 2 ? "v" : "the fourth tensor";
+}
+
+ROPEKIT_INLINE bool writes_its_input(const TensorArgs& tensor) {
+  const Layout& a = tensor.in_layout;
+  const Layout& b = tensor.out_layout;
+  // The stride of a dim of size 1 is never used.
+  return tensor.in == tensor.out && tensor.in_type == tensor.out_type && !tensor.has_slots &&
+         (a.batch == 1 || a.batch_stride == b.batch_stride) &&
+         (a.tokens == 1 || a.token_stride == b.token_stride) &&
+         (a.heads == 1 || a.head_stride == b.head_stride);
+}
+
+ROPEKIT_INLINE Status check_apart_from_itself(const char* name, const Region& written) {
+  if (!overlaps_itself(written)) return {};
+  const Layout& out = *written.layout;
+  return argument_error("with strides [{}, {}, {}], the heads written for {} overlap each other",
+                        out.batch_stride, out.token_stride, out.head_stride, name);
+}
+
+// For a tensor whose width the plan does not fix, or that has another.
+ROPEKIT_NOINLINE inline Status check_width(const char* name, const TensorArgs& tensor,
+                                           const Window& window) {
+  const std::int64_t head_dim = tensor.in_layout.head_dim;
+  if (window.width != 0 && tensor.turning == Turning::as_planned) {
+    return argument_error(
+        "{} has head_dim {}; the plan has {}{}", name, head_dim, window.head_dim,
+        window.offset == 0 ? "" : ". For a rotary key or a cached row, use windowed");
+  }
+  if (head_dim < 1 || head_dim > max_head_dim) {
+    return argument_error("{} has head_dim {}; it must be from 1 to {}", name, head_dim,
+                          max_head_dim);
+  }
+  const Window own = window_for(tensor, window);
+  if (own.offset >= 0 && own.offset <= own.head_dim - own.width) return {};
+  return argument_error("{} has head_dim {}, which does not hold {} rotary dims from dim {}", name,
+                        head_dim, own.width, own.offset);
+}
+
+ROPEKIT_NOINLINE inline Status check_norm(const char* name, const TensorArgs& tensor,
+                                          const Window& window) {
+  const NormArgs& norm = tensor.norm;
+  const Layout& layout = tensor.in_layout;
+  ROPEKIT_TRY(require_exact("a fused norm", window.numerics));
+  if (norm.weight_type != DType::unknown && norm.weight == nullptr) {
+    return argument_error("the norm of {} has null weights", name);
+  }
+  if (norm.weight_type == DType::unknown && (norm.weight != nullptr || norm.plus_one)) {
+    return argument_error(
+        "the norm of {} is without weights, so it takes neither weight nor plus_one", name);
+  }
+  const std::int64_t size = dense_stride(norm.whole_projection ? layout.heads : 1, layout.head_dim);
+  if (norm.size != size) {
+    return argument_error("the norm of {} has {} weights; it needs {}head_dim, {}", name, norm.size,
+                          norm.whole_projection ? "heads x " : "", size);
+  }
+  if (!is_within(norm.epsilon, 1e-30, 1e30)) {
+    return argument_error("the norm of {} has epsilon {}; it must be from 1e-30 to 1e30", name,
+                          static_cast<double>(norm.epsilon));
+  }
+  return {};
+}
+
+ROPEKIT_INLINE Status check_scale(const char* name, float scale) {
+  if (is_within(scale, 1e-30, 1e30)) return {};
+  return argument_error("{} has a scale of {}; it must be from 1e-30 to 1e30", name,
+                        static_cast<double>(scale));
+}
+
+ROPEKIT_NOINLINE inline Status check_scales(const char* name, const TensorArgs& tensor,
+                                            Footprint& footprint) {
+  const ScaleArgs& scales = tensor.scales;
+  const Layout& has = scales.layout;
+  const Layout& out = tensor.out_layout;
+  ROPEKIT_TRY(measure("the list of scales", scales.data, has, 4, footprint.scales));
+  if (storage_of(tensor.out_type).scale == Scale::given) {
+    if (!scales.is_list) return check_scale(name, scales.value);
+    if (has.heads == 1 || has.heads == out.heads) return {};
+    return argument_error("{} has {} scales; it needs 1, or one for each of its {} heads", name,
+                          has.heads, out.heads);
+  }
+  if (has.batch != out.batch || has.tokens != out.tokens || has.heads != out.heads ||
+      has.head_dim != 1) {
+    return argument_error("the scales of {} have shape [{}, {}, {}, {}]; they need [{}, {}, {}, 1]",
+                          name, has.batch, has.tokens, has.heads, has.head_dim, out.batch,
+                          out.tokens, out.heads);
+  }
+  if (overlap(footprint.scales, footprint.output) || overlap(footprint.scales, footprint.in)) {
+    return argument_error("the scales of {} overlap its input or its output", name);
+  }
+  footprint.written[1] = &footprint.scales;
+  return check_apart_from_itself(name, footprint.scales);
+}
+
+ROPEKIT_NOINLINE inline Status check_output(const char* name, const TensorArgs& tensor,
+                                            Footprint& footprint) {
+  const Layout& in = tensor.in_layout;
+  const Layout& out = tensor.out_layout;
+  ROPEKIT_TRY(measure(tensor.has_slots ? "the cache" : "the output", tensor.out, out,
+                      size_of(tensor.out_type), footprint.output));
+  footprint.written[0] = &footprint.output;
+  const bool same_tokens = in.batch == out.batch && in.tokens == out.tokens;
+  if (in.heads != out.heads || in.head_dim != out.head_dim || !(same_tokens || tensor.has_slots)) {
+    return argument_error("{} has shape [{}, {}, {}, {}], but its output has [{}, {}, {}, {}]",
+                          name, in.batch, in.tokens, in.heads, in.head_dim, out.batch, out.tokens,
+                          out.heads, out.head_dim);
+  }
+  if (!writes_its_input(tensor) && overlap(footprint.in, footprint.output)) {
+    return argument_error("{} and its output overlap; they must be the same view or apart", name);
+  }
+  if (tensor.has_slots) {
+    ROPEKIT_TRY(check_readable("slots", tensor.slots));
+    if (tensor.slots.size() != in.batch * in.tokens) {
+      return argument_error("slots has {} values; it needs one for each of the {} tokens",
+                            tensor.slots.size(), in.batch * in.tokens);
+    }
+  }
+  return storage_of(tensor.out_type).scale == Scale::none ? Status{}
+                                                          : check_scales(name, tensor, footprint);
+}
+
+template <bool Plain>
+ROPEKIT_INLINE Status check_tensor(const char* name, const TensorArgs& tensor, const Window& window,
+                                   Footprint& footprint) {
+  ROPEKIT_TRY(measure(name, tensor.in, tensor.in_layout, size_of(tensor.in_type), footprint.in));
+  if (tensor.turning != Turning::as_planned || window.width == 0 ||
+      tensor.in_layout.head_dim != window.head_dim) {
+    ROPEKIT_TRY(check_width(name, tensor, window));
+  }
+  footprint.written[0] = &footprint.in;
+  footprint.written[1] = nullptr;
+  if (!Plain && tensor.has_output) ROPEKIT_TRY(check_output(name, tensor, footprint));
+  if (!Plain && tensor.has_norm) ROPEKIT_TRY(check_norm(name, tensor, window));
+  return check_apart_from_itself(name, *footprint.written[0]);
+}
+
+// Whether a tensor's slots, weights or given scales lie in `region`.
+ROPEKIT_INLINE bool reads_from(const Region& region, const TensorArgs& tensor) {
+  const NormArgs& norm = tensor.norm;
+  return (tensor.has_slots && overlap(region, tensor.slots)) ||
+         (norm.weight != nullptr &&
+          overlap(region, norm.weight, norm.size, size_of(norm.weight_type))) ||
+         (tensor.scales.is_list &&
+          overlap(region, tensor.scales.data, tensor.scales.layout.heads, 4));
+}
+
+// Nothing else in the call may touch what tensor `writer` writes to `region`.
+template <bool Plain>
+ROPEKIT_INLINE Status check_written(const Region& region, int writer, AngleSource::Kind kind,
+                                    const Call& call, const Footprint* footprints) {
+  // A list that changed under the kernel could send it out of bounds.
+  bool is_read = reads_from(region, kind, call.angles);
+  for (int other = 0; other < call.count; ++other) {
+    is_read = is_read || (!Plain && reads_from(region, *call.tensors[other]));
+    // Two outputs are compared once, from the later one.
+    const Footprint& theirs = footprints[other];
+    const bool is_earlier = other < writer;
+    if ((is_earlier && overlap(region, *theirs.written[0])) ||
+        (!Plain && is_earlier && theirs.written[1] != nullptr &&
+         overlap(region, *theirs.written[1])) ||
+        (!Plain && other != writer && theirs.written[0] != &theirs.in &&
+         overlap(region, theirs.in))) {
+      return argument_error("{} and {} overlap: one would be written over the other",
+                            name_of(call, min(other, writer)), name_of(call, max(other, writer)));
+    }
+  }
+  if (!is_read) return {};
+  return argument_error(
+      "an output overlaps the call's positions, table, slots, scales or norm weights");
+}
+
+// `Plain` promises that no tensor has a norm or an output, and spares compiling their checks.
+template <bool Plain>
+ROPEKIT_INLINE Status check_shapes(AngleSource::Kind kind, const Call& call) {
+  const Window& window = call.angles.window;
+  ROPEKIT_TRY(check_window(window));
+  Footprint footprints[max_tensors];
+  const Layout& first = call.shape();
+  for (int i = 0; i < call.count; ++i) {
+    ROPEKIT_TRY(check_tensor<Plain>(name_of(call, i), *call.tensors[i], window, footprints[i]));
+    const Layout& own = call.tensors[i]->in_layout;
+    if (own.batch != first.batch || own.tokens != first.tokens) {
+      return argument_error("q has a batch of {} with {} tokens, but {} has {} with {}",
+                            first.batch, first.tokens, name_of(call, i), own.batch, own.tokens);
+    }
+  }
+  ROPEKIT_TRY(check_angle_shape(kind, call.angles, first.batch, first.tokens));
+  for (int i = 0; i < call.count; ++i) {
+    for (int n = 0; n < (Plain || footprints[i].written[1] == nullptr ? 1 : 2); ++n) {
+      ROPEKIT_TRY(check_written<Plain>(*footprints[i].written[n], i, kind, call, footprints));
+    }
+  }
+  return {};
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -1,0 +1,193 @@
+// What a kernel does with one tensor. A plain View is rotated in place; the functions here add to
+// that, and nest: into(normed(k, norm), scaled(cache, 0.5F), slots).
+#pragma once
+
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include "ropekit/call/tensor_args.hpp"
+
+namespace ropekit {
+
+/// RMSNorm before the rotation: x / sqrt(mean(x^2) + epsilon) * w, with weights of float32 or a
+/// 16-bit type, or with none if `Weight` is void. Squares are summed in float32, so |x| < 5e17.
+template <class Weight>
+struct RmsNormOf {
+  const Weight* weight{};  ///< [size].
+  std::int64_t size{};     ///< head_dim, or heads x head_dim over the whole projection.
+  float epsilon{};         ///< Positive: the config's `rms_norm_eps`.
+  bool plus_one = false;   ///< w is 1 + weight (Gemma 3, Qwen3-Next).
+  /// One mean over all heads of a token (OLMo 2), in place of one for each head.
+  bool whole_projection = false;
+};
+
+/// The usual one, with float32 weights.
+using RmsNorm = RmsNormOf<float>;
+
+namespace detail {
+
+enum class Target { none, in_place, elsewhere };
+
+// What of a tensor's handling picks its kernels, and so is known at compile time.
+struct Handling {
+  DType in, out;
+  Target target;
+  bool normed = false;
+  bool turns = true;
+};
+
+template <Handling H>
+struct Operand {
+  static constexpr Handling handling = H;
+  TensorArgs args;
+};
+
+template <class T>
+ROPEKIT_INLINE auto operand_of(const View<T>& view) {
+  constexpr DType type = element_dtype<T>();
+  // A read-only view makes an operand that no kernel takes until `into` gives it an output.
+  constexpr Target target = std::is_const_v<T> ? Target::none : Target::in_place;
+  return Operand<Handling{type, type, target}>{{view.data, view.layout, type, type}};
+}
+
+template <Handling H>
+ROPEKIT_INLINE const auto& operand_of(const Operand<H>& operand) {
+  return operand;
+}
+
+template <class T>
+using OperandOf = std::remove_cvref_t<decltype(operand_of(std::declval<T>()))>;
+
+// An output with its scales, if its type has any.
+template <DType Type>
+struct Output {
+  void* data;
+  Layout layout;
+  ScaleArgs scales{};
+};
+
+template <Scale Kind, class T>
+ROPEKIT_INLINE auto output_of(const View<T>& view, const ScaleArgs& scales) {
+  static_assert(!std::is_const_v<T>, "the output must be writable");
+  static_assert(storage_of(stored_dtype<T>()).scale == Kind,
+                "an fp8 output needs scaled(out, its scales), an int8 one scaled(out, a view for "
+                "its scales), and no other has any");
+  return Output<stored_dtype<T>()>{view.data, view.layout, scales};
+}
+
+}  // namespace detail
+
+/// What kernels take as a tensor: a writable View, or the result of the functions below.
+template <class T>
+concept Rotatable = detail::OperandOf<T>::handling.target != detail::Target::none;
+
+/// What `shift` takes: a Rotatable without a norm, which cached keys have had already.
+template <class T>
+concept CachedKeys = Rotatable<T> && !detail::OperandOf<T>::handling.normed;
+
+inline namespace ROPEKIT_ISA {
+
+/// Normalises `x` in the same pass. Needs exact numerics.
+template <class X, class Weight = float>
+ROPEKIT_INLINE auto normed(const X& x, const RmsNormOf<Weight>& norm) noexcept {
+  constexpr detail::Handling h = detail::OperandOf<X>::handling;
+  static_assert(!h.normed, "this tensor already has a norm");
+  detail::Operand<detail::Handling{h.in, h.out, h.target, true, h.turns}> operand{
+      detail::operand_of(x).args};
+  operand.args.has_norm = true;
+  operand.args.norm = {norm.weight, norm.size,     norm.epsilon,
+                       {},          norm.plus_one, norm.whole_projection};
+  if constexpr (!std::is_void_v<Weight>)
+    operand.args.norm.weight_type = detail::element_dtype<Weight>();
+  return operand;
+}
+
+/// Turns the plan's rotary_dim dims from dim `rotary_offset` of `x`, whose heads may have any width
+/// that holds them: 0 for DeepSeek's 64-wide rotary key, 512 for its 576-wide cached row.
+template <class X>
+ROPEKIT_INLINE auto windowed(const X& x, int rotary_offset) noexcept {
+  auto operand = detail::operand_of(x);
+  static_assert(decltype(operand)::handling.turns, "an unrotated tensor has no window");
+  operand.args.turning = detail::Turning::from_offset;
+  operand.args.rotary_offset = rotary_offset;
+  return operand;
+}
+
+/// Does not turn `x`, whose heads may have any width: for V or a latent on its way to a cache.
+template <class X>
+ROPEKIT_INLINE auto unrotated(const X& x) noexcept {
+  constexpr detail::Handling h = detail::OperandOf<X>::handling;
+  detail::Operand<detail::Handling{h.in, h.out, h.target, h.normed, false}> operand{
+      detail::operand_of(x).args};
+  operand.args.turning = detail::Turning::none;
+  return operand;
+}
+
+/// An fp8 output for `into`, as vLLM stores it: x / scale, to nearest even, saturating at 448.
+/// Error at the call: a scale outside 1e-30 to 1e30.
+template <class T>
+ROPEKIT_INLINE auto scaled(const View<T>& out, float scale) noexcept {
+  return detail::output_of<detail::Scale::given>(out, {.value = scale});
+}
+
+/// The same with a borrowed list: one scale, or one for each head.
+template <class T>
+ROPEKIT_INLINE auto scaled(const View<T>& out, std::span<const float> scales) noexcept {
+  const Layout list{1, 1, static_cast<std::int64_t>(scales.size()), 1, 0, 0, 1};
+  return detail::output_of<detail::Scale::given>(
+      out, {const_cast<float*>(scales.data()), list, 0, true});
+}
+
+/// An int8 output for `into`. Each head gets the scale max |x| / 127, at least 2^-126, and holds
+/// x / scale to nearest even. `scales` has the shape of `out` with a head_dim of 1, and is written.
+/// A head with a NaN or an infinity gets zeros, and a scale of NaN.
+template <class T>
+ROPEKIT_INLINE auto scaled(const View<T>& out, const View<float>& scales) noexcept {
+  return detail::output_of<detail::Scale::computed>(out, {scales.data, scales.layout});
+}
+
+/// Leaves `x` as it is and writes the result to `out`, which has the same shape and may have other
+/// strides and another type.
+template <class X, DType Type>
+ROPEKIT_INLINE auto into(const X& x, const detail::Output<Type>& out) noexcept {
+  constexpr detail::Handling h = detail::OperandOf<X>::handling;
+  static_assert(h.target != detail::Target::elsewhere, "this tensor already has an output");
+  detail::Operand<detail::Handling{h.in, Type, detail::Target::elsewhere, h.normed, h.turns}>
+      operand{detail::operand_of(x).args};
+  operand.args.has_output = true;
+  operand.args.out = out.data;
+  operand.args.out_layout = out.layout;
+  operand.args.out_type = Type;
+  operand.args.scales = out.scales;
+  return operand;
+}
+
+template <class X, class T>
+ROPEKIT_INLINE auto into(const X& x, const View<T>& out) noexcept {
+  return into(x, detail::output_of<detail::Scale::none>(out, {}));
+}
+
+/// Writes each token of `x` to its slot of a KV cache, which is a View or a `scaled` one. Its batch
+/// and tokens are its pages and page size, so slot s is token s % page size of page s / page size.
+/// `slots` is [batch, tokens]; a negative slot skips the token. A slot past the cache, or used
+/// twice, is an error.
+template <class X, class Cache>
+ROPEKIT_INLINE auto into(const X& x, const Cache& cache, Integers slots ROPEKIT_BORROWED) noexcept {
+  auto operand = into(x, cache);
+  operand.args.has_slots = true;
+  operand.args.slots = slots;
+  return operand;
+}
+
+}  // namespace ROPEKIT_ISA
+
+// So that these need no `ropekit::` where their arguments are the results of others.
+namespace detail {
+using ropekit::into;
+using ropekit::normed;
+using ropekit::unrotated;
+using ropekit::windowed;
+}  // namespace detail
+
+}  // namespace ropekit

@@ -1,0 +1,170 @@
+// cos and sin from plans and positions. See run.hpp for what a source of angles offers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ropekit/call/arithmetic.hpp"
+#include "ropekit/call/check_angles.hpp"
+#include "ropekit/plan/phases.hpp"
+#include "ropekit/positions/check_values.hpp"
+#include "ropekit/simd/memory.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+// transformers' angle is one float32 product, below 2^40. It is cut exactly into two counts and a
+// small rest.
+ROPEKIT_HOT Bits float32_phase(Ints position, const double* inv_freq) {
+  using Math = Arithmetic<VectorLanes>;
+  float frequency[lanes];  // xsimd's converting load would call std::copy, outside ROPEKIT_ISA
+  for (int i = 0; i < lanes; ++i) frequency[i] = static_cast<float>(inv_freq[i]);
+  Floats radians = unfused(to_floats(position) * Floats::load_unaligned(frequency));
+  constexpr PhaseStep coarse = phase_step(0x1p16);
+  constexpr PhaseStep fine = phase_step(0x1p-8);
+  const Ints coarse_count = truncated(radians * Floats(0x1p-16F));
+  radians = unfused(radians - to_floats(coarse_count) * Floats(0x1p16F));
+  const Ints fine_count = truncated(radians * Floats(0x1p8F));
+  radians = unfused(radians - to_floats(fine_count) * Floats(0x1p-8F));
+  return Math::phase_of(coarse_count, Bits(coarse.whole), Floats(coarse.fraction)) +
+         Math::phase_of(fine_count, Bits(fine.whole), Floats(fine.fraction)) +
+         as<Bits>(truncated(radians * Floats(static_cast<float>(0x1p32 / two_pi))));
+}
+
+// `then` in the lanes whose pair, counting from `pair`, follows `axis`.
+ROPEKIT_HOT Ints where_axis(const Plan& plan, int pair, int axis, Ints then, Ints otherwise) {
+  return where(Ints::load_unaligned(plan.axis + pair) == Ints(axis), then, otherwise);
+}
+
+// One token's cos and sin, from its position on each of `axes` axes.
+ROPEKIT_HOT void fill_row(const Plan& plan, const std::int32_t* at, int axes, float gain,
+                          float* row) {
+  using Math = Arithmetic<VectorLanes>;
+  const std::ptrdiff_t pairs = padded_pairs(plan.rotary_dim);
+  const bool exact = plan.numerics == Numerics::exact;
+  const auto exact_phase = [&](Ints position, int i) ROPEKIT_HOT_LAMBDA {
+    return Math::phase_of(position, Bits::load_unaligned(plan.phase_whole + i),
+                          Floats::load_unaligned(plan.phase_fraction + i));
+  };
+  const auto put = [&](Bits phase, int i) ROPEKIT_HOT_LAMBDA {
+    const auto [cos, sin] = Math::cos_sin(phase, Floats(gain));
+    cos.store_unaligned(row + i);
+    sin.store_unaligned(row + pairs + i);
+  };
+  const Ints first(at[0]);
+  if (exact && axes == 1) {  // the usual case, with no decision in its loop
+    for (int i = 0; i < pairs; i += lanes) put(exact_phase(first, i), i);
+    return;
+  }
+  for (int i = 0; i < pairs; i += lanes) {
+    Ints position = first;
+    if (axes > 1) {
+      position = where_axis(plan, i, 1, Ints(at[1]), position);
+      position = where_axis(plan, i, 2, Ints(at[2]), position);
+      position = where_axis(plan, i, 3, Ints(at[3]), position);
+    }
+    put(exact ? exact_phase(position, i) : float32_phase(position, plan.inv_freq + i), i);
+  }
+}
+
+ROPEKIT_HOT PositionBounds bounds_of(const Plan& plan) {
+  if (plan.max_length >= max_sequence_length) return {};
+  return {.high = max<std::int64_t>(plan.max_length, 0) - 1,
+          .reason = ", where this plan ends; make the plan for the longer sequence"};
+}
+
+template <AngleSource::Kind Kind>
+class OnePlanAngles {
+  static constexpr bool is_shift = Kind == AngleSource::Kind::shift;
+
+ public:
+  static constexpr AngleSource::Kind kind = Kind;
+
+  ROPEKIT_HOT static Status check_values(const AngleSource& source, std::int64_t /*batch*/,
+                                         std::int64_t tokens) {
+    const Plan& plan = *source.plans;
+    ROPEKIT_TRY(check_frequencies(plan));
+    ROPEKIT_TRY(check_pair_axes(plan, source.positions.axes));
+    return check_position_values(source.positions, tokens,
+                                 is_shift ? PositionBounds{.what = "delta"} : bounds_of(plan));
+  }
+
+  ROPEKIT_HOT OnePlanAngles(const AngleSource& source, std::int64_t /*batch*/, std::int64_t tokens)
+      : plan_(*source.plans), reader_(source.positions, tokens) {}
+
+  const float* rows(std::int64_t b, std::int64_t t, int count, float* scratch) {
+    const float gain = is_shift ? 1 : static_cast<float>(plan_.gain);
+    for (int i = 0; i < count; ++i) {
+      std::int32_t at[max_axes]{};
+      reader_.read(b, t + i, at);
+      fill_row(plan_, at, reader_.axes(), gain, scratch + i * row_floats(plan_.rotary_dim));
+    }
+    return scratch;
+  }
+
+ private:
+  const Plan& plan_;
+  PositionReader reader_;
+};
+
+using PlanAngles = OnePlanAngles<AngleSource::Kind::plan>;
+using ShiftAngles = OnePlanAngles<AngleSource::Kind::shift>;
+
+class PlanBySequenceAngles {
+ public:
+  static constexpr AngleSource::Kind kind = AngleSource::Kind::plan_by_sequence;
+
+  static Status check_values(const AngleSource& source, std::int64_t batch, std::int64_t tokens) {
+    for (std::int64_t i = 0; i < source.plan_count; ++i) {
+      if (!turn_alike(source.plans[i], source.plans[0])) return plans_differ(i);
+      ROPEKIT_TRY(check_frequencies(source.plans[i]));
+      ROPEKIT_TRY(check_pair_axes(source.plans[i], source.positions.axes));
+    }
+    for (std::int64_t i = 0; i < source.plan_indices.size(); ++i) {
+      if (source.plan_indices[i] >= 0 && source.plan_indices[i] < source.plan_count) continue;
+      return argument_error("plan_indices[{}] is {}; there are {} plans", i, source.plan_indices[i],
+                            source.plan_count);
+    }
+    ROPEKIT_TRY(check_position_values(source.positions, tokens, {}));
+    // Each token against the end of its own plan.
+    PlanBySequenceAngles angles(source, batch, tokens);
+    for (std::int64_t b = 0; b < batch && tokens > 0; ++b) {
+      for (std::int64_t t = 0; t < tokens; ++t) {
+        const PositionBounds bounds = bounds_of(angles.plan_of(b, t));
+        for (int axis = 0; axis < source.positions.axes; ++axis) {
+          ROPEKIT_TRY(check_run(angles.reader_.position(b, t, axis), 1, bounds));
+        }
+      }
+    }
+    return {};
+  }
+
+  PlanBySequenceAngles(const AngleSource& source, std::int64_t batch, std::int64_t tokens)
+      : source_(source),
+        reader_(source.positions, tokens),
+        tokens_(tokens),
+        by_token_(source.plan_indices.size() != count_sequences(source.positions, batch)) {}
+
+  const float* rows(std::int64_t b, std::int64_t t, int count, float* scratch) {
+    for (int i = 0; i < count; ++i) {
+      const Plan& plan = plan_of(b, t + i);
+      std::int32_t at[max_axes]{};
+      reader_.read(b, t + i, at);
+      fill_row(plan, at, reader_.axes(), static_cast<float>(plan.gain),
+               scratch + i * row_floats(plan.rotary_dim));
+    }
+    return scratch;
+  }
+
+ private:
+  const Plan& plan_of(std::int64_t b, std::int64_t t) {
+    return source_
+        .plans[source_.plan_indices[by_token_ ? b * tokens_ + t : reader_.sequence(b, t)]];
+  }
+
+  const AngleSource& source_;
+  PositionReader reader_;
+  std::int64_t tokens_;
+  bool by_token_;
+};
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -1,0 +1,36 @@
+// Built without optimisation, where frames are largest.
+#include "support/stack.hpp"
+
+#include "ropekit/ropekit.hpp"
+
+namespace {
+
+using namespace ropekit;
+
+// No width of its own, so it takes the loop with the most locals.
+constexpr Plan plan = make_plan({.head_dim = 1000, .theta = 1e4, .pairing = Pairing::half}).value();
+
+TEST_CASE("a call takes under 64 KiB of stack") {
+  const Plan late = plan;
+  std::vector<BFloat16> x(4000);
+  std::vector<float> wide(2000);
+  std::vector<std::int8_t> codes(2000);
+  float scales[2];
+  const int slots[] = {1, 0};
+  const auto cache = scaled(thd(codes.data(), 2, 1, 1000), thd(scales, 2, 1, 1));
+  const RmsNormOf<void> norm{.size = 1000, .epsilon = 1e-6F};
+  const auto q = normed(thd(x.data(), 2, 1, 1000), norm);
+  const auto k = into(normed(thd(x.data() + 2000, 2, 1, 1000), norm), cache, slots);
+  const auto other = normed(thd(wide.data(), 2, 1, 1000), norm);
+  Status status;
+  const std::size_t used =
+      test::stack_used_by([&] { status = apply(late, Positions::start(0), q, k, other); });
+  REQUIRE(status);
+  std::printf("%zu bytes of stack\n", used);
+#ifndef ROPEKIT_TEST_SANITIZED
+  CHECK(used > 32768);  // the search for repeated slots takes that much
+  CHECK(used < 65536);
+#endif
+}
+
+}  // namespace
