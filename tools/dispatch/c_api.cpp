@@ -30,8 +30,7 @@ int32_t report(const ropekit::Error& error, ropekit_error* out) {
 ropekit::detail::TensorArgs args_of(const ropekit_view& v) {
   const ropekit::Layout layout{v.batch,        v.tokens,       v.heads,      v.head_dim,
                                v.batch_stride, v.token_stride, v.head_stride};
-  const auto type = static_cast<ropekit::DType>(v.dtype);
-  return {v.data, layout, type, type};
+  return {v.data, layout, static_cast<ropekit::DType>(v.dtype)};
 }
 
 int32_t load(const char* path, int64_t length, ropekit_model** model, ropekit_error* error) {
@@ -113,7 +112,8 @@ int32_t ropekit_apply(const ropekit_plan* plan, const ropekit_positions* positio
               : ropekit::Positions::start(positions->start);
   const ropekit::Angles angles(*reinterpret_cast<const ropekit::Plan*>(plan), where);
   const ropekit::detail::TensorArgs tensors[] = {args_of(*q), args_of(k == nullptr ? *q : *k)};
-  const ropekit::Status status = ropekit::detail::dispatch_call(
-      {angles.source(), k == nullptr ? 1 : 2, {&tensors[0], &tensors[1]}}, {part, parts});
+  ropekit::detail::Call call(angles.source());
+  for (int i = 0; i < (k == nullptr ? 1 : 2); ++i) call.add(tensors[i]);
+  const ropekit::Status status = ropekit::detail::dispatch_call(call, {part, parts});
   return status ? int32_t{ROPEKIT_OK} : report(status.error(), error);
 }

@@ -9,6 +9,11 @@ namespace {
 
 template <DType In, DType Out, bool Normed>
 BoundKernel bind_types(const TensorArgs& tensor, const Window& window) {
+  if constexpr (In == Out) {
+    if (!tensor.has_output && tensor.turning != Turning::none) {
+      return bind<RunTimePlan, Handling{In, Out, Target::in_place, Normed}>(tensor, window);
+    }
+  }
   return tensor.turning == Turning::none
              ? bind<RunTimePlan, Handling{In, Out, Target::elsewhere, Normed, false}>(tensor,
                                                                                       window)
@@ -32,7 +37,7 @@ void run(const Call& call, Part part) {
 
 // One copy of the checks of shapes serves every kind of angles.
 Status check(const Call& call) {
-  ROPEKIT_TRY(check_shapes<false>(call.angles.kind, call));
+  ROPEKIT_TRY(check_shapes<CallTraits{}>(call.angles.kind, call));
   ROPEKIT_TRY(check_slots_and_scales(call));
   return with_source(call.angles.kind, [&]<class Source>() {
     return Source::check_values(call.angles, call.shape().batch, call.shape().tokens);

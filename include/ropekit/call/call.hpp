@@ -9,12 +9,25 @@ namespace ropekit {
 namespace detail {
 
 struct Call {
+  ROPEKIT_INLINE explicit Call(const AngleSource& source) : angles(source) {}
+  ROPEKIT_INLINE void add(const TensorArgs& tensor) { tensors[count++] = &tensor; }
+
   const AngleSource& angles;
-  int count;
+  int count = 0;
   const TensorArgs* tensors[max_tensors];
 
   // All tensors agree in batch and tokens.
   ROPEKIT_INLINE const Layout& shape() const { return tensors[0]->in_layout; }
+};
+
+// What a caller knows of a Call at compile time, which spares compiling and running the rest.
+struct CallTraits {
+  int count = 0;       // of tensors; 0 if not known
+  bool plain = false;  // no tensor has a norm or an output
+
+  ROPEKIT_INLINE constexpr int count_of(const Call& call) const {
+    return count != 0 ? count : call.count;
+  }
 };
 
 // The operands must outlive the Call.
@@ -22,16 +35,20 @@ template <class... Operands>
 ROPEKIT_INLINE Call call_of(const AngleSource& angles, const Operands&... operands) {
   static_assert(sizeof...(Operands) >= 1 && sizeof...(Operands) <= max_tensors,
                 "a call takes from 1 to 4 tensors");
-  return {angles, sizeof...(Operands), {&operands.args...}};
+  Call call(angles);
+  (call.add(operands.args), ...);
+  return call;
 }
 
 // The dims of one tensor's heads that turn.
-ROPEKIT_INLINE Window window_for(const TensorArgs& tensor, Window window) {
-  window.head_dim = static_cast<int>(tensor.in_layout.head_dim);
-  if (tensor.turning == Turning::none) window.width = 0;
-  if (tensor.turning == Turning::from_offset) window.offset = tensor.rotary_offset;
-  if (window.width == 0) window.offset = 0;
-  return window;
+struct HeadWindow {
+  int head_dim, offset, width;
+};
+
+ROPEKIT_INLINE HeadWindow window_for(const TensorArgs& tensor, const Window& planned) {
+  const int width = tensor.turning == Turning::none ? 0 : planned.width;
+  const int offset = tensor.turning == Turning::from_offset ? tensor.rotary_offset : planned.offset;
+  return {static_cast<int>(tensor.in_layout.head_dim), width == 0 ? 0 : offset, width};
 }
 
 // Does one part of a Call that has been checked.
@@ -52,8 +69,8 @@ class PreparedCall {
     if (runner_ == nullptr)
       return detail::argument_error("the call is empty; create it with prepare");
     ROPEKIT_TRY(detail::check_part(part));
-    detail::Call call{angles_, count_, {}};
-    for (int i = 0; i < count_; ++i) call.tensors[i] = &tensors_[i];
+    detail::Call call(angles_);
+    for (int i = 0; i < count_; ++i) call.add(tensors_[i]);
     runner_(call, part);
     return {};
   }

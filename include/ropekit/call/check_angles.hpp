@@ -62,7 +62,8 @@ ROPEKIT_INLINE bool reads_from(const Region& region, AngleSource::Kind kind,
                    stored.batch * stored.tokens * row_floats(stored.window.width), 4);
   }
   const TableArgs& table = source.table;
-  return overlap(region, source.positions.list) || overlap(region, source.positions.starts) ||
+  const PositionRule& rule = source.positions;
+  return (has_lists(rule) && (overlap(region, rule.list) || overlap(region, rule.starts))) ||
          (kind == Kind::plan_by_sequence && overlap(region, source.plan_indices)) ||
          (kind == Kind::table && (overlap(region, table.cos, table.cos_size, size_of(table.type)) ||
                                   overlap(region, table.sin, table.sin_size, size_of(table.type))));

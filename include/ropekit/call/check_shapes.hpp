@@ -21,9 +21,9 @@ ROPEKIT_INLINE const char* name_of(const Call& call, int tensor) {
 
 ROPEKIT_INLINE bool writes_its_input(const TensorArgs& tensor) {
   const Layout& a = tensor.in_layout;
-  const Layout& b = tensor.out_layout;
+  const Layout& b = tensor.out.layout;
   // The stride of a dim of size 1 is never used.
-  return tensor.in == tensor.out && tensor.in_type == tensor.out_type && !tensor.has_slots &&
+  return tensor.in == tensor.out.data && tensor.in_type == tensor.out_type && !tensor.has_slots &&
          (a.batch == 1 || a.batch_stride == b.batch_stride) &&
          (a.tokens == 1 || a.token_stride == b.token_stride) &&
          (a.heads == 1 || a.head_stride == b.head_stride);
@@ -49,7 +49,7 @@ ROPEKIT_NOINLINE inline Status check_width(const char* name, const TensorArgs& t
     return argument_error("{} has head_dim {}; it must be from 1 to {}", name, head_dim,
                           max_head_dim);
   }
-  const Window own = window_for(tensor, window);
+  const HeadWindow own = window_for(tensor, window);
   if (own.offset >= 0 && own.offset <= own.head_dim - own.width) return {};
   return argument_error("{} has head_dim {}, which does not hold {} rotary dims from dim {}", name,
                         head_dim, own.width, own.offset);
@@ -87,9 +87,9 @@ ROPEKIT_INLINE Status check_scale(const char* name, float scale) {
 
 ROPEKIT_NOINLINE inline Status check_scales(const char* name, const TensorArgs& tensor,
                                             Footprint& footprint) {
-  const ScaleArgs& scales = tensor.scales;
+  const ScaleArgs& scales = tensor.out.scales;
   const Layout& has = scales.layout;
-  const Layout& out = tensor.out_layout;
+  const Layout& out = tensor.out.layout;
   ROPEKIT_TRY(measure("the list of scales", scales.data, has, 4, footprint.scales));
   if (storage_of(tensor.out_type).scale == Scale::given) {
     if (!scales.is_list) return check_scale(name, scales.value);
@@ -113,8 +113,8 @@ ROPEKIT_NOINLINE inline Status check_scales(const char* name, const TensorArgs& 
 ROPEKIT_NOINLINE inline Status check_output(const char* name, const TensorArgs& tensor,
                                             Footprint& footprint) {
   const Layout& in = tensor.in_layout;
-  const Layout& out = tensor.out_layout;
-  ROPEKIT_TRY(measure(tensor.has_slots ? "the cache" : "the output", tensor.out, out,
+  const Layout& out = tensor.out.layout;
+  ROPEKIT_TRY(measure(tensor.has_slots ? "the cache" : "the output", tensor.out.data, out,
                       size_of(tensor.out_type), footprint.output));
   footprint.written[0] = &footprint.output;
   const bool same_tokens = in.batch == out.batch && in.tokens == out.tokens;
@@ -137,7 +137,7 @@ ROPEKIT_NOINLINE inline Status check_output(const char* name, const TensorArgs& 
                                                           : check_scales(name, tensor, footprint);
 }
 
-template <bool Plain>
+template <CallTraits Known>
 ROPEKIT_INLINE Status check_tensor(const char* name, const TensorArgs& tensor, const Window& window,
                                    Footprint& footprint) {
   ROPEKIT_TRY(measure(name, tensor.in, tensor.in_layout, size_of(tensor.in_type), footprint.in));
@@ -147,8 +147,8 @@ ROPEKIT_INLINE Status check_tensor(const char* name, const TensorArgs& tensor, c
   }
   footprint.written[0] = &footprint.in;
   footprint.written[1] = nullptr;
-  if (!Plain && tensor.has_output) ROPEKIT_TRY(check_output(name, tensor, footprint));
-  if (!Plain && tensor.has_norm) ROPEKIT_TRY(check_norm(name, tensor, window));
+  if (!Known.plain && tensor.has_output) ROPEKIT_TRY(check_output(name, tensor, footprint));
+  if (!Known.plain && tensor.has_norm) ROPEKIT_TRY(check_norm(name, tensor, window));
   return check_apart_from_itself(name, *footprint.written[0]);
 }
 
@@ -156,27 +156,27 @@ ROPEKIT_INLINE Status check_tensor(const char* name, const TensorArgs& tensor, c
 ROPEKIT_INLINE bool reads_from(const Region& region, const TensorArgs& tensor) {
   const NormArgs& norm = tensor.norm;
   return (tensor.has_slots && overlap(region, tensor.slots)) ||
-         (norm.weight != nullptr &&
+         (tensor.has_norm && norm.weight != nullptr &&
           overlap(region, norm.weight, norm.size, size_of(norm.weight_type))) ||
-         (tensor.scales.is_list &&
-          overlap(region, tensor.scales.data, tensor.scales.layout.heads, 4));
+         (tensor.has_output && tensor.out.scales.is_list &&
+          overlap(region, tensor.out.scales.data, tensor.out.scales.layout.heads, 4));
 }
 
 // Nothing else in the call may touch what tensor `writer` writes to `region`.
-template <bool Plain>
+template <CallTraits Known>
 ROPEKIT_INLINE Status check_written(const Region& region, int writer, AngleSource::Kind kind,
                                     const Call& call, const Footprint* footprints) {
   // A list that changed under the kernel could send it out of bounds.
   bool is_read = reads_from(region, kind, call.angles);
-  for (int other = 0; other < call.count; ++other) {
-    is_read = is_read || (!Plain && reads_from(region, *call.tensors[other]));
+  for (int other = 0; other < Known.count_of(call); ++other) {
+    is_read = is_read || (!Known.plain && reads_from(region, *call.tensors[other]));
     // Two outputs are compared once, from the later one.
     const Footprint& theirs = footprints[other];
     const bool is_earlier = other < writer;
     if ((is_earlier && overlap(region, *theirs.written[0])) ||
-        (!Plain && is_earlier && theirs.written[1] != nullptr &&
+        (!Known.plain && is_earlier && theirs.written[1] != nullptr &&
          overlap(region, *theirs.written[1])) ||
-        (!Plain && other != writer && theirs.written[0] != &theirs.in &&
+        (!Known.plain && other != writer && theirs.written[0] != &theirs.in &&
          overlap(region, theirs.in))) {
       return argument_error("{} and {} overlap: one would be written over the other",
                             name_of(call, min(other, writer)), name_of(call, max(other, writer)));
@@ -187,15 +187,14 @@ ROPEKIT_INLINE Status check_written(const Region& region, int writer, AngleSourc
       "an output overlaps the call's positions, table, slots, scales or norm weights");
 }
 
-// `Plain` promises that no tensor has a norm or an output, and spares compiling their checks.
-template <bool Plain>
+template <CallTraits Known>
 ROPEKIT_INLINE Status check_shapes(AngleSource::Kind kind, const Call& call) {
   const Window& window = call.angles.window;
   ROPEKIT_TRY(check_window(window));
   Footprint footprints[max_tensors];
   const Layout& first = call.shape();
-  for (int i = 0; i < call.count; ++i) {
-    ROPEKIT_TRY(check_tensor<Plain>(name_of(call, i), *call.tensors[i], window, footprints[i]));
+  for (int i = 0; i < Known.count_of(call); ++i) {
+    ROPEKIT_TRY(check_tensor<Known>(name_of(call, i), *call.tensors[i], window, footprints[i]));
     const Layout& own = call.tensors[i]->in_layout;
     if (own.batch != first.batch || own.tokens != first.tokens) {
       return argument_error("q has a batch of {} with {} tokens, but {} has {} with {}",
@@ -203,9 +202,9 @@ ROPEKIT_INLINE Status check_shapes(AngleSource::Kind kind, const Call& call) {
     }
   }
   ROPEKIT_TRY(check_angle_shape(kind, call.angles, first.batch, first.tokens));
-  for (int i = 0; i < call.count; ++i) {
-    for (int n = 0; n < (Plain || footprints[i].written[1] == nullptr ? 1 : 2); ++n) {
-      ROPEKIT_TRY(check_written<Plain>(*footprints[i].written[n], i, kind, call, footprints));
+  for (int i = 0; i < Known.count_of(call); ++i) {
+    for (int n = 0; n < (Known.plain || footprints[i].written[1] == nullptr ? 1 : 2); ++n) {
+      ROPEKIT_TRY(check_written<Known>(*footprints[i].written[n], i, kind, call, footprints));
     }
   }
   return {};

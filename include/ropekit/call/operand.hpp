@@ -48,7 +48,7 @@ ROPEKIT_INLINE auto operand_of(const View<T>& view) {
   constexpr DType type = element_dtype<T>();
   // A read-only view makes an operand that no kernel takes until `into` gives it an output.
   constexpr Target target = std::is_const_v<T> ? Target::none : Target::in_place;
-  return Operand<Handling{type, type, target}>{{view.data, view.layout, type, type}};
+  return Operand<Handling{type, type, target}>{{view.data, view.layout, type}};
 }
 
 template <Handling H>
@@ -62,9 +62,7 @@ using OperandOf = std::remove_cvref_t<decltype(operand_of(std::declval<T>()))>;
 // An output with its scales, if its type has any.
 template <DType Type>
 struct Output {
-  void* data;
-  Layout layout;
-  ScaleArgs scales{};
+  OutputArgs args;
 };
 
 template <Scale Kind, class T>
@@ -73,7 +71,7 @@ ROPEKIT_INLINE auto output_of(const View<T>& view, const ScaleArgs& scales) {
   static_assert(storage_of(stored_dtype<T>()).scale == Kind,
                 "an fp8 output needs scaled(out, its scales), an int8 one scaled(out, a view for "
                 "its scales), and no other has any");
-  return Output<stored_dtype<T>()>{view.data, view.layout, scales};
+  return Output<stored_dtype<T>()>{{view.data, view.layout, scales}};
 }
 
 }  // namespace detail
@@ -156,10 +154,8 @@ ROPEKIT_INLINE auto into(const X& x, const detail::Output<Type>& out) noexcept {
   detail::Operand<detail::Handling{h.in, Type, detail::Target::elsewhere, h.normed, h.turns}>
       operand{detail::operand_of(x).args};
   operand.args.has_output = true;
-  operand.args.out = out.data;
-  operand.args.out_layout = out.layout;
+  operand.args.out = out.args;
   operand.args.out_type = Type;
-  operand.args.scales = out.scales;
   return operand;
 }
 

@@ -27,24 +27,35 @@ struct ScaleArgs {
   bool is_list = false;
 };
 
+struct OutputArgs {
+  void* data{};
+  Layout layout{};
+  ScaleArgs scales{};
+};
+
 // Which dims of a head turn.
 enum class Turning : std::uint8_t { as_planned, from_offset, none };
 
+// Each union is set only with its flag. Clearing them all would cost a decode call a tenth more.
 struct TensorArgs {
+  ROPEKIT_INLINE TensorArgs() {}  // NOLINT(modernize-use-equals-default): that would be deleted
+  ROPEKIT_INLINE TensorArgs(const void* data, const Layout& layout, DType type)
+      : in(data), in_layout(layout), in_type(type), out_type(type) {}
+
   const void* in{};
   Layout in_layout{};
   DType in_type{};
   DType out_type{};
+  int rotary_offset{};  // with Turning::from_offset
+  Turning turning = Turning::as_planned;
   bool has_output = false;  // else in place
   bool has_norm = false;
   bool has_slots = false;
-  Turning turning = Turning::as_planned;
-  int rotary_offset{};
-  void* out{};
-  Layout out_layout{};
-  Integers slots{};
-  NormArgs norm{};
-  ScaleArgs scales{};
+  // clang-format off
+  union { OutputArgs out; };
+  union { NormArgs norm; };
+  union { Integers slots; };
+  // clang-format on
 };
 
 }  // namespace ropekit::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ropekit/core/result.hpp"
-#include "ropekit/plan/plan.hpp"
+#include "ropekit/plan/phases.hpp"
 
 namespace ropekit::detail {
 
@@ -16,11 +16,7 @@ struct Window {
 
 inline namespace ROPEKIT_ISA {
 
-// One token's row of a table is its cos, then its sin, each of this many floats.
-ROPEKIT_INLINE constexpr int padded_pairs(int width) {
-  return (width / 2 + max_lanes - 1) & -max_lanes;
-}
-
+// One token's row of a table is its cos, then its sin, each padded.
 ROPEKIT_INLINE constexpr std::int64_t row_floats(int width) {
   return std::int64_t{2} * padded_pairs(width);
 }

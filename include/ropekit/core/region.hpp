@@ -62,7 +62,7 @@ ROPEKIT_INLINE Status measure(const char* name, const void* data, const Layout& 
   auto covered = static_cast<std::uint64_t>(layout.head_dim);
   std::uint64_t too_large = (covered - 1) >> 20;
   bool ordered = data != nullptr;
-  const auto add = [&](std::int64_t size, std::int64_t signed_stride) {
+  const auto add = [&](std::int64_t size, std::int64_t signed_stride) ROPEKIT_HOT_LAMBDA {
     if (size == 1) return;
     const std::uint64_t steps = static_cast<std::uint64_t>(size) - 1;
     const auto stride = static_cast<std::uint64_t>(signed_stride);

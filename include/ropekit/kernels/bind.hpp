@@ -35,6 +35,8 @@ ROPEKIT_INLINE BoundKernel bind(const TensorArgs& tensor, const Window& window) 
     return {&tensor, walk_in_stages, nullptr, narrow_heads<H.in, H.out>};
   } else {
     constexpr DType turned = H.in == H.out ? H.in : DType::f32;
+    [[maybe_unused]] constexpr auto directly =
+        walk_directly < H.target == Target::in_place ? size_of(H.in) : 0 > ;
     BoundKernel bound{&tensor, nullptr, nullptr, nullptr};
     if constexpr (H.turns) {
       bound.rotate = Known::template kernel<H.in, turned, H.normed>(window);
@@ -46,9 +48,9 @@ ROPEKIT_INLINE BoundKernel bind(const TensorArgs& tensor, const Window& window) 
       bound.walk = walk_in_stages;
     } else if constexpr (H.normed) {
       const bool is_usual = tensor.norm.weight_type == DType::f32 && !tensor.norm.whole_projection;
-      bound.walk = is_usual ? walk_directly : walk_in_stages;
+      bound.walk = is_usual ? directly : walk_in_stages;
     } else {
-      bound.walk = walk_directly;
+      bound.walk = directly;
     }
     return bound;
   }

@@ -3,8 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ropekit/call/tensor_args.hpp"
-#include "ropekit/call/window.hpp"
+#include "ropekit/call/call.hpp"
 
 namespace ropekit::detail {
 
@@ -33,14 +32,19 @@ ROPEKIT_INLINE HeadCursor cursor_at(const void* data, std::int64_t index, std::i
 struct Heads {
   static constexpr int most = 64;  // so that they are still in cache after their norm has read them
 
-  Window window;
+  ROPEKIT_INLINE Heads(const TensorArgs& tensor, const Window& planned)
+      : window(window_for(tensor, planned)),
+        norm(&tensor.norm),
+        weights(tensor.has_norm ? static_cast<const float*>(tensor.norm.weight) : nullptr) {}
+
+  HeadWindow window;
   HeadCursor in{}, out{};
   int count{};
   std::int64_t ahead{};  // bytes from a head to input that will be needed soon, or 0
   const float* table{};  // the token's row of cos and sin
 
-  const NormArgs* norm{};
-  const float* weights{};        // of the norm, for one head
+  const NormArgs* norm;
+  const float* weights;          // of the norm, for one head
   const float* shared_factor{};  // of a norm over the whole projection
   HeadCursor scales{};           // of an 8-bit output
 };

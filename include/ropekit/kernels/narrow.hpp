@@ -13,10 +13,10 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 // Calls visit(at, count) over `size` elements, with a constant count for all but a last part.
 template <int Step, class Visit>
 ROPEKIT_HOT void for_each_vector(int size, Visit visit) {
-  int at = 0;
+  const int whole = size - size % Step;
   ROPEKIT_UNROLL(2)
-  for (; at + Step <= size; at += Step) visit(at, Step);
-  if (at < size) visit(at, size - at);
+  for (int at = 0; at < whole; at += Step) visit(at, Step);
+  if (whole < size) visit(whole, size - whole);
 }
 
 // As integers, magnitudes keep their order.

@@ -35,35 +35,44 @@ ROPEKIT_HOT Ints where_axis(const Plan& plan, int pair, int axis, Ints then, Int
   return where(Ints::load_unaligned(plan.axis + pair) == Ints(axis), then, otherwise);
 }
 
-// One token's cos and sin, from its position on each of `axes` axes.
-ROPEKIT_HOT void fill_row(const Plan& plan, const std::int32_t* at, int axes, float gain,
-                          float* row) {
+// Fills `row` with one token's cos and sin. `Usual` promises exact numerics and one row of
+// positions, which leaves no decision in the loop.
+template <bool Usual>
+ROPEKIT_HOT void fill_row(const Plan& plan, PositionReader& reader, std::int64_t b, std::int64_t t,
+                          float gain, float* row) {
   using Math = Arithmetic<VectorLanes>;
   const std::ptrdiff_t pairs = padded_pairs(plan.rotary_dim);
-  const bool exact = plan.numerics == Numerics::exact;
-  const auto exact_phase = [&](Ints position, int i) ROPEKIT_HOT_LAMBDA {
-    return Math::phase_of(position, Bits::load_unaligned(plan.phase_whole + i),
-                          Floats::load_unaligned(plan.phase_fraction + i));
-  };
-  const auto put = [&](Bits phase, int i) ROPEKIT_HOT_LAMBDA {
-    const auto [cos, sin] = Math::cos_sin(phase, Floats(gain));
-    cos.store_unaligned(row + i);
-    sin.store_unaligned(row + pairs + i);
-  };
-  const Ints first(at[0]);
-  if (exact && axes == 1) {  // the usual case, with no decision in its loop
-    for (int i = 0; i < pairs; i += lanes) put(exact_phase(first, i), i);
-    return;
-  }
+  const bool exact = Usual || plan.numerics == Numerics::exact;
+  const int axes = Usual ? 1 : reader.axes();
+  std::int32_t at[max_axes]{};
+  for (int axis = 0; axis < axes; ++axis)
+    at[axis] = static_cast<std::int32_t>(reader.position(b, t, axis));
   for (int i = 0; i < pairs; i += lanes) {
-    Ints position = first;
+    Ints position(at[0]);
     if (axes > 1) {
       position = where_axis(plan, i, 1, Ints(at[1]), position);
       position = where_axis(plan, i, 2, Ints(at[2]), position);
       position = where_axis(plan, i, 3, Ints(at[3]), position);
     }
-    put(exact ? exact_phase(position, i) : float32_phase(position, plan.inv_freq + i), i);
+    const Bits phase = exact ? Math::phase_of(position, Bits::load_unaligned(plan.phase_whole + i),
+                                              Floats::load_unaligned(plan.phase_fraction + i))
+                             : float32_phase(position, plan.inv_freq + i);
+    const auto [cos, sin] = Math::cos_sin(phase, Floats(gain));
+    cos.store_unaligned(row + i);
+    sin.store_unaligned(row + pairs + i);
   }
+}
+
+template <bool Usual>
+ROPEKIT_NOINLINE void fill_rows(const Plan& plan, PositionReader& reader, std::int64_t b,
+                                std::int64_t t, int count, float gain, float* rows) {
+  for (int i = 0; i < count; ++i)
+    fill_row<Usual>(plan, reader, b, t + i, gain, rows + i * row_floats(plan.rotary_dim));
+}
+
+ROPEKIT_HOT auto row_filler(const Plan& plan, const PositionReader& reader) {
+  return plan.numerics == Numerics::exact && reader.axes() == 1 ? fill_rows<true>
+                                                                : fill_rows<false>;
 }
 
 ROPEKIT_HOT PositionBounds bounds_of(const Plan& plan) {
@@ -91,13 +100,9 @@ class OnePlanAngles {
   ROPEKIT_HOT OnePlanAngles(const AngleSource& source, std::int64_t /*batch*/, std::int64_t tokens)
       : plan_(*source.plans), reader_(source.positions, tokens) {}
 
-  const float* rows(std::int64_t b, std::int64_t t, int count, float* scratch) {
+  ROPEKIT_HOT const float* rows(std::int64_t b, std::int64_t t, int count, float* scratch) {
     const float gain = is_shift ? 1 : static_cast<float>(plan_.gain);
-    for (int i = 0; i < count; ++i) {
-      std::int32_t at[max_axes]{};
-      reader_.read(b, t + i, at);
-      fill_row(plan_, at, reader_.axes(), gain, scratch + i * row_floats(plan_.rotary_dim));
-    }
+    row_filler(plan_, reader_)(plan_, reader_, b, t, count, gain, scratch);
     return scratch;
   }
 
@@ -147,10 +152,8 @@ class PlanBySequenceAngles {
   const float* rows(std::int64_t b, std::int64_t t, int count, float* scratch) {
     for (int i = 0; i < count; ++i) {
       const Plan& plan = plan_of(b, t + i);
-      std::int32_t at[max_axes]{};
-      reader_.read(b, t + i, at);
-      fill_row(plan, at, reader_.axes(), static_cast<float>(plan.gain),
-               scratch + i * row_floats(plan.rotary_dim));
+      row_filler(plan, reader_)(plan, reader_, b, t + i, 1, static_cast<float>(plan.gain),
+                                scratch + i * row_floats(plan.rotary_dim));
     }
     return scratch;
   }

@@ -20,12 +20,13 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
   const TensorArgs* checked = nullptr;  // K and V mostly share their slots
   const auto capacity = [](const TensorArgs& of) {
-    return of.out_layout.batch * of.out_layout.tokens;
+    return of.out.layout.batch * of.out.layout.tokens;
   };
   for (int i = 0; i < call.count; ++i) {
     const TensorArgs& tensor = *call.tensors[i];
-    for (std::int64_t h = 0; tensor.scales.is_list && h < tensor.scales.layout.heads; ++h) {
-      ROPEKIT_TRY(check_scale(name_of(call, i), tensor.scales.data[h]));
+    if (!tensor.has_output) continue;
+    for (std::int64_t h = 0; tensor.out.scales.is_list && h < tensor.out.scales.layout.heads; ++h) {
+      ROPEKIT_TRY(check_scale(name_of(call, i), tensor.out.scales.data[h]));
     }
     if (!tensor.has_slots) continue;
     const bool is_checked = checked != nullptr && checked->slots.data() == tensor.slots.data() &&
@@ -37,11 +38,10 @@ ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
   return {};
 }
 
-// `Plain` promises that no tensor has a norm or an output.
-template <class Source, bool Plain>
+template <class Source, CallTraits Traits>
 ROPEKIT_NOINLINE Status check_call(const Call& call) {
-  ROPEKIT_TRY(check_shapes<Plain>(Source::kind, call));
-  if constexpr (!Plain) ROPEKIT_TRY(check_slots_and_scales(call));
+  ROPEKIT_TRY(check_shapes<Traits>(Source::kind, call));
+  if constexpr (!Traits.plain) ROPEKIT_TRY(check_slots_and_scales(call));
   return Source::check_values(call.angles, call.shape().batch, call.shape().tokens);
 }
 
@@ -67,12 +67,13 @@ ROPEKIT_NOINLINE void run_call(const Call& call, const BoundKernel* kernels, Par
 // Stands for Source where the kind is known only at run time.
 struct AnyAngles {};
 
-template <class Source, bool Plain>
+template <class Source, CallTraits Traits>
 ROPEKIT_INLINE Status check_with(const Call& call) {
   if constexpr (std::is_same_v<Source, AnyAngles>) {
-    return with_source(call.angles.kind, [&]<class Own>() { return check_call<Own, Plain>(call); });
+    return with_source(call.angles.kind,
+                       [&]<class Own>() { return check_call<Own, Traits>(call); });
   } else {
-    return check_call<Source, Plain>(call);
+    return check_call<Source, Traits>(call);
   }
 }
 
@@ -93,7 +94,7 @@ struct Typed {
                                      const Operand<H>&... operands) {
     const Call call = call_of(angles, operands...);
     ROPEKIT_TRY(check_part(part));
-    ROPEKIT_TRY(check_with<Source, is_plain<H...>>(call));
+    ROPEKIT_TRY(check_with<Source, traits<H...>>(call));
     run<H...>(call, part);
     return {};
   }
@@ -102,13 +103,14 @@ struct Typed {
   ROPEKIT_INLINE static Result<PreparedCall> prepare(const AngleSource& angles,
                                                      const Operand<H>&... operands) {
     const Call call = call_of(angles, operands...);
-    ROPEKIT_TRY(check_with<Source, is_plain<H...>>(call));
+    ROPEKIT_TRY(check_with<Source, traits<H...>>(call));
     return PreparedCall(call, [](const Call& checked, Part part) { run<H...>(checked, part); });
   }
 
  private:
   template <Handling... H>
-  static constexpr bool is_plain = ((H.target == Target::in_place && !H.normed) && ...);
+  static constexpr CallTraits traits{sizeof...(H),
+                                     ((H.target == Target::in_place && !H.normed) && ...)};
 
   template <Handling... H>
   ROPEKIT_INLINE static void run(const Call& call, Part part) {

@@ -126,9 +126,10 @@ class TableAngles {
 
   const float* rows(std::int64_t b, std::int64_t t, int count, float* scratch) {
     const std::ptrdiff_t padded = padded_pairs(plan_.rotary_dim);
-    std::int32_t at[max_axes]{};
     for (int row = 0; row < 2 * count; ++row) {  // each token's cos, then its sin
-      if (row % 2 == 0) reader_.read(b, t + row / 2, at);
+      std::int64_t at[max_axes]{};
+      for (int axis = 0; axis < reader_.axes(); ++axis)
+        at[axis] = reader_.position(b, t + row / 2, axis);
       for (int i = 0; i < padded; i += lanes) {
         Ints x(0);
         for (int axis = 0; axis < reader_.axes() && i < plan_.rotary_dim / 2; ++axis) {

@@ -9,6 +9,11 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
+// The pairs of a window, rounded up to whole vectors.
+ROPEKIT_HOST_DEVICE constexpr int padded_pairs(int width) {
+  return (width / 2 + max_lanes - 1) & -max_lanes;
+}
+
 // A frequency in the form of Plan::phase_whole and Plan::phase_fraction.
 struct PhaseStep {
   std::uint32_t whole;
@@ -37,18 +42,13 @@ inline constexpr double phase_tolerance = 0x1p-20;
 ROPEKIT_INLINE bool phases_plainly_agree(const Plan& plan) {
   // Scaled so that the tolerance is 2. From there on, and in a NaN, the exponent's top bit is set.
   constexpr double scale = 2 / phase_tolerance;
-  std::uint64_t gaps[max_lanes]{};
-  for (int first = 0; first < plan.rotary_dim / 2; first += max_lanes) {
-    for (int i = 0; i < max_lanes; ++i) {
-      const double step = static_cast<std::int32_t>(plan.phase_whole[first + i]) +
-                          double{plan.phase_fraction[first + i]};
-      const double gap = plan.inv_freq[first + i] * (scale * 0x1p32 / two_pi) - step * scale;
-      gaps[i] |= as<std::uint64_t>(gap);
-    }
+  std::uint64_t gaps = 0;
+  for (int i = 0, end = padded_pairs(plan.rotary_dim); i < end; ++i) {
+    const double step =
+        static_cast<std::int32_t>(plan.phase_whole[i]) + double{plan.phase_fraction[i]};
+    gaps |= as<std::uint64_t>(plan.inv_freq[i] * (scale * 0x1p32 / two_pi) - step * scale);
   }
-  std::uint64_t any = 0;
-  for (const std::uint64_t gap : gaps) any |= gap;
-  return (any >> 62 & 1) == 0;
+  return (gaps >> 62 & 1) == 0;
 }
 
 ROPEKIT_COLD constexpr Status check_each_frequency(const Plan& plan) {
@@ -83,11 +83,10 @@ ROPEKIT_INLINE Status check_frequencies(const Plan& plan) {
 
 // With `rows` rows of positions, a pair that follows another would stay at position 0.
 ROPEKIT_INLINE Status check_pair_axes(const Plan& plan, int rows) {
+  if (rows == 1) return {};
   int outside = 0;
-  for (int first = 0; rows > 1 && first < plan.rotary_dim / 2; first += max_lanes) {
-    for (int i = first; i < first + max_lanes; ++i) {
-      outside |= int{static_cast<unsigned>(plan.axis[i]) >= static_cast<unsigned>(rows)};
-    }
+  for (int i = 0, end = padded_pairs(plan.rotary_dim); i < end; ++i) {
+    outside |= int{static_cast<unsigned>(plan.axis[i]) >= static_cast<unsigned>(rows)};
   }
   if (outside == 0) return {};
   return argument_error("the plan has axis_count {}, but a pair follows another axis", rows);

@@ -95,12 +95,6 @@ class PositionReader {
     return (rule_.starts.size() == 0 ? 0 : rule_.starts[s]) + (t - list[s]);
   }
 
-  // One position for each axis, once their values have been checked.
-  ROPEKIT_INLINE void read(std::int64_t b, std::int64_t t, std::int32_t* at) {
-    for (int axis = 0; axis < rule_.axes; ++axis)
-      at[axis] = static_cast<std::int32_t>(position(b, t, axis));
-  }
-
   ROPEKIT_HOST_DEVICE std::int64_t sequence(std::int64_t b, std::int64_t t) {
     if (rule_.kind != Kind::packed) return b;
     while (rule_.list[sequence_ + 1] <= t) ++sequence_;
