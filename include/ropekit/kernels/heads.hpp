@@ -17,7 +17,7 @@ struct HeadCursor {
   }
   // Cache line number `line` of what lies `ahead` bytes on, which may be outside the tensor.
   ROPEKIT_INLINE void prefetch_line(std::int64_t ahead, int line) const {
-    prefetch(address + static_cast<std::uintptr_t>(ahead + std::int64_t{64} * line));
+    prefetch(address + static_cast<std::uintptr_t>(ahead) + 64 * static_cast<std::uintptr_t>(line));
   }
 };
 
@@ -40,8 +40,9 @@ struct Heads {
   HeadWindow window;
   HeadCursor in{}, out{};
   int count{};
-  std::int64_t ahead{};  // bytes from a head to input that will be needed soon, or 0
-  const float* table{};  // the token's row of cos and sin
+  std::int64_t ahead{};      // bytes from a head to input that will be needed soon, or 0
+  std::int64_t out_ahead{};  // the same for the output of narrow.hpp
+  const float* table{};      // the token's row of cos and sin
 
   const NormArgs* norm;
   const float* weights;          // of the norm, for one head

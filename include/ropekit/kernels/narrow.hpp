@@ -45,6 +45,8 @@ void narrow_heads(const Heads& given) {
     char* out = heads.out.get();
     for (int line = 0; heads.ahead != 0 && 64 * line < size * size_of(In); ++line)
       heads.in.prefetch_line(heads.ahead, line);
+    for (int line = 0; heads.out_ahead != 0 && 64 * line < size * size_of(Out); ++line)
+      heads.out.prefetch_line(heads.out_ahead, line);
     if constexpr (In == Out) {
       for_each_vector<int{sizeof(Bits)} / size_of(In)>(
           size, [&](int at, int count) ROPEKIT_HOT_LAMBDA {

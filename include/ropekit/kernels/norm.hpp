@@ -8,27 +8,42 @@
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
 // Sums in `max_lanes` columns whatever the vector width, for the same bits on all targets with FMA.
-template <DType Type>
-ROPEKIT_HOT float sum_of_squares(const char* head, int size) {
+// Takes `Count` heads at once, since each sum waits for itself.
+template <DType Type, int Count>
+ROPEKIT_HOT void sum_squares(HeadCursor first, int size, float* totals) {
   constexpr int vectors = max_lanes / lanes;
-  Floats sums[vectors];
-  for (Floats& sum : sums) sum = Floats(0.0F);
-  const auto add = [&](int at, int count) {
+  Floats sums[Count][vectors];
+  for (int i = 0; i < Count * vectors; ++i) sums[i / vectors][i % vectors] = Floats(0.0F);
+  const auto add = [&](int at, int count) ROPEKIT_HOT_LAMBDA {
+    HeadCursor head = first;
     ROPEKIT_UNROLL(4)
-    for (int v = 0; v < vectors; ++v) {
-      if (count <= v * lanes) continue;
-      const Floats x = load<Type>(head, at + v * lanes, count - v * lanes);
-      sums[v] = mul_add(x, x, sums[v]);
+    for (int h = 0; h < Count; ++h, head.advance()) {
+      ROPEKIT_UNROLL(4)
+      for (int v = 0; v < vectors; ++v) {
+        if (count <= v * lanes) continue;
+        const Floats x = load<Type>(head.get(), at + v * lanes, count - v * lanes);
+        sums[h][v] = mul_add(x, x, sums[h][v]);
+      }
     }
   };
   const int whole = size - size % max_lanes;
-  ROPEKIT_UNROLL(4)
   for (int at = 0; at < whole; at += max_lanes) add(at, max_lanes);
   if (whole < size) add(whole, size - whole);
-  for (int half = vectors / 2; half > 0; half /= 2) {
-    for (int v = 0; v < half; ++v) sums[v] += sums[v + half];
+  ROPEKIT_UNROLL(4)
+  for (int h = 0; h < Count; ++h) {
+    for (int half = vectors / 2; half > 0; half /= 2) {
+      for (int v = 0; v < half; ++v) sums[h][v] += sums[h][v + half];
+    }
+    totals[h] = sum_lanes(sums[h][0]);
   }
-  return sum_lanes(sums[0]);
+}
+
+// Memory should be busy all the time, so a norm asks for every other line ahead, and the rotation
+// for the rest. It also asks for the lines that this token is about to be written to.
+ROPEKIT_HOT void prefetch_for_norm(HeadCursor in, HeadCursor out, std::int64_t ahead, int lines) {
+  for (int line = 1; line < lines; line += 2) in.prefetch_line(ahead, line);
+  if (in.address == out.address) return;
+  for (int line = 0; line < lines; ++line) out.prefetch_line(0, line);
 }
 
 // All heads first, so that none waits for its square root.
@@ -40,9 +55,23 @@ ROPEKIT_NOINLINE void find_norm_factors(const Heads& heads, float* factors) {
     return;
   }
   const int size = heads.window.head_dim;
-  HeadCursor in = heads.in;
-  for (int h = 0; h < count; ++h, in.advance()) factors[h] = sum_of_squares<Type>(in.get(), size);
   const float epsilon = heads.norm->epsilon;
+  const std::int64_t ahead = heads.ahead;
+  const int lines = (size * size_of(Type) + 63) / 64;
+  HeadCursor in = heads.in;
+  HeadCursor out = heads.out;
+  constexpr int together = lanes < 8 ? 2 : 4;  // as many as the registers hold
+  for (int h = 0; h < count;) {
+    const int end = h + (count - h >= together ? together : 1);
+    if (end == h + 1) {
+      sum_squares<Type, 1>(in, size, factors + h);
+    } else {
+      sum_squares<Type, together>(in, size, factors + h);
+    }
+    for (; h < end; ++h, in.advance(), out.advance()) {
+      if (ahead != 0) prefetch_for_norm(in, out, ahead, lines);
+    }
+  }
   for (int h = 0; h < count; ++h) factors[h] = norm_factor(factors[h], size, epsilon);
 }
 
@@ -51,7 +80,9 @@ inline float projection_factor(const TensorArgs& tensor, HeadCursor in) {
   double sum = 0;
   with_type(InputTypes{}, tensor.in_type, [&]<DType Type>() {
     for (std::int64_t h = 0; h < tensor.in_layout.heads; ++h, in.advance()) {
-      sum += sum_of_squares<Type>(in.get(), static_cast<int>(tensor.in_layout.head_dim));
+      float own = 0;
+      sum_squares<Type, 1>(in, static_cast<int>(tensor.in_layout.head_dim), &own);
+      sum += own;
     }
   });
   return norm_factor(sum, tensor.norm.size, tensor.norm.epsilon);

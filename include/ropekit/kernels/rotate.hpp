@@ -61,8 +61,9 @@ void rotate_heads(const Heads& heads) {
   for (int h = 0, count = heads.count; h < count; ++h, in.advance(), out.advance()) {
     const Floats factor(F.normed ? factors[h] : 1);
     if (ahead != 0) {
-      for_each_step<fixed>((2 * pairs * size_of(F.in) + 63) / 64,
-                           [&](int line) ROPEKIT_HOT_LAMBDA { in.prefetch_line(ahead, line); });
+      constexpr int every = F.normed ? 2 : 1;  // see prefetch_for_norm
+      for_each_step<fixed>((2 * pairs * size_of(F.in) + 64 * every - 1) / (64 * every),
+                           [&](int n) ROPEKIT_HOT_LAMBDA { in.prefetch_line(ahead, n * every); });
     }
     const auto run_step = [&](int n) ROPEKIT_HOT_LAMBDA {
       const std::ptrdiff_t at = std::ptrdiff_t{n} * S::pairs * S::dims_per_pair;

@@ -110,6 +110,10 @@ inline void walk_in_stages(const BoundKernel& bound, const Window& window, const
   const std::int64_t all = tensor.in_layout.heads;
   // Over the whole projection, each head has weights of its own.
   const int group = whole_projection ? 1 : min(max_head_dim / head_dim, Heads::most);
+  if (tensor.has_output && prefetch_distance(tensor.in_layout) != 0) {
+    // The next token mostly takes the next slot.
+    heads.out_ahead = dense_stride(tensor.out.layout.token_stride, size_of(tensor.out_type));
+  }
   if (whole_projection) {
     heads.shared_factor = &factor;
   } else if (tensor.has_norm) {

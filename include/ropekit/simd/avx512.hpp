@@ -47,11 +47,11 @@ ROPEKIT_HOT float sum_lanes(Floats x) {
 // Rounds both vectors at once, in 16-bit lanes: up past the middle, or at it if the result is odd.
 #define ROPEKIT_OWN_ROUND_AND_MERGE
 ROPEKIT_HOT Bits round_and_merge(Bits even, Bits odd) {
-  const Bits lane = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
-  const Bits lower = lane | (lane + Bits(32)) << 16;
+  const __m512i other_half = _mm512_set4_epi32(0x0d0c0f0e, 0x09080b0a, 0x05040706, 0x01000302);
+  constexpr __mmask64 lower = 0x3333333333333333;
   const __m512i one = _mm512_set1_epi16(1);
-  const __m512i kept = _mm512_permutex2var_epi16(even, lower | Bits(one), odd);
-  const __m512i dropped = _mm512_permutex2var_epi16(even, lower, odd);
+  const __m512i kept = _mm512_mask_shuffle_epi8(odd, lower, even, other_half);
+  const __m512i dropped = _mm512_mask_shuffle_epi8(even, ~lower, odd, other_half);
   const __mmask32 up = _mm512_cmpgt_epu16_mask(dropped | (kept & one), _mm512_set1_epi16(-0x8000));
   return _mm512_mask_add_epi16(kept, up, kept, one);
 }

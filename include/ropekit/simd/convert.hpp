@@ -67,14 +67,14 @@ ROPEKIT_HOT Halves narrow_bf16(Floats x) {
 
 // Saturates at 448. A NaN becomes 0x7f.
 ROPEKIT_HOT Bytes narrow_e4m3(Floats x) {
-  constexpr std::uint32_t largest = 0x43e00000;
   const Bits magnitude = as<Bits>(x) & Bits(~sign_bit);
-  const Bits bounded = where_above(magnitude, largest, Bits(largest), magnitude);
-  const Bits normal = round_bits<20>(bounded - Bits((127 - 7) << 23)) >> 20;
-  // Beside 2^14, a float32's last bit is worth 2^-9: the addition does the rounding.
-  const Bits subnormal = as<Bits>(as<Floats>(bounded) + Floats(0x1p14F)) & Bits(0xff);
-  const Bits code =
-      where_above(bounded, 0x3c7fffff, normal, subnormal) | (as<Bits>(x) ^ magnitude) >> 24;
+  const Ints bounded = xsimd::min(as<Ints>(magnitude), Ints(0x43e00000));
+  const Bits power =
+      as<Bits>(xsimd::max(bounded & Ints(0x7f800000), Ints(0x3c800000)));  // from 2^-6
+  // Beside 2^20 times that, a float32's last bit is one step: the addition rounds, and counts
+  // steps. Each power of two adds 8 to the code, and the 56 makes 2^-6 add 0 to its low byte.
+  const Bits steps = as<Bits>(as<Floats>(bounded) + as<Floats>(power + Bits((20 << 23) + 56)));
+  const Bits code = ((steps + (power >> 20)) & Bits(0x7f)) | (as<Bits>(x) ^ magnitude) >> 24;
   return from_low_bytes(where_above(magnitude, infinity_bits, Bits(0x7f), code));
 }
 
