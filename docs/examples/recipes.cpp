@@ -88,6 +88,43 @@ struct Step {
     return memory[47UL * 128].bits == 0x3c00 && last_key_is_at(0);
   }
 
+  bool whole_step() {
+    const std::vector<ropekit::BFloat16> weight(64, {0x3f80});
+    const auto v = k;
+    std::vector<ropekit::Float8E4M3> key_memory(8UL * 16 * 2 * 64);
+    std::vector<std::int8_t> value_memory(key_memory.size());
+    std::vector<float> scale_memory(8UL * 16 * 2);
+    const int slots[] = {47, 96, 97, -1};
+
+    const ropekit::RmsNormOf<ropekit::BFloat16> norm{weight.data(), 64, 1e-6F};
+    const auto keys = scaled(ropekit::bthd(key_memory.data(), 8, 16, 2, 64), /*scale=*/0.5F);
+    const auto values = scaled(ropekit::bthd(value_memory.data(), 8, 16, 2, 64),
+                               ropekit::bthd(scale_memory.data(), 8, 16, 2, 1));
+    ropekit::apply(plan, Positions::start(0), normed(q, norm), into(normed(k, norm), keys, slots),
+                   into(unrotated(v), values, slots))
+        .value();
+    return key_memory[47UL * 128].bits == 0x40 && value_memory[47UL * 128] == 127;
+  }
+
+  bool plan_for_each_sequence() {
+    const ropekit::Plan plans[] = {plan, ropekit::inverse(plan).value()};
+    const int cumulative_lengths[] = {0, 1, 4};
+
+    const int plan_indices[] = {0, 1};  // one for each sequence
+    ropekit::apply({plans, plan_indices, Positions::packed(cumulative_lengths)}, q, k).value();
+    return last_key_is_at(-2);
+  }
+
+  bool outgrown_plan() {
+    const ropekit::Spec ntk{64, 1e6, ropekit::Pairing::half, ropekit::DynamicNtk{2, 4096}};
+    const auto model = ropekit::ModelPlans::make({ntk}, {0}).value();
+    ropekit::apply(model.plan(0).value(), Positions::start(0), k).value();
+
+    const auto move = ropekit::transition(model.plan(0).value(), model.plan(0, 8192).value());
+    ropekit::apply(move.value(), Positions::start(0), k).value();  // each key at its own position
+    return last_key_is_at(3);
+  }
+
   bool shift_and_undo() {
     ropekit::apply(plan, Positions::start(1000), k).value();
     ropekit::shift(plan, -400, k).value();  // the keys now start at 600
@@ -98,11 +135,9 @@ struct Step {
   }
 
   bool threads() {
+    const auto call = ropekit::prepare({plan, Positions::start(0)}, q, k).value();
 #pragma omp parallel num_threads(3)
-    {
-      const ropekit::Part part{omp_get_thread_num(), omp_get_num_threads()};
-      ropekit::apply(plan, Positions::start(0), q, k, part).value();
-    }
+    call.run({omp_get_thread_num(), omp_get_num_threads()}).value();
     return last_key_is_at(3);
   }
 
@@ -135,6 +170,26 @@ struct Step {
   }
 };
 
+bool latent_attention() {
+  const ropekit::Plan deepseek = ropekit::make_plan({.head_dim = 192,
+                                                     .theta = 1e4,
+                                                     .pairing = ropekit::Pairing::adjacent,
+                                                     .rotary_offset = 128})
+                                     .value();
+  std::vector<float> memory(128 * 192 + 576 + 16 * 576, 1);
+  const auto q = ropekit::thd(memory.data(), 1, 128, 192);
+  const auto key = ropekit::thd(q.data + 128L * 192, 1, 1, 64);
+  const auto latent = ropekit::thd(key.data + 64, 1, 1, 512);
+  const auto cache = ropekit::bthd(latent.data + 512, 1, 16, 1, 576);
+  const int slots[] = {0};
+
+  ropekit::apply(deepseek, Positions::start(1), q,
+                 into(windowed(key, 0), head_slice(cache, 512, 64), slots),
+                 into(unrotated(latent), head_slice(cache, 0, 512), slots))
+      .value();
+  return std::abs(cache.data[512] - (std::cos(1.0) - std::sin(1.0))) < 1e-6;
+}
+
 bool visual_features() {
   Eigen::MatrixXf hidden = Eigen::MatrixXf::Zero(6, 8);
   const Eigen::MatrixXf image = Eigen::MatrixXf::Ones(2, 8);
@@ -149,11 +204,12 @@ bool visual_features() {
 }  // namespace
 
 int main() {
-  bool right = visual_features();
+  bool right = visual_features() && latent_attention();
   for (const auto example :
        {&Step::batched_decode, &Step::ragged_prefill, &Step::once_per_step, &Step::image_prompt,
         &Step::vision_tower, &Step::fused_norm, &Step::paged_cache, &Step::shift_and_undo,
-        &Step::threads, &Step::shards, &Step::tables, &Step::eigen}) {
+        &Step::whole_step, &Step::plan_for_each_sequence, &Step::outgrown_plan, &Step::threads,
+        &Step::shards, &Step::tables, &Step::eigen}) {
     right = (Step().*example)() && right;
   }
   return right ? 0 : 1;
