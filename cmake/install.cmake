@@ -1,6 +1,6 @@
 include(CMakePackageConfigHelpers)
 
-set(ropekit_targets ropekit ropekit_config ropekit_eigen)
+set(ropekit_targets ropekit ropekit_config ropekit_cuda ropekit_eigen)
 if(ROPEKIT_BUILD_TOOLS)
   list(APPEND ropekit_targets ropekit_cli)
 endif()

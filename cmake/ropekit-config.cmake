@@ -1,7 +1,10 @@
-# find_package(ropekit [COMPONENTS config eigen dispatch cli]). Only xsimd is always needed; name a
-# component to fail early when it or its dependency is missing.
+# find_package(ropekit [COMPONENTS config eigen dispatch c cuda cli]). xsimd is needed unless cuda is
+# the only one. Name a component to fail early when it or its dependency is missing.
 include(CMakeFindDependencyMacro)
-if(NOT TARGET xsimd AND NOT TARGET xsimd::xsimd)
+if(TARGET xsimd OR TARGET xsimd::xsimd)
+elseif("${ropekit_FIND_COMPONENTS}" STREQUAL "cuda")
+  find_package(xsimd CONFIG QUIET)
+else()
   find_dependency(xsimd CONFIG)
 endif()
 if(NOT TARGET nlohmann_json::nlohmann_json)

@@ -48,7 +48,8 @@ def tidy_sources(build: Path) -> list[str]:
     (build / "lint").mkdir(exist_ok=True)
     (build / "lint" / "compile_commands.json").write_text(json.dumps(list(commands.values())))
     # The consumer projects need an installed ropekit; their sources mirror docs/examples.
-    return [name for name in files(".cpp", ".c") if "/packaging/" not in name]
+    sources = [name for name in files(".cpp", ".c") if "/packaging/" not in name]
+    return sources + [name for name in files(".cu") if (name, "") in commands]
 
 
 def passes(command: list[str]) -> bool:
@@ -67,7 +68,7 @@ def main() -> int:
         *(f"--extra-arg=-I{ROOT}/tools/{name}" for name in ["cli", "dispatch"]),
     ]
     commands = [
-        [tool["clang-format"], "--dry-run", "-Werror", *files(".hpp", ".cpp", ".h", ".c", ".cu")],
+        [tool["clang-format"], "--dry-run", "-Werror", *files(".hpp", ".cpp", ".h", ".c", ".cu", ".cuh")],
         [tool["shellcheck"], "tools/dev", ".ci/run", *files(".sh")],
         [tool["ruff"], "check", *files(".py")],
         [tool["ruff"], "format", "--check", *files(".py")],

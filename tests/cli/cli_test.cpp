@@ -309,6 +309,28 @@ TEST_CASE("a failed apply names the cause and harms no file") {
   CHECK(folder.size() == files);
 }
 
+TEST_CASE("table") {
+  const Folder folder;
+  // Row 3 of pair 1, whose frequency is 0.01.
+  const auto holds = [&](const char* name, std::size_t at, double want) {
+    return std::abs(folder.tensor<float>("out", name).at(at) - want) < 1.5e-7;
+  };
+  CHECK(folder.run("table nope.json out --rows 4 --layer 0").err.empty());
+  CHECK((holds("cos_sin_cache", 13, std::cos(0.03)) && holds("cos_sin_cache", 15, std::sin(0.03))));
+  CHECK(folder.run("table nope.json out --rows 4 --layout onnx").status == 0);
+  CHECK((holds("cos_cache", 7, std::cos(0.03)) && holds("sin_cache", 7, std::sin(0.03))));
+  CHECK(folder.run("table nope.json - --rows 4 --layout transformers >out").status == 0);
+  CHECK((holds("cos", 15, std::cos(0.03)) && holds("sin", 13, std::sin(0.03))));
+  // That many rows take LongRoPE's long factors.
+  CHECK(folder.run("table longrope.json out --rows 4097").status == 0);
+  CHECK(
+      holds("cos_sin_cache", 6, std::sqrt(1 + std::log(32.0) / std::log(4096.0)) * std::sin(0.4)));
+  folder.check_fails("table nope.json out", 2, "needs --rows");
+  folder.check_fails("table nope.json out --rows 4 --layout ggml", 2, "vllm, onnx or transformers");
+  folder.check_fails("table nope.json out --rows 4 --layer 3", 1, "layer 3 rotates nothing");
+  folder.check_fails("table longrope.json out --rows 268435457", 1, "limit of 4 GiB");
+}
+
 TEST_CASE("positions") {
   const Folder folder;
   const auto answer = [&](const std::string& request) {

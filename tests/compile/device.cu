@@ -1,5 +1,6 @@
-// Compiled by nvcc: a plan is built at compile time and at run time, and read on the device.
-#include "ropekit/plan/model_plans.hpp"
+// Compiled by nvcc without a warning: the CPU kernels in a .cu file, and plans that a kernel reads.
+#include "ropekit/cuda/device_plan.hpp"
+#include "ropekit/ropekit.hpp"
 
 constexpr ropekit::Spec spec{.head_dim = 128,
                              .theta = 500000,
@@ -8,11 +9,17 @@ constexpr ropekit::Spec spec{.head_dim = 128,
 constexpr ropekit::Plan early = ropekit::make_plan(spec).value();
 static_assert(early.inv_freq[0] == 1);
 
-__global__ void angles(const __grid_constant__ ropekit::Plan plan, int position, double* out) {
-  out[threadIdx.x] = plan.inv_freq[threadIdx.x] * position;
+__global__ void angles(const __grid_constant__ ropekit::Plan plan, int position, float* out) {
+  out[threadIdx.x] = ropekit::cuda::cos_sin(plan, static_cast<int>(threadIdx.x), position).sin;
 }
 
-void launch(const ropekit::Spec& late, double* out) {
+void launch(const ropekit::Spec& late, float* out) {
   angles<<<1, 64>>>(early, 1, out);
   angles<<<1, 64>>>(ropekit::make_plan(late).value(), 1, out);
+}
+
+ropekit::Status on_the_host(ropekit::View<float> q, ropekit::View<ropekit::Float8E4M3> cache) {
+  const ropekit::RmsNormOf<void> norm{.size = 128, .epsilon = 1e-6F};
+  return ropekit::apply<early>(ropekit::Positions::start(0),
+                               into(normed(q, norm), scaled(cache, 1.0F)));
 }

@@ -20,6 +20,7 @@ only positions 'core|plan'
 only call 'core|plan|positions'
 only simd 'core|xsimd'
 only kernels 'core|plan|positions|call|simd'
+only cuda 'core|plan|positions|call'
 only config 'core|plan|positions|nlohmann'
 
 if grep -rnE '__builtin_|__attribute__|gnu::|asm\(|pragma GCC|__(AVX|SSE|ARM_|FMA|F16C|x86|aarch)' . |

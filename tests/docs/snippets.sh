@@ -3,7 +3,7 @@
 # Each C++, C and CMake block of the manual stands, but for white space, in a file that tests build.
 set -euo pipefail
 cd "$1"
-tested=$(cat docs/examples/*.c* tests/packaging/*/*.* tests/cli/*.cpp include/ropekit/plan/schemes/* \
+tested=$(cat docs/examples/*.c* tests/compile/*.cu tests/packaging/*/*.* tests/cli/*.cpp include/ropekit/plan/schemes/* \
   include/ropekit/config/*.hpp | tr -d ' \n')
 count=0
 status=0

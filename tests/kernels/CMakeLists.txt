@@ -62,15 +62,25 @@ if(ropekit_x86 AND ROPEKIT_EXTENDED_TESTS)
   endforeach()
 endif()
 
+# Some xsimd versions do not fuse under -mavxvnni. These kernels use none of its instructions.
+if(ropekit_x86)
+  add_executable(fused_with_vnni fused.cpp)
+  target_link_libraries(fused_with_vnni PRIVATE ropekit::ropekit)
+  ropekit_test_code(fused_with_vnni CPU_FLAGS ${ropekit_avx2_flags} -mavxvnni -ffp-contract=off)
+  ropekit_add_kernel_test(fused_with_vnni fused_with_vnni)
+endif()
+
 add_executable(stack_test stack_test.cpp)
 target_link_libraries(stack_test PRIVATE ropekit_catch ropekit::ropekit)
 ropekit_developer_target(stack_test)
 target_compile_options(stack_test PRIVATE -O0)
 add_test(NAME stack_test COMMAND stack_test)
 
-add_executable(exact_bits exact_bits.cpp)
+add_library(exact_bits_cases OBJECT exact_bits.cpp)
+target_link_libraries(exact_bits_cases PUBLIC ropekit_reference)
+ropekit_test_code(exact_bits_cases CPU_FLAGS)
+add_executable(exact_bits $<TARGET_OBJECTS:exact_bits_cases>)
 target_link_libraries(exact_bits PRIVATE ropekit_reference ropekit::dispatch)
-ropekit_test_code(exact_bits CPU_FLAGS)
 add_test(NAME exact_bits
          COMMAND exact_bits verify "${PROJECT_SOURCE_DIR}/tests/golden/exact_bits.txt")
 set_tests_properties(exact_bits PROPERTIES LABELS kernels SKIP_RETURN_CODE 77)

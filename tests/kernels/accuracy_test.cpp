@@ -51,7 +51,7 @@ double worst_error(const Spec& spec, std::int64_t limit) {
   return worst.value();
 }
 
-TEST_CASE("cos and sin keep their bounds under every scheme") {
+TEST_CASE("cos and sin keep their bounds under every scheme", "[cuda]") {
   for (int which = 0; which < scheme_count; ++which) {
     INFO(scheme_names.at(static_cast<std::size_t>(which)));
     const Spec spec = scaled(which % 2 == 0 ? 80 : 128, which);
@@ -156,7 +156,7 @@ TEST_CASE("every 16-bit value survives the kernel, with one rounding") {
   }
 }
 
-TEST_CASE("NaN and infinity stay in their pair, and pass the window by with their bits") {
+TEST_CASE("NaN and infinity stay in their pair, and pass the window by with their bits", "[cuda]") {
   for (const DType type : all_types) {
     for (const Pairing pairing : both_pairings) {
       const Format format = format_of(type);
@@ -185,7 +185,8 @@ TEST_CASE("NaN and infinity stay in their pair, and pass the window by with thei
   }
 }
 
-TEST_CASE("a NaN spreads through the norm to its own head only, and a NaN weight stays one") {
+TEST_CASE("a NaN spreads through the norm to its own head only, and a NaN weight stays one",
+          "[cuda]") {
   for (const DType type : all_types) {
     std::vector<float> weight(8, 1);
     weight[1] = std::bit_cast<float>(0x7fffffff);
@@ -202,7 +203,7 @@ TEST_CASE("a NaN spreads through the norm to its own head only, and a NaN weight
   }
 }
 
-TEST_CASE("the norm holds from zero up to its stated limit") {
+TEST_CASE("the norm holds from zero up to its stated limit", "[cuda]") {
   const std::vector<float> weight(1024, 1);
   const Reference reference(plain(1024));
   for (const double size : {0.0, 1e-20, 4.9e17}) {

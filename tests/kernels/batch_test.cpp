@@ -34,7 +34,7 @@ void check_positions(const Layout& layout, const Positions& positions, const Ids
   }
 }
 
-TEST_CASE("every form of positions equals its tokens one by one") {
+TEST_CASE("every form of positions equals its tokens one by one", "[cuda]") {
   const Layout two_by_three = dense(2, 3, 2, 40);
   const std::int32_t narrow[] = {7, -2, 100000, 0, 0, 9};
   const long long wide[] = {7, -2, 100000};
@@ -61,7 +61,7 @@ TEST_CASE("pitfall: each row of a decode batch has its own position") {
   check_positions(dense(2, 1, 1, 40), Positions::left_padded(Ids{2, 0}, 5), {3, 5});
 }
 
-TEST_CASE("chunks of a multimodal prompt keep the stride of its rows") {
+TEST_CASE("chunks of a multimodal prompt keep the stride of its rows", "[cuda]") {
   Spec spec = plain(24);
   spec.axes = ropekit::Interleaved{4, 4, 4};
   const Ids ids{0, 1, 2, 3, 4, 10, 11, 12, 13, 14, 20, 21, 22, 23, 24};

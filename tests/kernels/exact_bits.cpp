@@ -52,8 +52,40 @@ void add_outputs(detail::Hash& hash, const Spec& spec, DType type) {
   });
 }
 
+// Each way to a cache of another type, with each form of norm.
+std::uint64_t hash_step(DType type) {
+  detail::Hash hash;
+  for (const int width : {128, 76}) {
+    const Plan plan =
+        test::plan_of(test::scaled(width, 3, width == 76 ? Pairing::adjacent : Pairing::half));
+    test::Tensor x(type, test::dense(1, 3, 2, width), 1);
+    test::Tensor weights(DType::bf16, test::dense(1, 1, 2, width), 2);
+    test::Tensor out(DType::f32, x.layout, 3);  // with room for any type
+    test::Tensor scales(DType::f32, test::dense(1, 3, 2, 1), 4);
+    const BFloat16* weight = weights.view<BFloat16>().data;
+    const auto step = [&](const auto& tensor) {
+      dispatch::apply(plan, Positions::start(99'999), tensor).value();
+      add(hash, out);
+      add(hash, scales);
+    };
+    x.visit([&](auto view) {
+      step(into(normed(view, RmsNormOf<BFloat16>{weight, width, 1e-6F}),
+                scaled(out.view<Float8E4M3>(), 0.013F)));
+      step(into(normed(view, RmsNormOf<BFloat16>{weight, 2L * width, 1e-6F, true, true}),
+                out.view()));
+      step(into(view, scaled(out.view<std::int8_t>(), scales.view())));
+      step(into(unrotated(normed(view, RmsNormOf<void>{nullptr, width, 1e-6F})),
+                out.view<Float16>()));
+    });
+  }
+  return hash.value;
+}
+
 Hashes hash_outputs() {
   Hashes hashes;
+  for (const DType type : {DType::f32, DType::f16, DType::bf16}) {
+    hashes[std::string("step/") + test::name_of(type) + "/exact"] = hash_step(type);
+  }
   for (int which = 0; which < test::scheme_count; ++which) {
     for (const DType type : {DType::f32, DType::f16, DType::bf16}) {
       for (const Numerics numerics : {Numerics::exact, Numerics::transformers}) {
@@ -98,10 +130,14 @@ int verify(const char* path) {
   while (file >> name) file >> std::hex >> recorded[0][name] >> recorded[1][name];
   int runs = 0;
   int failures = 0;
-  for (const std::string isa : {"sse2", "avx2", "avx512", "neon"}) {
+  for (const std::string isa : {"sse2", "avx2", "avx512", "neon", "cuda"}) {
     if (!dispatch::use_instruction_set(isa.c_str())) continue;
-    const Hashes& want = recorded[isa == "sse2" ? 1 : 0];
-    const Hashes got = hash_outputs();
+    Hashes want = recorded[isa == "sse2" ? 1 : 0];
+    Hashes got = hash_outputs();
+    for (Hashes* hashes : {&want, &got}) {  // CUDA has only exact numerics
+      std::erase_if(*hashes,
+                    [&](auto& line) { return isa == "cuda" && !line.first.ends_with("/exact"); });
+    }
     for (const auto& [key, hash] : got) {
       if (!want.contains(key) || want.at(key) != hash) std::cout << "moved: " << key << '\n';
     }

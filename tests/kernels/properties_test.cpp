@@ -82,7 +82,7 @@ TEST_CASE("q . k depends only on the distance, at position 1M too") {
 }
 
 // An error in one dim of a pair turns into both, hence 1.5 (over the square root of 2) a step.
-TEST_CASE("shifts compose, on all axes and without the gain") {
+TEST_CASE("shifts compose, on all axes and without the gain", "[cuda]") {
   for_each_trial(all_types, [](Trial& t) {
     const std::int64_t at = t.random.below(1 << 20);
     const std::int64_t a = t.random.between(-500'000, 500'000);
@@ -95,7 +95,7 @@ TEST_CASE("shifts compose, on all axes and without the gain") {
   });
 }
 
-TEST_CASE("the inverse restores the input, gain included") {
+TEST_CASE("the inverse restores the input, gain included", "[cuda]") {
   for_each_trial(all_types, [](Trial& t) {
     const std::int64_t at = t.random.below(1 << 20);
     Tensor y = t.rotated(t.x, at);
@@ -106,7 +106,7 @@ TEST_CASE("the inverse restores the input, gain included") {
   });
 }
 
-TEST_CASE("each token can have its own delta") {
+TEST_CASE("each token can have its own delta", "[cuda]") {
   const Plan plan = plan_of(scaled(16, 3));
   const Tensor x(DType::f32, dense(2, 2, 1, 16), 1);
   const Ids at{10, 11, 500, 501};
@@ -142,7 +142,8 @@ TEST_CASE("pitfall: a cache shift moves all axes, keeps the norm and rounds once
   CHECK(pair[1].bits == encode(DType::f16, 0.8952));
 }
 
-TEST_CASE("pitfall: the fused path normalises the whole head and rotates its window once") {
+TEST_CASE("pitfall: the fused path normalises the whole head and rotates its window once",
+          "[cuda]") {
   Spec spec = plain(256);
   spec.rotary_dim = 64;
   spec.axes = ropekit::Interleaved{11, 11, 10};

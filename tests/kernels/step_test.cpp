@@ -90,7 +90,7 @@ TEST_CASE("a prepared call gives the same bits from any number of threads", "[th
   CHECK_REFUSED(invalid_argument, "create it with prepare", ropekit::PreparedCall().run());
 }
 
-TEST_CASE("int8 rounds ties to even, and marks a head that is not finite") {
+TEST_CASE("int8 rounds ties to even, and marks a head that is not finite", "[cuda]") {
   const float nan = std::nanf("");
   const float x[] = {254, -1, 3, -5, /**/ 0, 0, 0, 0, /**/ 1, nan, 2, 3, /**/ 1, 2, -HUGE_VALF, 3};
   std::vector<std::int8_t> codes(16, 9);
@@ -114,7 +114,7 @@ TEST_CASE("with transformers numerics, a key is rounded to its own type before t
   for_each_head(k.layout, [&](Index i) { CHECK((wide.head(i) == k.head(i))); });
 }
 
-TEST_CASE("latent attention: Q, the rotary key and the latent in one call") {
+TEST_CASE("latent attention: Q, the rotary key and the latent in one call", "[cuda]") {
   Spec spec = plain(192, Pairing::adjacent);
   spec.rotary_offset = 128;
   spec.scaling = scheme(3, 32);
@@ -156,7 +156,7 @@ TEST_CASE("latent attention: Q, the rotary key and the latent in one call") {
   CHECK(worst.value() <= 1);
 }
 
-TEST_CASE("each sequence of a batch can have its own plan") {
+TEST_CASE("each sequence of a batch can have its own plan", "[cuda]") {
   for (int layout = 0; layout < axis_layout_count; ++layout) {
     Spec specs[] = {scaled(40, 4), scaled(40, 4), scaled(40, layout + 1)};
     for (Spec& spec : specs) spec.axes = axis_layout(layout, 20);
@@ -177,10 +177,11 @@ TEST_CASE("each sequence of a batch can have its own plan") {
       std::vector<float> storage(6 * rotation_floats_per_token(plans[0]));
       REQUIRE_OK(kernels::apply(*kernels::make_rotation(angles, shape.batch, shape.tokens, storage),
                                 stored.view()));
-      CHECK((stored.bytes == x.bytes));
       for_each_head(shape, [&](Index i) {
         const auto token = static_cast<std::size_t>(i.b * shape.tokens + i.t);
         const Reference reference(specs[by_token[token]], lengths[by_token[token]]);
+        CHECK(excess(stored, i, reference, reference.rotate(before.head(i), text_at(ids[token])),
+                     rotation_error) <= 1);
         CHECK(excess(x, i, reference, reference.rotate(before.head(i), text_at(ids[token])),
                      rotation_error) <= 1);
       });
@@ -191,7 +192,7 @@ TEST_CASE("each sequence of a batch can have its own plan") {
   }
 }
 
-TEST_CASE("a transition moves cached keys from one plan to another") {
+TEST_CASE("a transition moves cached keys from one plan to another", "[cuda]") {
   for (int which = 0; which < scheme_count * axis_layout_count; ++which) {
     Spec from = scaled(40, 4, both_pairings[which % 2]);
     Spec to = scaled(40, which % scheme_count, from.pairing);

@@ -21,10 +21,11 @@ struct Case {
   bool normed;
   Output output;
   std::uint64_t seed;  // picks everything else
+  int grain = 1;       // gaps, offsets and misalignment are multiples of it
 };
 
 // The three outer dims in any order, each with or without a gap, some of them backwards.
-Layout random_layout(Layout layout, Random& random) {
+Layout random_layout(Layout layout, Random& random, int grain) {
   struct Dim {
     std::int64_t size;
     std::int64_t* stride;
@@ -35,7 +36,7 @@ Layout random_layout(Layout layout, Random& random) {
   for (int i = 2; i > 0; --i) std::swap(dims[i], dims[random.below(i + 1)]);
   std::int64_t covered = layout.head_dim;
   for (const Dim& dim : dims) {
-    covered += random.below(2) * random.between(1, 19);
+    covered += random.below(2) * random.between(1, 19) * grain;
     *dim.stride = random.below(6) == 0 ? -covered : covered;
     covered *= dim.size;
   }
@@ -44,14 +45,14 @@ Layout random_layout(Layout layout, Random& random) {
 
 Spec random_spec(const Case& c, Random& random) {
   const int spare = std::min(ropekit::max_head_dim - 2 * c.pairs, 37);
-  const int outside = random.below(2) * random.below(spare + 1);
+  const int outside = random.below(2) * random.below(spare + 1) / c.grain * c.grain;
   return {.head_dim = 2 * c.pairs + outside,
           .theta = random.below(2) == 0 ? 1e4 : 5e5,
           .pairing = c.pairing,
           .scaling = scheme(random.below(c.pairs > 1 ? scheme_count : 5), c.pairs),
           .axes = axis_layout(random.below(axis_layout_count), c.pairs),
           .rotary_dim = 2 * c.pairs,
-          .rotary_offset = random.below(2) * random.below(outside + 1)};
+          .rotary_offset = random.below(2) * random.below(outside + 1) / c.grain * c.grain};
 }
 
 // Distinct slots in random order, a few of them negative.
@@ -69,7 +70,8 @@ struct Trial {
   Trial(const Case& given, const Layout* fixed)
       : c(given), random(c.seed), spec(random_spec(c, random)) {
     shape = random_layout(
-        {random.between(1, 2), random.between(1, 3), random.between(1, 3), spec.head_dim}, random);
+        {random.between(1, 2), random.between(1, 3), random.between(1, 3), spec.head_dim}, random,
+        c.grain);
     if (fixed != nullptr) {
       shape = *fixed;
       spec.head_dim = static_cast<int>(shape.head_dim);
@@ -187,13 +189,14 @@ void check(const Case& c, const Layout* fixed = nullptr) {
   Reference reference(spec, long_length);
   if (trial.turn == Turn::unrotated) reference.inv_freq.clear();
 
-  Tensor in(c.in, trial.shape, random.bits(), random.below(17));
+  Tensor in(c.in, trial.shape, random.bits(), random.below(17) * c.grain);
   Tensor weights(std::max(trial.weight_type, DType::f32), dense(1, 1, 1, trial.norm_size()),
                  random.bits());
-  Tensor out(c.out, random_layout(trial.out_shape, random), random.bits(), random.below(17));
+  Tensor out(c.out, random_layout(trial.out_shape, random, c.grain), random.bits(),
+             random.below(17) * c.grain);
   Layout scale_shape = trial.out_shape;
   scale_shape.head_dim = 1;
-  Tensor scales(DType::f32, random_layout(scale_shape, random), random.bits());
+  Tensor scales(DType::f32, random_layout(scale_shape, random, 1), random.bits());
   const Tensor original = in;
   Tensor& written = c.output == Output::in_place ? in : out;
   // These gain each value once that has passed, so all others must be intact.
@@ -254,10 +257,24 @@ void for_each_kind(int pairs, Visit visit) {
   }
 }
 
-TEST_CASE("every width matches long double and touches nothing else") {
+TEST_CASE("every width matches long double and touches nothing else", "[cuda]") {
   // Through two of the widest steps and a tail, then the other fixed widths and the limit.
   for (int pairs = 1; pairs <= 67; ++pairs) for_each_kind(pairs, [](const Case& c) { check(c); });
   for (const int pairs : {96, 128, 511, 512}) for_each_kind(pairs, [](const Case& c) { check(c); });
+}
+
+TEST_CASE("aligned tensors, which take a GPU's wide accesses", "[cuda]") {
+  for (const int pairs : {8, 32, 40, 64, 72, 128, 256}) {
+    for_each_kind(pairs, [](Case c) {
+      c.grain = 8;
+      check(c);
+    });
+  }
+}
+
+TEST_CASE("more heads than one pass takes", "[cuda]") {
+  const Layout layout = dense(1, 2, 67, 16);
+  for_each_kind(8, [&](const Case& c) { check(c, &layout); });
 }
 
 TEST_CASE("shapes that span several tiles and groups of heads") {

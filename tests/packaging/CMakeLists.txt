@@ -1,5 +1,9 @@
-foreach(route subdirectory fetch_content installed cpack pkg_config compiled embedded_installed
-              embedded_subdirectory)
+set(routes subdirectory fetch_content installed cpack pkg_config compiled embedded_installed
+           embedded_subdirectory)
+if(ROPEKIT_BUILD_CUDA)
+  list(APPEND routes cuda)
+endif()
+foreach(route ${routes})
   add_test(NAME packaging_${route}
            COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/consume.sh" ${route} "${PROJECT_BINARY_DIR}")
   string(JOIN : prefixes ${CMAKE_PREFIX_PATH} "${PROJECT_BINARY_DIR}/deps/usr")

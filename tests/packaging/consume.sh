@@ -93,6 +93,13 @@ case $route in
     out/cpp17_engine
     out/extras
     ;;
+  cuda)
+    start cuda
+    install_and_move
+    make_engine "${only_xsimd[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -Dropekit_ROOT="$work/moved" \
+      -DCMAKE_CUDA_ARCHITECTURES=80
+    out/engine || [[ $? -eq 77 ]]
+    ;;
   embedded_installed)
     start embedded
     install_and_move

@@ -9,17 +9,9 @@
 #include <functional>
 
 #include "support/catch.hpp"
+#include "support/sanitizers.hpp"
 
 namespace test {
-
-// Sanitizers pad every frame, or move it off the stack.
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define ROPEKIT_TEST_SANITIZED
-#endif
-#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define ROPEKIT_TEST_SANITIZED
-#endif
 
 // The bytes of stack that `work` takes: it runs on a painted stack, and leaves its marks.
 inline std::size_t stack_used_by(std::function<void()> work) {

@@ -15,6 +15,8 @@ usage: ropekit plan CONFIG [--json] [--svg FILE]     show the plan of every laye
        ropekit apply CONFIG IN OUT [--layer N]       rotate q and k in a safetensors file
        ropekit positions CONFIG REQUEST.json         print a prompt's multimodal positions
        ropekit emit CONFIG [--namespace NAME]        print a header of constexpr plans
+       ropekit table CONFIG OUT --rows N [--layout vllm|onnx|transformers] [--layer N]
+                                                     write cos/sin tables as safetensors
        ropekit --help | --version
 
 CONFIG is a config.json, or the folder that holds one. Any file may be a pipe; - stands for
@@ -26,9 +28,9 @@ IN holds q and optionally k ([tokens, heads, head_dim]; F32, F16 or BF16), and p
 REQUEST.json holds input_ids, and optionally attention_mask, image_grid_thw, video_grid_thw and
 second_per_grid_ts.
 
-options of plan, apply and emit:
+options of plan, apply, emit and table:
   --seq-len N      the sequence length, for schemes that depend on it
-                   (default: a short one; for apply, the largest position plus one)
+                   (default: a short one; for apply and table, the largest position plus one)
   --numerics MODE  exact (default) or transformers
   --lenient        warn and use unscaled RoPE if the scaling block is malformed or unsupported
 
@@ -40,6 +42,7 @@ namespace {
 using detail::did_you_mean;
 using detail::is_among;
 using detail::printable;
+using detail::words_of;
 
 struct Command {
   std::string_view name;
@@ -51,6 +54,7 @@ constexpr Command commands[] = {
     {"plan", "CONFIG", "--json --svg --seq-len --numerics --lenient"},
     {"apply", "CONFIG IN OUT", "--layer --seq-len --numerics --lenient"},
     {"positions", "CONFIG REQUEST.json", ""},
+    {"table", "CONFIG OUT", "--rows --layout --layer --seq-len --numerics --lenient"},
     {"emit", "CONFIG", "--namespace --seq-len --numerics --lenient"}};
 
 Error misuse(const char* pattern, const auto&... values) {
@@ -73,6 +77,15 @@ Status set_option(std::string_view option, std::string_view value, Arguments& ar
     const auto length = parse_number(option, value, 1, max_sequence_length);
     ROPEKIT_TRY(length);
     arguments.sequence_length = *length;
+  } else if (option == "--rows") {
+    const auto rows = parse_number(option, value, 1, max_sequence_length);
+    ROPEKIT_TRY(rows);
+    arguments.rows = *rows;
+  } else if (option == "--layout") {
+    if (!is_among(value, "vllm onnx transformers")) {
+      return misuse("--layout is \"{}\"; it must be vllm, onnx or transformers", printable(value));
+    }
+    arguments.layout = value;
   } else if (option == "--layer") {
     const auto layer = parse_number(option, value, 0, std::numeric_limits<int>::max());
     ROPEKIT_TRY(layer);
@@ -99,7 +112,8 @@ Result<Arguments> parse_command(const Command& command, std::span<const std::str
     const std::string_view word = words[i];
     const std::string_view option = word.substr(0, word.find('='));
     if (word == "-") {
-      const bool is_output = command.name == "apply" && arguments.files.size() == 2;
+      const bool is_output = words_of(command.files).back() == "OUT" &&
+                             arguments.files.size() + 1 == words_of(command.files).size();
       arguments.files.emplace_back(is_output ? "/dev/stdout" : "/dev/stdin");
     } else if (!word.starts_with('-')) {
       arguments.files.emplace_back(word);
@@ -117,7 +131,8 @@ Result<Arguments> parse_command(const Command& command, std::span<const std::str
       return misuse("{} needs a value", printable(option));
     }
   }
-  if (arguments.files.size() == detail::words_of(command.files).size()) return arguments;
+  if (command.name == "table" && !arguments.rows) return misuse("table needs --rows");
+  if (arguments.files.size() == words_of(command.files).size()) return arguments;
   return misuse("{} takes {}, but got {} file names", arguments.command, command.files,
                 arguments.files.size());
 }
@@ -135,7 +150,7 @@ Result<Arguments> parse_arguments(std::span<const std::string_view> words) {
     if (command.name == words[0]) return parse_command(command, words.subspan(1));
   }
   return misuse("there is no command \"{}\"{}", printable(words[0]),
-                did_you_mean(words[0], "plan apply positions emit"));
+                did_you_mean(words[0], "plan apply positions emit table"));
 }
 
 }  // namespace ropekit::cli

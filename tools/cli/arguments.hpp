@@ -20,6 +20,8 @@ struct Arguments {
   Numerics numerics = Numerics::exact;
   std::optional<std::int64_t> sequence_length{};
   std::optional<int> layer{};
+  std::optional<std::int64_t> rows{};
+  std::string layout = "vllm";
   std::optional<std::string> svg{};
   std::string name_space = "ropekit_plans";
 };

@@ -15,10 +15,13 @@ inline void warn(std::string_view text) {
 }
 
 Result<Model> load(const Arguments& arguments);
+// The plan of --layer, for positions below `length`.
+Result<Plan> choose_plan(const Model& model, const Arguments& arguments, std::int64_t length);
 
 Result<std::string> run_plan(const Model& model, const Arguments& arguments);
 Result<std::string> run_apply(const Model& model, const Arguments& arguments);
 Result<std::string> run_positions(const Model& model, const Arguments& arguments);
+Result<std::string> run_table(const Model& model, const Arguments& arguments);
 Result<std::string> run_emit(const Model& model, const Arguments& arguments);
 
 // The picture of `plan --svg`.

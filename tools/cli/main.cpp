@@ -23,6 +23,7 @@ Result<std::string> run(const Arguments& arguments) {
   if (arguments.command == "plan") return run_plan(*model, arguments);
   if (arguments.command == "apply") return run_apply(*model, arguments);
   if (arguments.command == "positions") return run_positions(*model, arguments);
+  if (arguments.command == "table") return run_table(*model, arguments);
   return run_emit(*model, arguments);
 }
 

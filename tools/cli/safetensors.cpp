@@ -150,6 +150,26 @@ std::string shape_text(const Tensor& tensor) {
   return "[" + text + "]";
 }
 
+Status write(const std::filesystem::path& path, const std::map<std::string, Tensor>& tensors,
+             const std::map<std::string, std::string>& metadata) {
+  config::Json entries;
+  entries["__metadata__"] = metadata;
+  std::vector<std::string_view> parts(2);
+  std::size_t end = 0;
+  for (const auto& [name, tensor] : tensors) {
+    entries[name] = {{"dtype", tensor.dtype},
+                     {"shape", tensor.shape},
+                     {"data_offsets", {end, end + tensor.bytes.size()}}};
+    end += parts.emplace_back(tensor.bytes.data(), tensor.bytes.size()).size();
+  }
+  std::string header = entries.dump();
+  header.resize((header.size() + 7) / 8 * 8, ' ');  // so that the data is aligned
+  const std::uint64_t length = header.size();
+  parts[0] = {reinterpret_cast<const char*>(&length), length_bytes};
+  parts[1] = header;
+  return cli::write_file(path, parts);
+}
+
 Result<File> File::read(const std::filesystem::path& path) {
   std::error_code error;
   const bool is_folder = std::filesystem::is_directory(path, error);

@@ -26,6 +26,10 @@ struct Tensor {
 /// "[2, 3]", for messages.
 std::string shape_text(const Tensor& tensor);
 
+/// Writes a new file, all or nothing.
+Status write(const std::filesystem::path& path, const std::map<std::string, Tensor>& tensors,
+             const std::map<std::string, std::string>& metadata);
+
 /// A whole file in memory. Its tensors may be changed in place.
 class File {
  public:

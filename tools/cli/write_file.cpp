@@ -16,7 +16,7 @@
 namespace ropekit::cli {
 namespace {
 
-using Parts = std::initializer_list<std::string_view>;
+using Parts = const std::vector<std::string_view>&;
 
 // Each function here returns 0 or an errno.
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <filesystem>
-#include <initializer_list>
 #include <string_view>
+#include <vector>
 
 #include "ropekit/core/result.hpp"
 
@@ -11,6 +11,6 @@ namespace ropekit::cli {
 /// Writes the parts to `path`, all or nothing: after an error there is no partial file, and one
 /// that was there is as it was. A device, a pipe, or a file that the process has open for
 /// writing, such as its standard output, is written to directly.
-Status write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+Status write_file(const std::filesystem::path& path, const std::vector<std::string_view>& parts);
 
 }  // namespace ropekit::cli

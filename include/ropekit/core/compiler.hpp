@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #define ROPEKIT_INLINE [[gnu::always_inline]] inline
 #define ROPEKIT_NOINLINE [[gnu::noinline]]
@@ -23,8 +24,22 @@
 // Inlined, and callable from a GPU thread too.
 #ifdef __CUDACC__
 #define ROPEKIT_HOST_DEVICE __host__ __device__ __forceinline__
+#define ROPEKIT_DEVICE __device__ __forceinline__
 #else
 #define ROPEKIT_HOST_DEVICE ROPEKIT_INLINE
+#define ROPEKIT_DEVICE inline  // the tests run the CUDA kernel on the CPU
+#endif
+
+// nvcc reads a file once more for the device, host functions included.
+#ifdef __CUDA_ARCH__
+#define ROPEKIT_DEVICE_PASS
+#endif
+
+// Goes before such a template if some of its instances are for the host or the device alone.
+#ifdef __NVCC__
+#define ROPEKIT_EITHER_SIDE _Pragma("nv_exec_check_disable")
+#else
+#define ROPEKIT_EITHER_SIDE
 #endif
 
 // The result refers to this argument. Clang then warns if it is a temporary and the result is kept.
@@ -70,14 +85,33 @@
 namespace ropekit::detail {
 
 template <class To, class From>
-ROPEKIT_HOST_DEVICE constexpr To as(const From& bits) {
+ROPEKIT_INLINE To as(const From& bits) {
+  return __builtin_bit_cast(To, bits);
+}
+
+// Apart, since nvcc allows no CPU vector in a function that a device could call.
+template <class To, class From>
+requires std::is_arithmetic_v<From> && std::is_arithmetic_v<To> ROPEKIT_HOST_DEVICE constexpr To as(
+    const From& bits) {
   return __builtin_bit_cast(To, bits);
 }
 
 ROPEKIT_HOST_DEVICE constexpr bool at_compile_time() { return __builtin_is_constant_evaluated(); }
 
-ROPEKIT_HOST_DEVICE void copy_bytes(void* target, const void* source, std::size_t bytes) {
+ROPEKIT_INLINE void copy_bytes(void* target, const void* source, std::size_t bytes) {
   __builtin_memcpy(target, source, bytes);
+}
+
+// On the host at any alignment, and without the rules of aliasing.
+template <class T>
+ROPEKIT_HOST_DEVICE T read_value(const void* source) {
+#ifdef __CUDA_ARCH__
+  return *static_cast<const T*>(source);
+#else
+  T value{};
+  copy_bytes(&value, source, sizeof value);
+  return value;
+#endif
 }
 
 // `address` may be anything.
@@ -95,8 +129,8 @@ ROPEKIT_INLINE bool product_overflows(std::int64_t a, std::int64_t b, std::int64
 
 ROPEKIT_HOST_DEVICE double square_root(double x) { return __builtin_sqrt(x); }
 
-// a * b and a * b + c, each rounded once whatever the flags. On a GPU only PTX keeps subnormals
-// under -use_fast_math.
+// a * b, a / b and a * b + c, each rounded once whatever the flags. On a GPU only PTX keeps
+// subnormals under -use_fast_math.
 ROPEKIT_HOST_DEVICE float rounded_product(float a, float b) {
 #ifdef __CUDA_ARCH__
   asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
@@ -104,6 +138,15 @@ ROPEKIT_HOST_DEVICE float rounded_product(float a, float b) {
 #else
   const volatile float product = a * b;
   return product;
+#endif
+}
+
+ROPEKIT_HOST_DEVICE float rounded_quotient(float a, float b) {
+#ifdef __CUDA_ARCH__
+  asm("div.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a / b;
 #endif
 }
 

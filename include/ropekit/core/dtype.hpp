@@ -72,6 +72,7 @@ using InputTypes = DTypes<DType::f32, DType::f16, DType::bf16>;
 using OutputTypes = DTypes<DType::f32, DType::f16, DType::bf16, DType::f8_e4m3, DType::i8>;
 
 // Calls visit<type>() if `type` is in the list.
+ROPEKIT_EITHER_SIDE
 template <DType... Types, class Visit>
 ROPEKIT_HOST_DEVICE void with_type(DTypes<Types...> /*list*/, DType type, const Visit& visit) {
   (void)((type == Types && (visit.template operator()<Types>(), true)) || ...);

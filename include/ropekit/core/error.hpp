@@ -14,6 +14,7 @@ enum class ErrorCode {
   invalid_config,    ///< A config is malformed or contradicts itself.
   unsupported,       ///< A config asks for a rotation that ropekit cannot express.
   io,                ///< A file cannot be read or written.
+  device,            ///< The GPU refused a launch.
 };
 
 /// A failure. Plain data, so that kernels and constant evaluation can report one.

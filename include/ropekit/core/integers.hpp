@@ -58,9 +58,7 @@ class Integers {
   // Copies, because `long` and `long long` may not alias each other.
   template <class T>
   ROPEKIT_HOST_DEVICE T read(std::int64_t i) const noexcept {
-    T value = 0;
-    detail::copy_bytes(&value, static_cast<const char*>(data_) + i * element_size(), sizeof value);
-    return value;
+    return detail::read_value<T>(static_cast<const char*>(data_) + i * element_size());
   }
 
   const void* data_;

@@ -11,11 +11,13 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 inline constexpr std::uint32_t sign_bit = 0x80000000;
 inline constexpr std::uint32_t infinity_bits = 0x7f800000;
 
+ROPEKIT_EITHER_SIDE
 template <class T>
 ROPEKIT_HOST_DEVICE constexpr T min(T a, T b) {
   return b < a ? b : a;
 }
 
+ROPEKIT_EITHER_SIDE
 template <class T>
 ROPEKIT_HOST_DEVICE constexpr T max(T a, T b) {
   return a < b ? b : a;

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ropekit/call/arithmetic.hpp"
 #include "ropekit/call/check_angles.hpp"
+#include "ropekit/kernels/vector_math.hpp"
 #include "ropekit/plan/phases.hpp"
 #include "ropekit/positions/check_values.hpp"
 #include "ropekit/simd/memory.hpp"
@@ -15,7 +15,6 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 // transformers' angle is one float32 product, below 2^40. It is cut exactly into two counts and a
 // small rest.
 ROPEKIT_HOT Bits float32_phase(Ints position, const double* inv_freq) {
-  using Math = Arithmetic<VectorLanes>;
   float frequency[lanes];  // xsimd's converting load would call std::copy, outside ROPEKIT_ISA
   for (int i = 0; i < lanes; ++i) frequency[i] = static_cast<float>(inv_freq[i]);
   Floats radians = unfused(to_floats(position) * Floats::load_unaligned(frequency));
@@ -25,8 +24,8 @@ ROPEKIT_HOT Bits float32_phase(Ints position, const double* inv_freq) {
   radians = unfused(radians - to_floats(coarse_count) * Floats(0x1p16F));
   const Ints fine_count = truncated(radians * Floats(0x1p8F));
   radians = unfused(radians - to_floats(fine_count) * Floats(0x1p-8F));
-  return Math::phase_of(coarse_count, Bits(coarse.whole), Floats(coarse.fraction)) +
-         Math::phase_of(fine_count, Bits(fine.whole), Floats(fine.fraction)) +
+  return VectorMath::phase_of(coarse_count, Bits(coarse.whole), Floats(coarse.fraction)) +
+         VectorMath::phase_of(fine_count, Bits(fine.whole), Floats(fine.fraction)) +
          as<Bits>(truncated(radians * Floats(static_cast<float>(0x1p32 / two_pi))));
 }
 
@@ -40,7 +39,6 @@ ROPEKIT_HOT Ints where_axis(const Plan& plan, int pair, int axis, Ints then, Int
 template <bool Usual>
 ROPEKIT_HOT void fill_row(const Plan& plan, PositionReader& reader, std::int64_t b, std::int64_t t,
                           float gain, float* row) {
-  using Math = Arithmetic<VectorLanes>;
   const std::ptrdiff_t pairs = padded_pairs(plan.rotary_dim);
   const bool exact = Usual || plan.numerics == Numerics::exact;
   const int axes = Usual ? 1 : reader.axes();
@@ -54,10 +52,11 @@ ROPEKIT_HOT void fill_row(const Plan& plan, PositionReader& reader, std::int64_t
       position = where_axis(plan, i, 2, Ints(at[2]), position);
       position = where_axis(plan, i, 3, Ints(at[3]), position);
     }
-    const Bits phase = exact ? Math::phase_of(position, Bits::load_unaligned(plan.phase_whole + i),
-                                              Floats::load_unaligned(plan.phase_fraction + i))
-                             : float32_phase(position, plan.inv_freq + i);
-    const auto [cos, sin] = Math::cos_sin(phase, Floats(gain));
+    const Bits phase =
+        exact ? VectorMath::phase_of(position, Bits::load_unaligned(plan.phase_whole + i),
+                                     Floats::load_unaligned(plan.phase_fraction + i))
+              : float32_phase(position, plan.inv_freq + i);
+    const auto [cos, sin] = VectorMath::cos_sin(phase, Floats(gain));
     cos.store_unaligned(row + i);
     sin.store_unaligned(row + pairs + i);
   }

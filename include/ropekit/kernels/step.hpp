@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "ropekit/kernels/norm.hpp"
+#include "ropekit/kernels/vector_math.hpp"
 #include "ropekit/simd/chunk.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
@@ -101,7 +102,7 @@ class Step {
       const Floats cos = cos_[side].part[v];
       const Floats sin = sin_[side].part[v];
       if constexpr (F.numerics == Numerics::exact) {
-        y = Arithmetic<VectorLanes>::turn<Subtract>(y, partner.part[v], cos, sin);
+        y = VectorMath::turn<Subtract>(y, partner.part[v], cos, sin);
       } else {
         const Floats along = round_to<F.in>(y * cos);
         const Floats across = round_to<F.in>(partner.part[v] * sin);

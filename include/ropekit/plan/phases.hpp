@@ -39,7 +39,7 @@ inline constexpr double phase_tolerance = 0x1p-20;
 
 // The test of every call, in a loop that compilers vectorise. Frequencies of more than half a turn
 // per position fail it, and are left to check_each_frequency.
-ROPEKIT_INLINE bool phases_plainly_agree(const Plan& plan) {
+ROPEKIT_INLINE constexpr bool phases_plainly_agree(const Plan& plan) {
   // Scaled so that the tolerance is 2. From there on, and in a NaN, the exponent's top bit is set.
   constexpr double scale = 2 / phase_tolerance;
   std::uint64_t gaps = 0;
@@ -73,7 +73,7 @@ ROPEKIT_COLD constexpr Status check_each_frequency(const Plan& plan) {
 }
 
 // A Plan is open data, so it may have been filled in or edited by hand. Its window must be valid.
-ROPEKIT_INLINE Status check_frequencies(const Plan& plan) {
+ROPEKIT_INLINE constexpr Status check_frequencies(const Plan& plan) {
   const auto gain = as<std::uint32_t>(static_cast<float>(plan.gain)) << 1;
   if (gain == 0 || gain >= 0xff000000) {
     return argument_error("the plan's gain is {}; it must be finite and not 0", plan.gain);
@@ -82,7 +82,7 @@ ROPEKIT_INLINE Status check_frequencies(const Plan& plan) {
 }
 
 // With `rows` rows of positions, a pair that follows another would stay at position 0.
-ROPEKIT_INLINE Status check_pair_axes(const Plan& plan, int rows) {
+ROPEKIT_INLINE constexpr Status check_pair_axes(const Plan& plan, int rows) {
   if (rows == 1) return {};
   int outside = 0;
   for (int i = 0, end = padded_pairs(plan.rotary_dim); i < end; ++i) {

@@ -80,19 +80,37 @@ class PositionReader {
 
   ROPEKIT_HOST_DEVICE int axes() const { return rule_.axes; }
 
+  // For a list whose values have not been checked: goes to one token without leaving the list, and
+  // says whether that token's padding or lengths make sense.
+  ROPEKIT_HOST_DEVICE bool seek(std::int64_t b, std::int64_t t) {
+    const Integers& list = rule_.list;
+    if (rule_.kind == Kind::left_padded) return list[b] >= 0 && rule_.start >= 0;
+    if (rule_.kind != Kind::packed) return true;
+    if (list.size() < 2) return false;
+    for (std::int64_t end = list.size() - 1; end - sequence_ > 1;) {
+      const std::int64_t middle = (sequence_ + end) / 2;
+      if (list[middle] <= t) {
+        sequence_ = middle;
+      } else {
+        end = middle;
+      }
+    }
+    return list[0] == 0 && list[sequence_] >= 0 && list[sequence_] <= t && t < list[sequence_ + 1];
+  }
+
   // Packed tokens must be asked for in order.
   ROPEKIT_HOST_DEVICE std::int64_t position(std::int64_t b, std::int64_t t, int axis = 0) {
     const Integers& list = rule_.list;
     switch (rule_.kind) {
-      case Kind::start: return rule_.start + t;
+      case Kind::start: return plus(rule_.start, t);
       case Kind::constant: return rule_.start;
       case Kind::ids: return list[rule_.first_column + b * batch_stride_ + t + axis * axis_stride_];
-      case Kind::offsets: return list[b] + t;
-      case Kind::left_padded: return rule_.start - list[b] + t;
+      case Kind::offsets: return plus(list[b], t);
+      case Kind::left_padded: return plus(rule_.start - list[b], t);
       case Kind::packed: break;
     }
     const std::int64_t s = sequence(b, t);
-    return (rule_.starts.size() == 0 ? 0 : rule_.starts[s]) + (t - list[s]);
+    return plus(rule_.starts.size() == 0 ? 0 : rule_.starts[s], t - list[s]);
   }
 
   ROPEKIT_HOST_DEVICE std::int64_t sequence(std::int64_t b, std::int64_t t) {
@@ -102,6 +120,11 @@ class PositionReader {
   }
 
  private:
+  // An unchecked value wraps, and is then far out of range.
+  ROPEKIT_HOST_DEVICE static std::int64_t plus(std::int64_t a, std::int64_t b) {
+    return static_cast<std::int64_t>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
+  }
+
   const PositionRule& rule_;
   std::int64_t axis_stride_ = 0;
   std::int64_t batch_stride_ = 0;

@@ -1,0 +1,8 @@
+// The kernels for NVIDIA GPUs from sm_80 on. Link ropekit::cuda. Needs the CUDA runtime, not xsimd.
+#pragma once
+
+#include "ropekit/core/version.hpp"
+#include "ropekit/cuda/apply.cuh"
+#include "ropekit/plan/from_fields.hpp"
+#include "ropekit/plan/model_plans.hpp"
+#include "ropekit/plan/transition.hpp"

@@ -1,0 +1,86 @@
+// For kernels of your own that fuse RoPE. This header needs no CUDA.
+#pragma once
+
+#include <cstdint>
+
+#include "ropekit/call/arithmetic.hpp"
+#include "ropekit/call/window.hpp"
+#include "ropekit/plan/inverse.hpp"
+
+namespace ropekit::cuda {
+
+/// What a GPU thread needs of a plan with up to `Pairs` pairs, in 9 bytes a pair: small enough to
+/// be a kernel's parameter. Make one with device_plan.
+template <int Pairs = 128>
+struct DevicePlan {
+  float gain;
+  std::uint32_t phase_whole[Pairs];
+  float phase_fraction[Pairs];
+  std::uint8_t axis[Pairs];  ///< The row of positions that each pair follows.
+};
+
+/// The cosine and sine of one angle.
+struct CosSin {
+  float cos, sin;
+};
+
+}  // namespace ropekit::cuda
+
+namespace ropekit::detail::gpu::inline ROPEKIT_ISA {
+
+constexpr Status check_plan(const Plan& plan) {
+  ROPEKIT_TRY(check_window(window_of(plan)));
+  if (plan.numerics != Numerics::exact) {
+    return make_error(ErrorCode::unsupported,
+                      "CUDA has only exact numerics; this plan has transformers");
+  }
+  ROPEKIT_TRY(check_frequencies(plan));
+  return check_pair_axes(plan, max(plan.axis_count, 1));
+}
+
+template <int Pairs>
+constexpr void copy_pairs(const Plan& plan, int first, cuda::DevicePlan<Pairs>& target) {
+  for (int i = 0; i < plan.rotary_dim / 2; ++i) {
+    target.phase_whole[first + i] = plan.phase_whole[i];
+    target.phase_fraction[first + i] = plan.phase_fraction[i];
+    target.axis[first + i] = static_cast<std::uint8_t>(plan.axis[i]);
+  }
+}
+
+template <class AnyPlan>
+ROPEKIT_HOST_DEVICE cuda::CosSin scaled_cos_sin(const AnyPlan& plan, int pair,
+                                                std::int32_t position, float gain) {
+  using Math = Arithmetic<ScalarLanes>;
+  const auto both = Math::cos_sin(
+      Math::phase_of(position, plan.phase_whole[pair], plan.phase_fraction[pair]), gain);
+  return {both.cos, both.sin};
+}
+
+}  // namespace ropekit::detail::gpu::inline ROPEKIT_ISA
+
+namespace ropekit::cuda::inline ROPEKIT_ISA {
+
+/// The compact form of a plan, at compile time or at run time.
+/// Errors: more than `Pairs` pairs; numerics that are not exact; a plan that kernels would refuse.
+template <int Pairs = 128>
+constexpr Result<DevicePlan<Pairs>> device_plan(const Plan& plan) noexcept {
+  ROPEKIT_TRY(detail::gpu::check_plan(plan));
+  if (plan.rotary_dim / 2 > Pairs) {
+    return detail::argument_error("the plan has {} pairs; use device_plan<{}>", plan.rotary_dim / 2,
+                                  plan.rotary_dim / 2);
+  }
+  DevicePlan<Pairs> compact{};
+  compact.gain = static_cast<float>(plan.gain);
+  detail::gpu::copy_pairs(plan, 0, compact);
+  return compact;
+}
+
+/// The cos and sin of a pair at a position, times the gain, with the bits that the kernels use. On
+/// the host or the device, from a DevicePlan or an exact Plan. Neither `pair` nor the plan's
+/// `max_length` is checked.
+template <class AnyPlan>
+ROPEKIT_HOST_DEVICE CosSin cos_sin(const AnyPlan& plan, int pair, std::int32_t position) noexcept {
+  return detail::gpu::scaled_cos_sin(plan, pair, position, static_cast<float>(plan.gain));
+}
+
+}  // namespace ropekit::cuda::inline ROPEKIT_ISA

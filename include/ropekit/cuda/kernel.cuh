@@ -1,0 +1,136 @@
+// The one kernel. A block takes one token: it computes that token's angles into shared memory, then
+// makes passes over its heads. With few tokens, the passes are dealt out to several blocks.
+#pragma once
+
+#include <cstdint>
+
+#include "ropekit/cuda/head.cuh"
+#include "ropekit/cuda/token.cuh"
+
+namespace ropekit::detail::gpu::inline ROPEKIT_ISA {
+
+// What of a tensor picks the kernel.
+template <DType In, DType Out>
+struct Types {
+  static constexpr DType in = In;
+  static constexpr DType out = Out;
+};
+
+// The norm's one factor for a token whose first head is `in`. The whole block takes part.
+template <DType In>
+ROPEKIT_DEVICE float projection_factor(const DeviceTensor& tensor, const char* in,
+                                       float* shared_sums) {
+  const Layout& layout = tensor.in_layout;
+  __syncthreads();  // an earlier tensor may still be reading the sums
+  for (int head = static_cast<int>(threadIdx.x) / lanes_per_head; head < layout.heads;
+       head += heads_per_pass) {
+    const float sum = sum_of_squares<In>(in + head * layout.head_stride * size_of(In),
+                                         static_cast<int>(layout.head_dim));
+    if (lane_in_group() == 0) shared_sums[head] = sum;
+  }
+  __syncthreads();
+  double total = 0;
+  for (int head = 0; head < layout.heads; ++head) total += shared_sums[head];
+  return norm_factor(total, tensor.norm.size, tensor.norm.epsilon);
+}
+
+// As integers, positive floats keep their order, and fast math cannot drop the test for NaN.
+ROPEKIT_DEVICE bool is_usable_scale(float scale) {
+  return as<std::uint32_t>(scale) >= as<std::uint32_t>(1e-30F) &&
+         as<std::uint32_t>(scale) <= as<std::uint32_t>(1e30F);
+}
+
+struct SharedMemory {
+  SharedAngles angles;
+  float sums[max_projection_heads];
+};
+
+// `passes` counts those of earlier tensors.
+template <class T>
+ROPEKIT_DEVICE void do_tensor(const DeviceCall& call, const DeviceTensor& tensor,
+                              const Token& token, SharedMemory& shared, unsigned& passes) {
+  const Layout& from = tensor.in_layout;
+  const Layout& to = tensor.out.layout;
+  const auto heads = static_cast<int>(from.heads);
+  const unsigned first_pass = (blockIdx.y + gridDim.y - passes % gridDim.y) % gridDim.y;
+  passes += static_cast<unsigned>(heads + heads_per_pass - 1) / heads_per_pass;
+
+  std::uint32_t b = token.b;
+  std::uint32_t t = token.t;
+  if (tensor.has_slots) {
+    const std::int64_t slot = tensor.slots[token.index];
+    if (slot < 0) return;
+    b = static_cast<std::uint32_t>(slot) / static_cast<std::uint32_t>(to.tokens);
+    t = static_cast<std::uint32_t>(slot) - b * static_cast<std::uint32_t>(to.tokens);
+  }
+  const bool is_whole = tensor.has_norm && tensor.norm.whole_projection;
+  float factor = 1;
+  if (is_whole && heads > 0) {
+    factor = projection_factor<T::in>(
+        tensor, tensor.in + index_of(from, token.b, token.t, 0) * size_of(T::in), shared.sums);
+  }
+
+  const auto first_head =
+      static_cast<int>(first_pass * heads_per_pass + threadIdx.x / lanes_per_head);
+  for (int head = first_head; head < heads; head += static_cast<int>(gridDim.y) * heads_per_pass) {
+    const char* in = tensor.in + index_of(from, token.b, token.t, head) * size_of(T::in);
+    char* out = static_cast<char*>(tensor.out.data) + index_of(to, b, t, head) * size_of(T::out);
+    const ScaleArgs& scales = tensor.out.scales;
+    float scale = scales.value;
+    if (storage_of(T::out).scale == Scale::given && scales.is_list) {
+      scale = scales.data[scales.layout.heads == 1 ? 0 : head];
+      if (!is_usable_scale(scale)) {
+        if (lane_in_group() == 0) atomicOr(call.faults, cuda::bad_scale);
+        continue;
+      }
+    }
+    if (tensor.has_norm && !is_whole) {
+      factor = norm_factor(sum_of_squares<T::in>(in, static_cast<int>(from.head_dim)),
+                           from.head_dim, tensor.norm.epsilon);
+    }
+    const std::int64_t first_weight = is_whole ? head * from.head_dim : 0;
+    if (tensor.is_aligned) {
+      write_head<T::out>(HeadReader<T::in, wide>{tensor, in, first_weight, factor}, shared.angles,
+                         call.adjacent, out, scale);
+    } else {
+      write_head<T::out>(HeadReader<T::in, 1>{tensor, in, first_weight, factor}, shared.angles,
+                         call.adjacent, out, scale);
+    }
+    if (storage_of(T::out).scale == Scale::computed && lane_in_group() == 0) {
+      scales.data[index_of(scales.layout, b, t, head)] = scale;
+    }
+  }
+}
+
+// At its default of 32 registers, ptxas loads each run only after it has stored the last.
+template <class Pool, class... T>
+__global__ void __launch_bounds__(block_threads, 6)
+    rotate_tokens(const __grid_constant__ Params<Pool, sizeof...(T)> params) {
+  __shared__ SharedMemory shared;
+  const DeviceCall& call = params.call;
+  // Every thread finds the same, so a block leaves as one.
+  Token token{blockIdx.x, blockIdx.x / call.tokens, blockIdx.x % call.tokens, 0, {}};
+  unsigned faults = locate(call, params.plans, token);
+  ROPEKIT_UNROLL(4)
+  for (const DeviceTensor& tensor : params.tensors) faults |= slot_fault(tensor, token);
+  if (faults != 0) {
+    if (threadIdx.x == 0) atomicOr(call.faults, faults);
+    return;
+  }
+
+  for (auto pair = static_cast<int>(threadIdx.x); pair < call.pairs; pair += block_threads) {
+    const int entry = token.plan * call.pairs + pair;
+    const std::int32_t position = token.position_on(params.plans.all.axis[entry]);
+    const cuda::CosSin both =
+        scaled_cos_sin(params.plans.all, entry, position, params.plans.gain[token.plan]);
+    shared.angles.cos[pair] = both.cos;
+    shared.angles.sin[pair] = both.sin;
+  }
+  __syncthreads();  // the angles are ready
+
+  unsigned passes = 0;
+  int index = 0;
+  (do_tensor<T>(call, params.tensors[index++], token, shared, passes), ...);
+}
+
+}  // namespace ropekit::detail::gpu::inline ROPEKIT_ISA

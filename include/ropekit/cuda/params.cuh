@@ -1,0 +1,64 @@
+// A Call as the kernel's parameter. The plans travel in it, so nothing is uploaded or kept.
+#pragma once
+
+#include <cstdint>
+
+#include "ropekit/call/tensor_args.hpp"
+#include "ropekit/cuda/device_plan.hpp"
+#include "ropekit/cuda/launch_options.cuh"
+#include "ropekit/positions/positions.hpp"
+
+namespace ropekit::detail::gpu {
+
+inline constexpr int block_threads = 128;
+// Each holds two of the norm's 16 columns.
+inline constexpr int lanes_per_head = 8;
+inline constexpr int heads_per_pass = block_threads / lanes_per_head;
+// Elements in one access, where alignment allows: 16 bytes of a 16-bit type.
+inline constexpr int wide = 8;
+// Of a norm over the whole projection, whose sums lie in shared memory.
+inline constexpr int max_projection_heads = 256;
+
+struct DeviceTensor {
+  const char* in;
+  Layout in_layout;
+  OutputArgs out;  // the input again, if in place
+  NormArgs norm;
+  Integers slots;
+  int rotary_offset, pairs;
+  bool has_norm, has_slots;
+  bool is_aligned;  // for wide accesses
+};
+
+// The pairs of plan i follow those of plan i - 1.
+template <int Pairs, int Plans>
+struct PlanPool {
+  static constexpr int most_pairs = Pairs;
+  static constexpr int most_plans = Plans;
+
+  cuda::DevicePlan<Pairs> all;
+  float gain[Plans];
+  std::int32_t last_position[Plans];
+};
+
+// A launch carries its whole parameter, so the usual one is kept small.
+using SmallPool = PlanPool<128, 1>;
+using LargePool = PlanPool<cuda::max_total_pairs, cuda::max_plans>;
+
+struct DeviceCall {
+  PositionRule positions;
+  Integers plan_indices;  // empty for one plan
+  unsigned* faults;
+  std::uint32_t tokens;  // of one sequence
+  int plan_count, pairs;
+  bool index_by_token, adjacent;
+};
+
+template <class Pool, int Tensors>
+struct Params {
+  DeviceCall call;
+  DeviceTensor tensors[Tensors];
+  Pool plans;
+};
+
+}  // namespace ropekit::detail::gpu

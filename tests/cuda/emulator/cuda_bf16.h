@@ -1,0 +1,3 @@
+#pragma once
+
+#include "narrow_types.h"
