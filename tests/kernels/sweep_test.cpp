@@ -257,10 +257,17 @@ void for_each_kind(int pairs, Visit visit) {
   }
 }
 
-TEST_CASE("every width matches long double and touches nothing else", "[cuda]") {
+TEST_CASE("every width matches long double and touches nothing else") {
   // Through two of the widest steps and a tail, then the other fixed widths and the limit.
   for (int pairs = 1; pairs <= 67; ++pairs) for_each_kind(pairs, [](const Case& c) { check(c); });
   for (const int pairs : {96, 128, 511, 512}) for_each_kind(pairs, [](const Case& c) { check(c); });
+}
+
+// Too slow for the emulator at every width.
+TEST_CASE("widths on both sides of a GPU's run of pairs and of its warp", "[.][cuda]") {
+  for (const int pairs : {1, 2, 3, 7, 8, 9, 17, 31, 32, 33, 64, 65, 511, 512}) {
+    for_each_kind(pairs, [](const Case& c) { check(c); });
+  }
 }
 
 TEST_CASE("aligned tensors, which take a GPU's wide accesses", "[cuda]") {

@@ -168,6 +168,5 @@ std::string run_grid(dim3 grid, dim3 block, const std::function<void()>& thread)
 
 }  // namespace emulator
 
-void __syncthreads() {
-  emulator::wait(emulator::State::at_barrier);
-}  // NOLINT(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+void __syncthreads() { emulator::wait(emulator::State::at_barrier); }
