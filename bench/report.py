@@ -99,6 +99,37 @@ def variants(times: Times) -> str:
     return table(["Time of", "Tokens", "f32", "f16"], rows)
 
 
+def steps(times: Times) -> str:
+    def cells(cache: str, tokens: int) -> list[str]:
+        step = f"step-{cache}"
+        bare = min(
+            (f"{step}-{kind}" for kind in ["bare", "prefetched"]),
+            key=lambda who: times[f"{who}/bf16/{tokens}"],
+        )
+        return [
+            three_digits(times[f"{bare}/bf16/{tokens}"]),
+            ratios(times, step, bare, "bf16", tokens),
+            ratios(times, f"{step}-separate", step, "bf16", tokens),
+        ]
+
+    rows = [
+        row(cache, tokens, *cells(cache, tokens))
+        for cache in ["bf16", "fp8"]
+        for tokens in [1, 512, 8192]
+    ]
+    return table(["Cache", "Tokens", "bare, µs", "one call / bare", "separate / one call"], rows)
+
+
+def slots(times: Times) -> str:
+    def growth(order: str) -> str:
+        long, short = (times[f"slots-{order}/bf16/half/{n}"] / n for n in [524288, 8192])
+        return f"{long / short:.2f}"
+
+    orders = {"in order": "ordered", "in shuffled pages of 16": "paged", "at random": "random"}
+    rows = [row(label, growth(order)) for label, order in orders.items()]
+    return table(["Slots, for 2 heads", "Time a token, 524288 / 8192 tokens"], rows)
+
+
 def setup(times: Times) -> str:
     plan, config = times["setup/make_plan"], times["setup/load_config"]
     return f"Building a plan takes {plan:.0f} µs, and loading a config {config:.0f} µs."
@@ -142,6 +173,7 @@ def main() -> None:
     for name, content in {
         "in place": against(times, "floor", ""),
         "out of place": against(times, "memcpy", "-copy"),
+        "step": steps(times) + "\n\n" + slots(times),
         "variants": variants(times) + "\n\n" + setup(times),
     }.items():
         text = re.sub(f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\1\n{content}\n\n\2", text)
