@@ -81,6 +81,16 @@
 #define ROPEKIT_HIDE_VECTOR(x) asm("" : "+m"(x))
 #endif
 
+// x /= y, rounded once. On x86, -ffast-math turns even the intrinsic into an estimate.
+#if defined(__CUDA_ARCH__) || !defined(__x86_64__)
+#define ROPEKIT_DIVIDE_VECTOR(x, y) (x) /= (y)
+#elif defined(__AVX__)
+#define ROPEKIT_DIVIDE_VECTOR(x, y) \
+  asm("vdivps {%2, %1, %0|%0, %1, %2}" : "=v"((x).data) : "v"((x).data), "v"((y).data))
+#else
+#define ROPEKIT_DIVIDE_VECTOR(x, y) asm("divps {%1, %0|%0, %1}" : "+x"((x).data) : "x"((y).data))
+#endif
+
 // Their namesakes in std are functions that the linker may share between instruction sets.
 namespace ropekit::detail {
 

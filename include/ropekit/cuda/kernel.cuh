@@ -104,7 +104,7 @@ ROPEKIT_DEVICE void do_tensor(const DeviceCall& call, const DeviceTensor& tensor
 
 // At its default of 32 registers, ptxas loads each run only after it has stored the last.
 template <class Pool, class... T>
-__global__ void __launch_bounds__(block_threads, 6)
+__global__ void __launch_bounds__(block_threads, 5)
     rotate_tokens(const __grid_constant__ Params<Pool, sizeof...(T)> params) {
   __shared__ SharedMemory shared;
   const DeviceCall& call = params.call;

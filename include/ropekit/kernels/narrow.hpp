@@ -64,7 +64,7 @@ void narrow_heads(const Heads& given) {
     }
     for_each_vector<lanes>(size, [&](int at, int count) ROPEKIT_HOT_LAMBDA {
       Floats x = load<In>(in, at, count);
-      if constexpr (kind != Scale::none) x = unfused(x / Floats(scale));
+      if constexpr (kind != Scale::none) x = quotient(x, Floats(scale));
       if constexpr (kind == Scale::computed) x = as<Floats>(as<Bits>(x) & kept);
       store<Out>(out, at, x, count);
     });

@@ -34,6 +34,11 @@ ROPEKIT_HOT Floats unfused(Floats x) {
   return x;
 }
 
+ROPEKIT_HOT Floats quotient(Floats x, Floats y) {
+  ROPEKIT_DIVIDE_VECTOR(x, y);
+  return unfused(x);
+}
+
 // a * b + c and a * b - c, rounded once where the CPU can. xsimd's own are unfused on AVX-512 in
 // version 8 and with -mavxvnni in 12.1 to 14.2, and a compiler's choice would depend on its flags.
 ROPEKIT_HOT Floats mul_add(Floats a, Floats b, Floats c) {

@@ -1,4 +1,4 @@
-// The threads of a block. Each runs until it must wait, which is the order least kind to a missing
+// The threads of a block. Each warp runs as far as it can, which is the order least kind to a missing
 // barrier; every other block runs its threads backwards.
 #define _XOPEN_SOURCE 700  // NOLINT(bugprone-reserved-identifier): macOS has no ucontext without it
 #include "fibers.hpp"
@@ -107,6 +107,22 @@ void try_shuffle(unsigned thread) {
   }
 }
 
+// Until all its lanes wait, so that a shuffle holds no other warp back.
+void run_warp(unsigned first, bool backwards) {
+  for (bool has_run = true; has_run && fault.empty();) {
+    has_run = false;
+    for (unsigned lane = 0; lane < 32; ++lane) {
+      threadIdx.x = first + (backwards ? 31 - lane : lane);
+      Fiber& fiber = *fibers[threadIdx.x];
+      if (fiber.state != State::ready) continue;
+      Stack ignored;
+      switch_to(scheduler, fiber.context, {fiber.stack.get(), Fiber::stack_bytes}, ignored);
+      if (fiber.state == State::at_shuffle) try_shuffle(threadIdx.x);
+      has_run = true;
+    }
+  }
+}
+
 void run_block(unsigned threads, bool backwards) {
   const auto count = [&](State state) {
     return std::count_if(fibers.begin(), fibers.begin() + threads,
@@ -120,13 +136,8 @@ void run_block(unsigned threads, bool backwards) {
         return fail("threads wait for others that will never come");
       }
     }
-    for (unsigned i = 0; i < threads; ++i) {
-      threadIdx.x = backwards ? threads - 1 - i : i;
-      Fiber& fiber = *fibers[threadIdx.x];
-      if (fiber.state != State::ready) continue;
-      Stack ignored;
-      switch_to(scheduler, fiber.context, {fiber.stack.get(), Fiber::stack_bytes}, ignored);
-      if (fiber.state == State::at_shuffle) try_shuffle(threadIdx.x);
+    for (unsigned warp = 0; warp < threads; warp += 32) {
+      run_warp(backwards ? threads - 32 - warp : warp, backwards);
     }
   }
 }
@@ -152,6 +163,7 @@ std::uint32_t shuffle(unsigned mask, std::uint32_t value, unsigned source_lane) 
 
 std::string run_grid(dim3 grid, dim3 block, const std::function<void()>& thread) {
   static unsigned blocks_run = 0;
+  if (block.x % 32 != 0) return "the emulator runs only whole warps";
   while (fibers.size() < block.x) add_fiber();
   kernel = &thread;
   gridDim = grid;
