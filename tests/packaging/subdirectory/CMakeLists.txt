@@ -12,7 +12,7 @@ target_link_libraries(engine PRIVATE ropekit::ropekit)
 get_property(targets DIRECTORY ropekit PROPERTY BUILDSYSTEM_TARGETS)
 get_property(folders DIRECTORY ropekit PROPERTY SUBDIRECTORIES)
 get_target_property(options ropekit::ropekit INTERFACE_COMPILE_OPTIONS)
-if(NOT targets STREQUAL "ropekit;ropekit_config;ropekit_eigen" OR folders OR options OR
+if(NOT targets STREQUAL "ropekit;ropekit_cuda;ropekit_config;ropekit_eigen" OR folders OR options OR
    NOT flags_before STREQUAL "${CMAKE_CXX_FLAGS};${CMAKE_CXX_STANDARD};${CMAKE_BUILD_TYPE}")
   message(FATAL_ERROR "ropekit is not a quiet subproject: ${targets} ${folders} ${options}")
 endif()
