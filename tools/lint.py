@@ -67,8 +67,9 @@ def main() -> int:
         "--extra-arg=-Wno-unknown-warning-option",
         *(f"--extra-arg=-I{ROOT}/tools/{name}" for name in ["cli", "dispatch"]),
     ]
+    formatted = files(".hpp", ".cpp", ".h", ".c", ".cu", ".cuh")
     commands = [
-        [tool["clang-format"], "--dry-run", "-Werror", *files(".hpp", ".cpp", ".h", ".c", ".cu", ".cuh")],
+        [tool["clang-format"], "--dry-run", "-Werror", *formatted],
         [tool["shellcheck"], "tools/dev", ".ci/run", *files(".sh")],
         [tool["ruff"], "check", *files(".py")],
         [tool["ruff"], "format", "--check", *files(".py")],

@@ -178,6 +178,7 @@ TEST_CASE("apply warns of a tensor that looks like a key, and has another name")
 TEST_CASE("a header may have up to 100 MB") {
   const Folder folder;
   Tensors tensors = unit_at(1);
+  // NOLINTNEXTLINE(bugprone-string-constructor): that long on purpose
   tensors.header["__metadata__"]["note"] = std::string(20'000'000, 'x');
   folder.write("in", tensors.bytes());
   CHECK(folder.run("apply longrope.json in out").status == 0);

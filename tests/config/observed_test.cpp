@@ -101,7 +101,7 @@ TEST_CASE("every model type rotates as it did in transformers") {
       CHECK(!model->warnings.empty());
     }
   }
-  // Rows with no rotation that transformers could show, by their first names. Other tests hold these.
+  // Rows whose rotation transformers cannot show, by their first names. Other tests hold these.
   constexpr std::string_view unobserved = "chatglm hunyuan_vl jamba kimi_linear nemotron_h";
   for (const detail::config::Family& family : detail::config::families) {
     const std::string_view name = detail::words_of(family.names)[0];

@@ -8,8 +8,8 @@
 namespace decoder {
 
 struct BlockOptions {
-  bool fused = true;    // QK-norm, RoPE and the cache write in one call
-  Index rank = 0;       // takes its share of the heads and of the MLP's width
+  bool fused = true;  // QK-norm, RoPE and the cache write in one call
+  Index rank = 0;     // takes its share of the heads and of the MLP's width
   Index ranks = 1;
   std::function<void(Matrix&)> sum_over_ranks = [](Matrix&) {};
   float fp8_scale = 0;  // if positive, the cache holds fp8

@@ -6,7 +6,7 @@
 #include <array>
 #include <vector>
 
-#include "ropekit/kernels/apply.hpp"
+#include "ropekit/ropekit.hpp"
 
 namespace {
 

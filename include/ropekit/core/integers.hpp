@@ -30,7 +30,7 @@ concept OwningIndexRange = IndexRange<Range> &&(
 /// Like a span, it must not outlive them.
 class Integers {
  public:
-  ROPEKIT_INLINE constexpr Integers() noexcept : data_(nullptr), size_(0), wide_(false) {}
+  ROPEKIT_INLINE constexpr Integers() noexcept : Integers(static_cast<const int*>(nullptr), 0) {}
   template <detail::Index T>
   ROPEKIT_INLINE constexpr Integers(const T* data ROPEKIT_BORROWED, std::int64_t size) noexcept
       : data_(data), size_(size), wide_(sizeof(T) == 8) {}

@@ -27,7 +27,7 @@ constexpr DoubleDouble exact_sum(double a, double b) {
 
 // Two halves of 26 bits, whose products are exact.
 constexpr DoubleDouble split(double x) {
-  const double high = as<double>((bits_of(x) + (1U << 26)) >> 27 << 27);
+  const auto high = as<double>((bits_of(x) + (1U << 26)) >> 27 << 27);
   return {high, rounded(x - high)};
 }
 

@@ -15,8 +15,8 @@
 #define __shared__ static  // blocks run one at a time
 
 struct dim3 {
-  unsigned x, y, z;
-  dim3(unsigned first = 1, unsigned second = 1) : x(first), y(second), z(1) {}
+  unsigned x, y, z = 1;
+  dim3(unsigned first = 1, unsigned second = 1) : x(first), y(second) {}
 };
 extern dim3 threadIdx, blockIdx, blockDim, gridDim;
 

@@ -1,4 +1,4 @@
-// The threads of a block. Each warp runs as far as it can, which is the order least kind to a missing
+// The threads of a block. Each warp runs as far as it can, which is least kind to a missing
 // barrier; every other block runs its threads backwards.
 #define _XOPEN_SOURCE 700  // NOLINT(bugprone-reserved-identifier): macOS has no ucontext without it
 #include "fibers.hpp"
