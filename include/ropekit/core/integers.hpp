@@ -30,7 +30,7 @@ concept OwningIndexRange = IndexRange<Range> &&(
 /// Like a span, it must not outlive them.
 class Integers {
  public:
-  ROPEKIT_INLINE constexpr Integers() noexcept : Integers(static_cast<const int*>(nullptr), 0) {}
+  ROPEKIT_INLINE constexpr Integers() noexcept {}  // NOLINT(modernize-use-equals-default)
   template <detail::Index T>
   ROPEKIT_INLINE constexpr Integers(const T* data ROPEKIT_BORROWED, std::int64_t size) noexcept
       : data_(data), size_(size), wide_(sizeof(T) == 8) {}
@@ -61,9 +61,9 @@ class Integers {
     return detail::read_value<T>(static_cast<const char*>(data_) + i * element_size());
   }
 
-  const void* data_;
-  std::int64_t size_;
-  bool wide_;
+  const void* data_{};
+  std::int64_t size_{};
+  bool wide_{};
 };
 
 namespace detail::inline ROPEKIT_ISA {
