@@ -7,4 +7,7 @@ if(ropekit_IS_TOP_LEVEL)
   target_include_directories(ropekit_demo PRIVATE "${tests}")
   target_link_libraries(ropekit_demo PRIVATE ropekit::config)
   ropekit_developer_target(ropekit_demo)
+  # One target, because make builds those that it is given one after the other.
+  add_custom_target(ropekit_run)
+  add_dependencies(ropekit_run ropekit_cli ropekit_demo)
 endif()
