@@ -118,7 +118,7 @@ struct HeadReader {
     ROPEKIT_UNROLL(8)
     for (int i = 0; i < Count; ++i) {
       const int a = Adjacent ? 2 * i : i;
-      const int b = a + (Adjacent ? 1 : Count);
+      const int b = Adjacent ? 2 * i + 1 : i + Count;
       float& x = runs[a / Count].x[a % Count];
       float& y = runs[b / Count].x[b % Count];
       const float x_weight = weight[a / Count].x[a % Count];
