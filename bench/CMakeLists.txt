@@ -4,7 +4,7 @@ find_package(Threads REQUIRED)
 
 add_executable(ropekit_bench main.cpp workload.cpp floor.cpp rotations.cpp variants.cpp fused.cpp
                              step.cpp setup.cpp peers.cpp ggml.cpp onnxruntime.cpp)
-target_link_libraries(ropekit_bench PRIVATE ropekit::config ropekit::dispatch benchmark::benchmark
+target_link_libraries(ropekit_bench PRIVATE ropekit::config ropekit::readers ropekit::dispatch benchmark::benchmark
                                             Threads::Threads)
 target_include_directories(ropekit_bench PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 ropekit_developer_target(ropekit_bench)

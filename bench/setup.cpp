@@ -1,5 +1,5 @@
 // What an engine pays once, at load.
-#include "ropekit/config.hpp"
+#include "ropekit/readers.hpp"
 #include "workload.hpp"
 
 namespace bench {
@@ -17,7 +17,7 @@ void add_setup() {
   });
   add("setup/load_config", 0, [] {
     return [] {
-      int layers = ropekit::load_config(ROPEKIT_EXAMPLE_CONFIG)->layer_count();
+      int layers = ropekit::readers::load_model(ROPEKIT_EXAMPLE_CONFIG)->layer_count();
       benchmark::DoNotOptimize(layers);
     };
   });

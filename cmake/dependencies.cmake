@@ -6,6 +6,8 @@ set(ropekit_nlohmann_json nlohmann_json::nlohmann_json nlohmann/json v3.12.0 nlo
     4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187)
 set(ropekit_Eigen3 Eigen3::Eigen eigen-mirror/eigen 3.4.0 libeigen3-dev
     8586084f71f9bde545ee7fa6d00288b264a2b7ac3607b974e54d13e7162c1c72)
+set(ropekit_CLI11 CLI11::CLI11 CLIUtils/CLI11 v2.4.2 libcli11-dev
+    f2d893a65c3b1324c50d4e682c0cdc021dd0477ae2c048544f39eed6654b699a)
 set(ropekit_Catch2 Catch2::Catch2 catchorg/Catch2 v2.13.10 catch2
     d54a712b7b1d7708bc7a819a8e6e47b2fde9536f487b89ccbca295072a7d9943)
 set(ropekit_benchmark benchmark::benchmark google/benchmark v1.8.5 libbenchmark-dev

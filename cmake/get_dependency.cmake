@@ -21,7 +21,8 @@ function(ropekit_install_archive prefix package archive)
               "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}" "-DCMAKE_INSTALL_PREFIX=${prefix}/usr"
               -DCMAKE_BUILD_TYPE=Release -DCMAKE_POLICY_VERSION_MINIMUM=3.5 -DBUILD_TESTING=OFF
               -DJSON_BuildTests=OFF -DEIGEN_BUILD_DOC=OFF -DBENCHMARK_ENABLE_TESTING=OFF
-              -DBENCHMARK_ENABLE_WERROR=OFF)
+              -DBENCHMARK_ENABLE_WERROR=OFF -DCLI11_BUILD_TESTS=OFF -DCLI11_BUILD_EXAMPLES=OFF
+              -DCLI11_BUILD_DOCS=OFF)
   ropekit_run("${CMAKE_COMMAND}" --build "${work}/build" --target install --config Release)
 endfunction()
 

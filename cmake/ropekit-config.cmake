@@ -1,17 +1,21 @@
-# find_package(ropekit [COMPONENTS config eigen dispatch c cuda cli]). xsimd is needed unless cuda is
-# the only one. Name a component to fail early when it or its dependency is missing.
+# find_package(ropekit [COMPONENTS config eigen dispatch readers c cuda cli]). Name a component to
+# fail early when it or its dependency is missing. xsimd is needed by a C++ project, unless it
+# names only c, cuda and readers.
 include(CMakeFindDependencyMacro)
-if(TARGET xsimd OR TARGET xsimd::xsimd)
-elseif("${ropekit_FIND_COMPONENTS}" STREQUAL "cuda")
-  find_package(xsimd CONFIG QUIET)
-else()
-  find_dependency(xsimd CONFIG)
-endif()
-if(NOT TARGET nlohmann_json::nlohmann_json)
-  find_package(nlohmann_json CONFIG QUIET)
-endif()
-if(NOT TARGET Eigen3::Eigen)
-  find_package(Eigen3 CONFIG QUIET)
+get_property(ropekit_languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+if("CXX" IN_LIST ropekit_languages OR "CUDA" IN_LIST ropekit_languages)
+  if(TARGET xsimd OR TARGET xsimd::xsimd)
+  elseif("${ropekit_FIND_COMPONENTS}" MATCHES "^((c|cuda|readers)(;|$))+$")
+    find_package(xsimd CONFIG QUIET)
+  else()
+    find_dependency(xsimd CONFIG)
+  endif()
+  if(NOT TARGET nlohmann_json::nlohmann_json)
+    find_package(nlohmann_json CONFIG QUIET)
+  endif()
+  if(NOT TARGET Eigen3::Eigen)
+    find_package(Eigen3 CONFIG QUIET)
+  endif()
 endif()
 
 if(NOT TARGET ropekit::ropekit)

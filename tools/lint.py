@@ -65,7 +65,7 @@ def main() -> int:
     tidy = [tool["clang-tidy"], "--quiet", "-p", str(build / "lint")]
     tidy += [
         "--extra-arg=-Wno-unknown-warning-option",
-        *(f"--extra-arg=-I{ROOT}/tools/{name}" for name in ["cli", "dispatch"]),
+        *(f"--extra-arg=-I{ROOT}/tools/{name}" for name in ["cli", "cli/formats", "libraries/dispatch"]),
     ]
     formatted = files(".hpp", ".cpp", ".h", ".c", ".cu", ".cuh")
     commands = [

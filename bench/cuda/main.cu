@@ -52,12 +52,13 @@ struct Memory {
     std::iota(pages.begin(), pages.end(), 0);
     std::shuffle(pages.begin(), pages.end(), random);
     std::vector<std::int32_t> slots;
+    const auto compact = ropekit::cuda::device_plan(plan).value();
     std::vector<float> table(std::size_t{most_tokens} * head_dim);
     for (const int t : positions) {
       slots.push_back(pages[t / page_size] * page_size + t % page_size);
       for (int pair = 0; pair < head_dim / 2; ++pair) {
-        table[t * head_dim + pair] = ropekit::cuda::cos_sin(plan, pair, t).cos;
-        table[t * head_dim + head_dim / 2 + pair] = ropekit::cuda::cos_sin(plan, pair, t).sin;
+        table[t * head_dim + pair] = ropekit::cuda::cos_sin(compact, pair, t).cos;
+        table[t * head_dim + head_dim / 2 + pair] = ropekit::cuda::cos_sin(compact, pair, t).sin;
       }
     }
     fresh = uploaded(values);

@@ -16,8 +16,8 @@ struct Kernels {
   const char* name;
   Status (*check)(const Call&);
   Runner run;
-  Result<Rotation> (*make_rotation)(const Angles&, std::int64_t, std::int64_t, std::span<float>,
-                                    Part);
+  Result<Rotation> (*make_rotation)(const AngleSource&, std::int64_t, std::int64_t,
+                                    std::span<float>, Part);
   Status (*fill_table)(const AngleSource&, const TableArgs&, Part);
 };
 
@@ -112,7 +112,7 @@ Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) n
 
 inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
-  return detail::active_kernels().make_rotation(angles, batch, tokens, storage, part);
+  return detail::active_kernels().make_rotation(angles.source(), batch, tokens, storage, part);
 }
 
 inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positions,

@@ -1,6 +1,6 @@
 set(configs "${CMAKE_CURRENT_SOURCE_DIR}/configs")
 ropekit_add_test(cli_test SOURCES cli_test.cpp emit_test.cpp
-                 LIBRARIES ropekit::config ropekit_safetensors)
+                 LIBRARIES ropekit::config ropekit::readers ropekit_formats)
 add_dependencies(cli_test ropekit_cli)
 string(JOIN " " emulator ${CMAKE_CROSSCOMPILING_EMULATOR})
 target_compile_definitions(cli_test PRIVATE

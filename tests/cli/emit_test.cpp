@@ -4,8 +4,8 @@
 #include "listed_axes_plans.hpp"
 #include "longrope_plans.hpp"
 #include "nope_plans.hpp"
-#include "ropekit/config.hpp"
 #include "ropekit/kernels/apply.hpp"
+#include "ropekit/readers.hpp"
 #include "support/catch.hpp"
 #include "vision_plans.hpp"
 
@@ -23,8 +23,8 @@ static_assert(emitted::longrope::max_length == 4096);
 static_assert(emitted::longrope::layer_at_length(0, 4097)->inv_freq[0] == 1 / 2.5);
 
 Model load(const std::string& name, std::int64_t length = 0) {
-  return *load_config(ROPEKIT_CONFIGS + name + ".json",
-                      {.sequence_length = length, .on_warning = [](std::string_view) {}});
+  return *readers::load_model(ROPEKIT_CONFIGS + name + ".json",
+                              {.sequence_length = length, .on_warning = [](std::string_view) {}});
 }
 
 }  // namespace
@@ -58,7 +58,8 @@ TEST_CASE("an emitted layer is a template argument, and pairing decides the resu
 
   static constexpr Plan adjacent =
       *make_plan({.head_dim = 4, .theta = 1e4, .pairing = Pairing::adjacent});
-  const auto gguf = load_config(ROPEKIT_CONFIGS "nope.json", {.pairing = Pairing::adjacent});
+  const auto gguf =
+      readers::load_model(ROPEKIT_CONFIGS "nope.json", {.pairing = Pairing::adjacent});
   CHECK(fingerprint(*gguf->layer(0)) == fingerprint(adjacent));
   x = {1, 2, 3, 4};
   REQUIRE(apply<adjacent>(Positions::start(1), thd(x.data(), 1, 1, 4)));

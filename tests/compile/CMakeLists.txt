@@ -14,7 +14,7 @@ endfunction()
 
 add_library(misuse_free OBJECT misuse.cpp lifetimes.cpp)
 target_link_libraries(misuse_free PRIVATE ropekit::ropekit)
-ropekit_test_code(misuse_free)
+ropekit_light_target(misuse_free)
 ropekit_add_misuse(invalid_spec "result_holds_an_error")
 ropekit_add_misuse(element_type "elements must be float")
 ropekit_add_misuse(no_scale "an fp8 output needs scaled")

@@ -9,13 +9,14 @@ constexpr ropekit::Spec spec{.head_dim = 128,
 constexpr ropekit::Plan early = ropekit::make_plan(spec).value();
 static_assert(early.inv_freq[0] == 1);
 
-__global__ void angles(const __grid_constant__ ropekit::Plan plan, int position, float* out) {
+__global__ void angles(const __grid_constant__ ropekit::cuda::DevicePlan<> plan, int position,
+                       float* out) {
   out[threadIdx.x] = ropekit::cuda::cos_sin(plan, static_cast<int>(threadIdx.x), position).sin;
 }
 
 void launch(const ropekit::Spec& late, float* out) {
-  angles<<<1, 64>>>(early, 1, out);
-  angles<<<1, 64>>>(ropekit::make_plan(late).value(), 1, out);
+  angles<<<1, 64>>>(ropekit::cuda::device_plan(early).value(), 1, out);
+  angles<<<1, 64>>>(ropekit::cuda::device_plan(ropekit::make_plan(late).value()).value(), 1, out);
 }
 
 ropekit::Status on_the_host(ropekit::View<float> q, ropekit::View<ropekit::Float8E4M3> cache) {

@@ -257,7 +257,7 @@ TEST_CASE("cos_sin gives the true angle, with the same bits on the host and the 
   const Reference reference(scaled(128, 3));
   WorstError worst;
   for (std::size_t pair = 0; pair < 64; ++pair) {
-    const cuda::CosSin on_host = cuda::cos_sin(yarn, static_cast<int>(pair), 16'000'000);
+    const cuda::CosSin on_host = cuda::cos_sin(compact, static_cast<int>(pair), 16'000'000);
     CHECK((on_host.cos == got[pair].cos && on_host.sin == got[pair].sin));
     worst.add(got[pair].cos / reference.gain - std::cos(16e6L * reference.inv_freq[pair]));
     worst.add(got[pair].sin / reference.gain - std::sin(16e6L * reference.inv_freq[pair]));

@@ -1,8 +1,8 @@
 # Eigen must have the same flags in all of these, since they pass its matrices to each other.
 add_library(ropekit_decoder STATIC block.cpp checkpoint.cpp decoder.cpp step.cpp)
-target_link_libraries(ropekit_decoder PUBLIC ropekit::config ropekit::dispatch ropekit::eigen
-                                             ropekit_safetensors)
-ropekit_test_code(ropekit_decoder)
+target_link_libraries(ropekit_decoder PUBLIC ropekit::config ropekit::readers ropekit::dispatch ropekit::eigen
+                                             ropekit_formats)
+ropekit_light_target(ropekit_decoder)
 set_source_files_properties(block.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_compile_options(ropekit_decoder PUBLIC ${ropekit_eigen_warnings})
 
@@ -11,7 +11,7 @@ ropekit_add_test(decoder_test SOURCES decoder_test.cpp LIBRARIES ropekit_decoder
 set(checkpoints "${CMAKE_CURRENT_SOURCE_DIR}/checkpoints")
 add_executable(decode decode.cpp)
 target_link_libraries(decode PRIVATE ropekit_decoder)
-ropekit_test_code(decode)
+ropekit_light_target(decode)
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
@@ -21,7 +21,7 @@ if(NOT MPI_FOUND)
 endif()
 add_executable(sharded sharded.cpp)
 target_link_libraries(sharded PRIVATE ropekit_decoder MPI::MPI_CXX)
-ropekit_test_code(sharded)
+ropekit_light_target(sharded)
 
 # Open MPI's settings: run in a container, on few cores, over shared memory alone.
 set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

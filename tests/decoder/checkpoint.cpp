@@ -3,7 +3,9 @@
 #include <cstring>
 #include <fstream>
 
-#include "ropekit/config.hpp"
+#include <nlohmann/json.hpp>
+
+#include "ropekit/readers.hpp"
 
 namespace decoder {
 namespace {
@@ -64,7 +66,7 @@ ropekit::Error error(const std::string& message) {
 
 Result<Checkpoint> Checkpoint::load(const std::filesystem::path& folder,
                                     const ropekit::LoadOptions& options) {
-  auto rope = ropekit::load_config(folder, options);
+  auto rope = ropekit::readers::load_model(folder, options);
   ROPEKIT_TRY(rope);
   const std::string type = rope->model_type;
   if (type != "llama" && type != "qwen3" && type != "qwen3_moe" && type != "qwen3_vl" &&

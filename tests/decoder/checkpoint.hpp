@@ -4,8 +4,8 @@
 #include <Eigen/Core>
 #include <string>
 
-#include "ropekit/config/load_options.hpp"
-#include "ropekit/config/model.hpp"
+#include "ropekit/model/load_options.hpp"
+#include "ropekit/model/model.hpp"
 #include "safetensors.hpp"
 
 namespace decoder {

@@ -1,10 +1,12 @@
 // Configs, plans and kernels against what transformers recorded; see make_vectors.py.
 #include <fstream>
 
+#include <nlohmann/json.hpp>
 #include "kernels/kernel_test.hpp"
-#include "ropekit/config.hpp"
+
 #include "ropekit/interop/table.hpp"
 #include "ropekit/positions/grid.hpp"
+#include "ropekit/readers.hpp"
 #include "safetensors.hpp"
 
 namespace test {
@@ -38,7 +40,8 @@ struct Golden {
   bool is_vision() const { return settings.contains("grids"); }
 
   Spec spec(Numerics numerics) const {
-    const auto model = ropekit::parse_config(settings["config"], name, {.numerics = numerics});
+    const auto model =
+        ropekit::readers::parse_config(settings["config"].dump(), name, {.numerics = numerics});
     REQUIRE_OK(model);
     return is_vision() ? model->vision.value() : model->specs().at(0);
   }

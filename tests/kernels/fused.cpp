@@ -9,6 +9,7 @@
 namespace {
 
 constexpr auto plan = ropekit::make_plan({128, 1e4, ropekit::Pairing::half}).value();
+constexpr auto compact = ropekit::cuda::device_plan(plan).value();
 
 [[gnu::noinline]] int count_differences() {
   float head[128];
@@ -16,7 +17,7 @@ constexpr auto plan = ropekit::make_plan({128, 1e4, ropekit::Pairing::half}).val
   ropekit::apply<plan>(ropekit::Positions::start(54'321), ropekit::thd(head, 1, 1, 128)).value();
   int different = 0;
   for (int pair = 0; pair < 64; ++pair) {
-    const auto [cos, sin] = ropekit::cuda::cos_sin(plan, pair, 54'321);
+    const auto [cos, sin] = ropekit::cuda::cos_sin(compact, pair, 54'321);
     different += head[pair] == std::fma(0.7F, cos, -(0.3F * sin)) ? 0 : 1;
     different += head[pair + 64] == std::fma(0.3F, cos, 0.7F * sin) ? 0 : 1;
   }

@@ -33,7 +33,8 @@ Long frequency(Proportional s, Pair p) {
 }
 
 Long frequency(DynamicNtk s, Pair p) {
-  const Long ratio = std::max(1.0L, Long(p.length) / s.max_position_embeddings);
+  Long ratio = std::max(1.0L, Long(p.length) / s.max_position_embeddings);
+  if (s.doubling) ratio = std::exp2(std::ceil(std::log2(ratio)));
   return p.plain(1 + s.factor * (ratio - 1));
 }
 
@@ -94,6 +95,13 @@ int place(Axial /*a*/, Pair& p) {
   return axis;
 }
 
+int place(AxisBlocks a, Pair& p) {
+  int axis = 0;
+  for (; 2 * p.i >= a.dims[axis]; ++axis) p.i -= a.dims[axis] / 2;
+  p.width = a.dims[axis];
+  return axis;
+}
+
 int place(const ListedAxes& a, Pair& p) {
   const int axis = static_cast<int>(a.axis.values[p.i]);
   if (a.frequency.size != 0) p.i = static_cast<int>(a.frequency.values[p.i]);
@@ -105,12 +113,13 @@ int place(const ListedAxes& a, Pair& p) {
 Reference::Reference(const Spec& spec, std::int64_t length)
     : offset(static_cast<std::size_t>(spec.rotary_offset)), half(spec.pairing == Pairing::half) {
   const int width = spec.rotary_dim != 0 ? spec.rotary_dim : spec.head_dim - spec.rotary_offset;
-  gain = spec.scaling.visit([](const auto& scheme) { return gain_of(scheme); });
+  gain = spec.gain * spec.scaling.visit([](const auto& scheme) { return gain_of(scheme); });
   for (int i = 0; i < width / 2; ++i) {
     Pair pair{i, width, spec.theta, length};
     axis.push_back(
         static_cast<std::size_t>(spec.axes.visit([&](const auto& a) { return place(a, pair); })));
-    const Long forward = spec.scaling.visit([&](const auto& s) { return frequency(s, pair); });
+    Long forward = spec.scaling.visit([&](const auto& s) { return frequency(s, pair); });
+    if (spec.divisors.size != 0) forward /= spec.divisors.values[i];
     inv_freq.push_back(spec.reversed ? -forward : forward);
   }
 }

@@ -4,31 +4,33 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "ropekit/core/result.hpp"
-#include "ropekit/plan/plan.hpp"
+#include "ropekit/model/load_options.hpp"
 
 namespace ropekit::cli {
 
 struct Arguments {
-  std::string command{};             // or --help or --version
-  std::vector<std::string> files{};  // as many as the command takes; the first is CONFIG
-  bool json = false;
-  bool lenient = false;
-  Numerics numerics = Numerics::exact;
-  std::optional<std::int64_t> sequence_length{};
+  std::string command{};  // empty if `answer` is all that was asked for
+  std::string answer{};   // to --help or --version
+
+  std::string model{};
+  std::string input{};  // the other model, IN, DUMP or REQUEST.json
+  std::string output{};
+  LoadOptions options{};
   std::optional<int> layer{};
-  std::optional<std::int64_t> rows{};
-  std::string layout = "vllm";
+  bool json = false;
   std::optional<std::string> svg{};
   std::string name_space = "ropekit_plans";
+  std::int64_t rows = 0;
+  std::string layout{};  // of a table or of tensors; empty for the default
+
+  // The names of tensors; empty for the default.
+  std::string q{}, k{}, q_rotated{}, k_rotated{}, positions{};
+  std::optional<std::int64_t> start{};
 };
 
-extern const char* const help;
-
 // Errors are bad usage.
-Result<Arguments> parse_arguments(std::span<const std::string_view> words);
+Result<Arguments> parse_arguments(std::span<char* const> words);
 
 }  // namespace ropekit::cli

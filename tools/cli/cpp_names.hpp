@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "ropekit/config/text.hpp"
+#include "ropekit/model/text.hpp"
 
 namespace ropekit::cli {
 

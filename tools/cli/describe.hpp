@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "ropekit/config/model.hpp"
-#include "ropekit/config/scheme_info.hpp"
+#include "ropekit/model/model.hpp"
+#include "ropekit/model/scheme_info.hpp"
 
 namespace ropekit::cli {
 
@@ -29,8 +29,6 @@ std::string format(const char* pattern, const Values&... values) {
   return text;
 }
 
-inline std::string all_digits(double value) { return format("%.17g", value); }
-
 // `item(i)` for each i below `count`, with commas between.
 std::string joined(auto count, const auto& item) {
   std::string text;
@@ -38,7 +36,7 @@ std::string joined(auto count, const auto& item) {
   return text;
 }
 
-// A string literal in JSON and in C++, of text that is printable ASCII.
+// A string literal in C++, of text that is printable ASCII.
 inline std::string string_literal(const std::string& text) {
   std::string literal = "\"";
   for (const char c : text) {
@@ -48,9 +46,7 @@ inline std::string string_literal(const std::string& text) {
   return literal + '"';
 }
 
-inline const char* name_of(Pairing pairing) {
-  return pairing == Pairing::half ? "half" : "adjacent";
-}
+using detail::name_of;
 inline const char* name_of(Numerics numerics) {
   return numerics == Numerics::exact ? "exact" : "transformers";
 }
@@ -91,9 +87,10 @@ struct PairScaling {
 inline std::vector<PairScaling> compare_with_unscaled(Spec spec, const Plan& plan) {
   const double factor = detail::scheme_value(spec.scaling, "factor");
   spec.scaling = Unscaled{};
+  spec.divisors.size = 0;
   const Result<Plan> unscaled = make_plan(spec);
   const auto wavelength = [](double frequency) {
-    return frequency == 0 ? 0 : 2 * std::numbers::pi / std::abs(frequency);
+    return detail::is_stopped(frequency) ? 0 : 2 * std::numbers::pi / std::abs(frequency);
   };
   std::vector<PairScaling> pairs;
   for (int i = 0; i < plan.rotary_dim / 2; ++i) {
@@ -101,7 +98,7 @@ inline std::vector<PairScaling> compare_with_unscaled(Spec spec, const Plan& pla
                      wavelength((unscaled ? *unscaled : plan).inv_freq[i])};
     if (std::abs(pair.slowdown() - factor) < 1e-6 * factor) pair.band = PairScaling::by_factor;
     if (std::abs(pair.slowdown() - 1) < 1e-6) pair.band = PairScaling::kept;
-    if (plan.inv_freq[i] == 0) pair.band = PairScaling::stopped;
+    if (detail::is_stopped(plan.inv_freq[i])) pair.band = PairScaling::stopped;
     pairs.push_back(pair);
   }
   return pairs;

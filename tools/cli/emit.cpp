@@ -40,6 +40,9 @@ std::string code(Sectioned a) { return format("Sectioned{%d, %d, %d}", a.time, a
 std::string code(Interleaved a) {
   return format("Interleaved{%d, %d, %d}", a.time, a.height, a.width);
 }
+std::string code(AxisBlocks a) {
+  return format("AxisBlocks{{%d, %d, %d, %d}}", a.dims[0], a.dims[1], a.dims[2], a.dims[3]);
+}
 std::string code(const ListedAxes& a) {
   return format("ListedAxes{%d, %s, %s}", a.count, code(a.axis), code(a.frequency));
 }
@@ -55,11 +58,13 @@ std::string code(const Spec& spec) {
     .rotary_offset = %d,
     .numerics = ::ropekit::Numerics::%s,
     .reversed = %s,
-    .softmax_multiplier = %s})",
+    .softmax_multiplier = %s,
+    .gain = %s,
+    .divisors = %s})",
                 spec.head_dim, code(spec.theta), name_of(spec.pairing), code(spec.scaling),
                 spec.axes.visit([](const auto& axes) { return code(axes); }), spec.rotary_dim,
                 spec.rotary_offset, name_of(spec.numerics), code(spec.reversed),
-                code(spec.softmax_multiplier));
+                code(spec.softmax_multiplier), code(spec.gain), code(spec.divisors));
 }
 
 std::string define_plans(const Model& model, std::int64_t length) {
@@ -138,14 +143,15 @@ inline constexpr ::std::int64_t max_length = %s;
 
 }  // namespace
 
-Result<std::string> run_emit(const Model& model, const Arguments& arguments) {
+Result<Output> run_emit(const Model& model, const Arguments& arguments) {
   std::string warnings;
   for (const std::string& warning : model.warnings) warnings += "// warning: " + warning + ".\n";
-  return format(header, version, string_literal(model.model_type), warnings, arguments.name_space,
-                model.layer_count(), code(model.max_length()),
-                define_plans(model, arguments.sequence_length.value_or(0)), model.layer_count(),
-                cases(model, "plan_%zu"), cases(model, "::ropekit::make_plan(spec_%zu, length)"),
-                arguments.name_space);
+  return Output{format(header, version, string_literal(model.model_type), warnings,
+                       arguments.name_space, model.layer_count(), code(model.max_length()),
+                       define_plans(model, arguments.options.sequence_length), model.layer_count(),
+                       cases(model, "plan_%zu"),
+                       cases(model, "::ropekit::make_plan(spec_%zu, length)"),
+                       arguments.name_space)};
 }
 
 }  // namespace ropekit::cli

@@ -3,46 +3,45 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <new>
-#include <vector>
 
 #include "commands.hpp"
-#include "ropekit/core/version.hpp"
 
 namespace ropekit::cli {
 namespace {
 
 constexpr int bad_input = 1;
 constexpr int bad_usage = 2;
+constexpr int found_something = 3;
 
-Result<std::string> run(const Arguments& arguments) {
-  if (arguments.command == "--help") return std::string(help);
-  if (arguments.command == "--version") return "ropekit " + std::string(version) + "\n";
-  const Result<Model> model = load(arguments);
+Result<Output> run(const Arguments& arguments) {
+  static const std::map<std::string, decltype(&run_plan)> commands{
+      {"plan", run_plan},       {"diff", run_diff},   {"check", run_check},
+      {"vectors", run_vectors}, {"apply", run_apply}, {"positions", run_positions},
+      {"table", run_table},     {"emit", run_emit}};
+  if (arguments.command.empty()) return Output{arguments.answer};
+  const Result<Model> model = load(arguments.model, arguments.options);
   ROPEKIT_TRY(model);
-  if (arguments.command == "plan") return run_plan(*model, arguments);
-  if (arguments.command == "apply") return run_apply(*model, arguments);
-  if (arguments.command == "positions") return run_positions(*model, arguments);
-  if (arguments.command == "table") return run_table(*model, arguments);
-  return run_emit(*model, arguments);
+  return commands.at(arguments.command)(*model, arguments);
 }
 
-int run_and_print(std::span<const std::string_view> words) {
+int run_and_print(std::span<char* const> words) {
   const Result<Arguments> arguments = parse_arguments(words);
   if (!arguments) {
     std::fprintf(stderr, "error: %s\nSee `ropekit --help`.\n", arguments.error().message);
     return bad_usage;
   }
-  const Result<std::string> output = run(*arguments);
+  const Result<Output> output = run(*arguments);
   if (!output) {
     std::fprintf(stderr, "error: %s\n", output.error().message);
     return bad_input;
   }
-  if (std::fputs(output->c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+  if (std::fputs(output->text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
     std::fprintf(stderr, "error: cannot write the output: %s\n", std::strerror(errno));
     return bad_input;
   }
-  return 0;
+  return output->has_findings ? found_something : 0;
 }
 
 }  // namespace
@@ -55,5 +54,5 @@ int main(int argc, char** argv) {
     std::fputs("error: out of memory\n", stderr);
     std::_Exit(ropekit::cli::bad_input);
   });
-  return ropekit::cli::run_and_print(std::vector<std::string_view>(argv + 1, argv + argc));
+  return ropekit::cli::run_and_print({argv + 1, argv + argc});
 }

@@ -4,6 +4,7 @@
 
 #include "commands.hpp"
 #include "describe.hpp"
+#include "json.hpp"
 #include "write_file.hpp"
 
 namespace ropekit::cli {
@@ -87,7 +88,8 @@ std::string describe_plan(const Model& model, std::size_t index) {
   const Plan& plan = model.plans()[index];
   std::string text = format("\nplan %zu\n", index);
   text += row("used by", layers_with(model, static_cast<int>(index)));
-  text += row("scheme", describe_scheme(spec.scaling));
+  text += row("scheme", describe_scheme(spec.scaling) +
+                            (spec.divisors.size != 0 ? ", with a divisor for each pair" : ""));
   text += row("theta", format("%.10g%s", spec.theta, spec.reversed ? ", turning backwards" : ""));
   text += row("window", format("dims %d-%d of %d, %s pairing", plan.rotary_offset,
                                plan.rotary_offset + plan.rotary_dim - 1, plan.head_dim,
@@ -116,55 +118,52 @@ std::string as_text(const Model& model) {
     text += "\nno rotation\n" + row("in", rest);
   }
   if (model.vision) {
-    text += format("\nvision tower: axial, head_dim %d, theta %.10g\n", model.vision->head_dim,
+    text += format("\nvision tower: 2 axes, head_dim %d, theta %.10g\n", model.vision->head_dim,
                    model.vision->theta);
   }
   return text;
 }
 
-std::string as_json(const Spec& spec, const Plan& plan) {
+Json as_json(const Spec& spec, const Plan& plan) {
   const int pairs = plan.rotary_dim / 2;
-  const std::string axes = joined(pairs, [&](int i) { return std::to_string(plan.axis[i]); });
-  return format(
-      R"(
-  {"head_dim": %d, "rotary_offset": %d, "rotary_dim": %d, "pairing": "%s",
-   "scheme": "%s", "theta": %.17g, "attention_factor": %.17g, "softmax_multiplier": %.17g,
-   "max_length": %s, "numerics": "%s", "fingerprint": "%s",
-   "inv_freq": [%s],
-   "axis_count": %d, "axis": %s})",
-      plan.head_dim, plan.rotary_offset, plan.rotary_dim, name_of(plan.pairing),
-      detail::scheme_name(spec.scaling), spec.theta, plan.gain, plan.softmax_multiplier,
-      plan.max_length < max_sequence_length ? std::to_string(plan.max_length) : "null",
-      name_of(plan.numerics), hex(fingerprint(plan)),
-      joined(pairs, [&](int i) { return all_digits(plan.inv_freq[i]); }), plan.axis_count,
-      plan.axis_count > 1 ? "[" + axes + "]" : "null");
+  return {{"head_dim", plan.head_dim},
+          {"rotary_offset", plan.rotary_offset},
+          {"rotary_dim", plan.rotary_dim},
+          {"pairing", name_of(plan.pairing)},
+          {"scheme", detail::scheme_name(spec.scaling)},
+          {"theta", spec.theta},
+          {"attention_factor", plan.gain},
+          {"softmax_multiplier", plan.softmax_multiplier},
+          {"max_length", plan.max_length < max_sequence_length ? Json(plan.max_length) : Json()},
+          {"numerics", name_of(plan.numerics)},
+          {"fingerprint", hex(fingerprint(plan))},
+          {"inv_freq", std::vector(plan.inv_freq, plan.inv_freq + pairs)},
+          {"axis_count", plan.axis_count},
+          {"axis", plan.axis_count > 1 ? Json(std::vector(plan.axis, plan.axis + pairs)) : Json()}};
 }
 
-std::string as_json(const Model& model) {
-  const std::vector<int>& layers = model.layers();
-  return format(
-      R"({"model_type": %s, "trained_length": %s, "fingerprint": "%s",
- "warnings": [%s],
- "layers": [%s],
- "plans": [%s]}
-)",
-      string_literal(model.model_type),
-      model.trained_length > 0 ? std::to_string(model.trained_length) : "null",
-      hex(fingerprint(model)),
-      joined(model.warnings.size(), [&](auto i) { return string_literal(model.warnings[i]); }),
-      joined(layers.size(),
-             [&](auto i) {
-               return layers[i] == ModelPlans::no_plan ? "null" : std::to_string(layers[i]);
-             }),
-      joined(model.plans().size(),
-             [&](auto i) { return as_json(model.specs()[i], model.plans()[i]); }));
+Json as_json(const Model& model) {
+  Json layers = Json::array();
+  for (const int index : model.layers())
+    layers.push_back(index == Model::no_plan ? Json() : Json(index));
+  Json plans = Json::array();
+  for (std::size_t i = 0; i < model.plans().size(); ++i) {
+    plans.push_back(as_json(model.specs()[i], model.plans()[i]));
+  }
+  return {{"model_type", model.model_type},
+          {"trained_length", model.trained_length > 0 ? Json(model.trained_length) : Json()},
+          {"fingerprint", hex(fingerprint(model))},
+          {"warnings", model.warnings},
+          {"layers", layers},
+          {"plans", plans},
+          {"vision", model.vision ? as_json(*model.vision, *make_plan(*model.vision)) : Json()}};
 }
 
 }  // namespace
 
-Result<std::string> run_plan(const Model& model, const Arguments& arguments) {
+Result<Output> run_plan(const Model& model, const Arguments& arguments) {
   if (arguments.svg) ROPEKIT_TRY(write_file(*arguments.svg, {draw_plans(model)}));
-  return arguments.json ? as_json(model) : as_text(model);
+  return Output{arguments.json ? line_of(as_json(model)) : as_text(model)};
 }
 
 }  // namespace ropekit::cli

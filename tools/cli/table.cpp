@@ -3,21 +3,21 @@
 
 #include "commands.hpp"
 #include "describe.hpp"
-#include "ropekit/config/text.hpp"
+#include "ropekit/model/text.hpp"
 #include "safetensors.hpp"
 
 namespace ropekit::cli {
 
-Result<std::string> run_table(const Model& model, const Arguments& arguments) {
+Result<Output> run_table(const Model& model, const Arguments& arguments) {
   constexpr std::int64_t max_floats = std::int64_t{1} << 30;
-  const std::int64_t rows = *arguments.rows;
+  const std::int64_t rows = arguments.rows;
   const auto plan = choose_plan(model, arguments, rows);
   ROPEKIT_TRY(plan);
   if (plan->rotary_dim == 0) {
     return detail::argument_error("layer {} rotates nothing, so it has no table",
                                   arguments.layer.value_or(0));
   }
-  const bool is_vllm = arguments.layout == "vllm";
+  const bool is_vllm = arguments.layout.empty() || arguments.layout == "vllm";
   const bool is_onnx = arguments.layout == "onnx";
   const std::int64_t width = is_onnx ? plan->rotary_dim / 2 : plan->rotary_dim;
   if (rows * width * (is_vllm ? 1 : 2) > max_floats) {
@@ -40,9 +40,9 @@ Result<std::string> run_table(const Model& model, const Arguments& arguments) {
   tensors[is_vllm ? "cos_sin_cache" : is_onnx ? "cos_cache" : "cos"] = tensor(cos);
   if (!is_vllm) tensors[is_onnx ? "sin_cache" : "sin"] = tensor(sin);
   ROPEKIT_TRY(safetensors::write(
-      arguments.files[1], tensors,
+      arguments.output, tensors,
       {{"pairing", name_of(plan->pairing)}, {"fingerprint", hex(fingerprint(*plan))}}));
-  return std::string();
+  return Output{};
 }
 
 }  // namespace ropekit::cli

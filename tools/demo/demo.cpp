@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "ropekit/config.hpp"
+#include "ropekit/readers.hpp"
 #include "ropekit/ropekit.hpp"
 #include "support/reference.hpp"
 #include "support/worst.hpp"
@@ -36,7 +36,7 @@ double largest_error(const test::Reference& reference, std::int64_t first, std::
 }
 
 ropekit::Status demonstrate(const char* config) {
-  const auto model = ropekit::load_config(config, {.on_warning = [](std::string_view) {}});
+  const auto model = ropekit::readers::load_model(config, {.on_warning = [](std::string_view) {}});
   ROPEKIT_TRY(model);
   if (model->specs().empty()) {
     std::puts("\nNo layer of this model rotates.");

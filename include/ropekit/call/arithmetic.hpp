@@ -94,6 +94,12 @@ struct Arithmetic {
   }
 };
 
+// The phase of `part` of one position, for a frequency of less than half a turn.
+ROPEKIT_HOST_DEVICE std::uint32_t phase_of_part(double part, std::uint32_t whole, float fraction) {
+  const double step = static_cast<std::int32_t>(whole) + double{fraction};
+  return static_cast<std::uint32_t>(static_cast<std::int64_t>(step * part));
+}
+
 // What RMSNorm multiplies by. In double, which -ffast-math does not replace with an estimate.
 ROPEKIT_HOST_DEVICE float norm_factor(double sum_of_squares, std::int64_t count, float epsilon) {
   const auto size = static_cast<double>(count);

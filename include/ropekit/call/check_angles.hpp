@@ -32,6 +32,22 @@ inline Status check_plan_indices(const AngleSource& source, std::int64_t batch,
                         size, sequences);
 }
 
+ROPEKIT_COLD inline Status check_fractional(const AngleSource& source) {
+  if (source.kind == AngleSource::Kind::table) {
+    return argument_error("a table has no rows for fractional positions; use the plan itself");
+  }
+  // Phases drop whole turns, which a part of a position would need.
+  for (std::int64_t plan = 0; plan < source.plan_count; ++plan) {
+    for (int i = 0; i < source.window.width / 2; ++i) {
+      const double frequency = source.plans[plan].inv_freq[i];
+      if (is_within(frequency, -3.14159, 3.14159)) continue;
+      return argument_error("inv_freq[{}] is {}; fractional positions need less than pi", i,
+                            frequency);
+    }
+  }
+  return {};
+}
+
 ROPEKIT_INLINE Status check_angle_shape(AngleSource::Kind kind, const AngleSource& source,
                                         std::int64_t batch, std::int64_t tokens) {
   using Kind = AngleSource::Kind;
@@ -46,6 +62,7 @@ ROPEKIT_INLINE Status check_angle_shape(AngleSource::Kind kind, const AngleSourc
     ROPEKIT_TRY(check_table(source.table, source.window.width));
   }
   if (kind == Kind::shift) ROPEKIT_TRY(require_exact("a shift", source.window.numerics));
+  if (source.positions.is_fractional) ROPEKIT_TRY(check_fractional(source));
   // no_rope uses no position, so it takes those of any model.
   const int axes = turns ? source.axis_count : max(source.positions.axes, 1);
   ROPEKIT_TRY(check_position_shape(source.positions, batch, tokens, min(axes, max_axes)));

@@ -13,6 +13,7 @@ struct Block {
   Field overrides;
   Field base;
   bool is_per_type = false;
+  bool is_scaled = true;  // else these layers take all but the scaling
 
   Field operator[](std::string_view key) const {
     return overrides ? overrides[key] | base[key] : base[key];
@@ -49,6 +50,16 @@ inline bool is_same(const Json& a, const Json& b, int depth = 3) {
   return true;
 }
 
+inline bool takes_scaling(const TextModel& model, Layer kind) {
+  const Field types = model.config[model.family->scaled_types_key];
+  for (std::size_t i = 0; types && i < types.list_size(0, 64); ++i) {
+    if (read_layer_type(types.at(i)) == kind) return true;
+  }
+  const Blocks rule = model.family->blocks;
+  return types.size() == 0 &&
+         (kind == Layer::global || (rule != Blocks::scale_global && rule != Blocks::global_only));
+}
+
 // `defaults` is the family's default block, or absent.
 inline Block find_block(const TextModel& model, const Field& defaults, Layer kind) {
   const Blocks rule = model.family->blocks;
@@ -74,7 +85,8 @@ inline Block find_block(const TextModel& model, const Field& defaults, Layer kin
     scaling = parameters;
     parameters = absent;
   }
-  if (rule == Blocks::scale_global && kind == Layer::local) scaling = absent;
+  const bool is_scaled = takes_scaling(model, kind);
+  if (!is_scaled) scaling = absent;
 
   if (has_layer_entries(parameters)) {
     const Field entry = entry_for(parameters, kind);
@@ -86,7 +98,7 @@ inline Block find_block(const TextModel& model, const Field& defaults, Layer kin
   if (parameters.size() > 0 && (is_laid_over || rule == Blocks::per_type)) {
     parameters.refuse(message("one with an entry for each layer type in \"{}\"", model.type));
   }
-  return {scaling, parameters, is_laid_over};
+  return {scaling, parameters, is_laid_over, is_scaled || is_laid_over};
 }
 
 }  // namespace ropekit::detail::config::inline ROPEKIT_ISA

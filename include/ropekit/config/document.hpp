@@ -12,7 +12,7 @@
 
 #include "ropekit/config/c_locale.hpp"
 #include "ropekit/config/file_text.hpp"
-#include "ropekit/config/text.hpp"
+#include "ropekit/model/text.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
@@ -117,6 +117,9 @@ inline Status parse_document(std::string_view bytes, Document& document) {
   const auto invalid = [](const std::string& text) {
     return make_error(ErrorCode::invalid_config, "{}", text.c_str());
   };
+  if (bytes.starts_with("GGUF")) {
+    return invalid("it is GGUF, not JSON; that needs load_gguf, and a file that is not a pipe");
+  }
   if (bytes.size() > max_json_bytes) return invalid("it is larger than the limit of 16 MiB");
   if (bytes.starts_with("version https://git-lfs")) {
     return invalid("it is a Git LFS pointer, not JSON; fetch the file with `git lfs pull`");

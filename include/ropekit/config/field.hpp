@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "ropekit/config/document.hpp"
-#include "ropekit/config/report.hpp"
+#include "ropekit/model/report.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 

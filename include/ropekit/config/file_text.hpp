@@ -3,14 +3,12 @@
 
 #include <cerrno>
 #include <cstddef>
-#include <cstdio>
 #include <filesystem>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <vector>
 
-#include "ropekit/core/result.hpp"
+#include "ropekit/model/files.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
@@ -18,20 +16,15 @@ inline constexpr std::size_t max_json_bytes = std::size_t{16} << 20;
 
 // Stops just past max_json_bytes, so that a file of weights given by mistake is refused quickly.
 inline Result<std::string> read_json_file(const std::filesystem::path& path) {
-  const auto failure = [](int code) {
-    return make_error(ErrorCode::io, "cannot read it: {}",
-                      std::generic_category().message(code).c_str());
-  };
-  std::FILE* const file = std::fopen(path.string().c_str(), "rb");
-  if (file == nullptr) return failure(errno);
+  std::ifstream file;
+  ROPEKIT_TRY(open_file(path, file));
   std::string bytes;
   char chunk[4096];
-  while (bytes.size() <= max_json_bytes && std::feof(file) == 0 && std::ferror(file) == 0) {
-    bytes.append(chunk, std::fread(chunk, 1, sizeof chunk, file));
+  while (bytes.size() <= max_json_bytes && file) {
+    file.read(chunk, sizeof chunk);
+    bytes.append(chunk, static_cast<std::size_t>(file.gcount()));
   }
-  const int code = std::ferror(file) != 0 ? errno : 0;
-  std::fclose(file);
-  if (code != 0) return failure(code);
+  if (file.bad()) return cannot_read(errno);
   return bytes;
 }
 

@@ -4,10 +4,28 @@
 #include <array>
 #include <cstddef>
 
-#include "ropekit/config/block.hpp"
+#include "ropekit/config/read_window.hpp"
 #include "ropekit/plan/spec.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
+
+inline Field find_sections(const TextModel& model, const Block& block) {
+  const AxisRule& rule = model.family->axes;
+  if (model.family->blocks == Blocks::none) return model.config[rule.key];
+  if (rule.time_first && !model.wrappers.empty())
+    return model.wrappers.back()[rule.key] | block[rule.key];
+  return block[rule.key];
+}
+
+// The layout in effect, where the config's keys choose it.
+inline AxisRule::Layout layout_of(const TextModel& model, const Block& block) {
+  const AxisRule& rule = model.family->axes;
+  if (!rule.needs_sections) return rule.layout;
+  if (!block[rule.key]) return AxisRule::text;
+  const bool is_interleaved =
+      rule.layout == AxisRule::interleaved || block["mrope_interleaved"].flag_or(false);
+  return is_interleaved ? AxisRule::interleaved : rule.layout;
+}
 
 inline std::array<int, 3> read_sections(const Field& field, const AxisRule& rule, int pairs) {
   std::array<int, 3> sections{rule.sections[0], rule.sections[1], rule.sections[2]};
@@ -16,13 +34,16 @@ inline std::array<int, 3> read_sections(const Field& field, const AxisRule& rule
   }
   const auto [first, second, third] = sections;
   const bool adds_up = rule.layout == AxisRule::interleaved || first + second + third == pairs;
-  const bool is_square = rule.layout != AxisRule::alternate_height_width || first == second;
+  const bool is_square = rule.layout != AxisRule::alternate_height_width ||
+                         (rule.time_first ? third : first) == second;
   if (!adds_up || !is_square) {
-    field.report().fail(
-        ErrorCode::invalid_config,
-        message("{} is [{}, {}, {}]{}; it must add up to the {} pairs{}",
-                field ? field.path() : "mrope_section", first, second, third,
-                field ? "" : " by default", pairs, is_square ? "" : ", with the first two equal"));
+    field.report().fail(ErrorCode::invalid_config,
+                        message("{} is [{}, {}, {}]{}; it must add up to the {} pairs{}",
+                                field ? field.path() : "mrope_section", first, second, third,
+                                field ? "" : " by default", pairs,
+                                is_square         ? ""
+                                : rule.time_first ? ", with the last two equal"
+                                                  : ", with the first two equal"));
   }
   return sections;
 }
@@ -40,18 +61,41 @@ ROPEKIT_NOINLINE void set_listed_axes(int count, AxisOfPair axis_of, Spec& spec)
   spec.axes = axes;
 }
 
+ROPEKIT_NOINLINE inline void set_patch_axes(const AxisRule& rule, Spec& spec) {
+  const int each = max(spec.rotary_dim / 4, 1);
+  ListedAxes axes{.count = 2};
+  for (int i = 0; i < 2 * each; ++i) {
+    const bool in_turn = rule.layout == AxisRule::axial_in_turn;
+    const int side = in_turn ? i % 2 : i / each;
+    axes.axis.push_back(rule.width_first ? 1 - side : side);
+    axes.frequency.push_back(2 * (in_turn ? i / 2 : i % each) +
+                             (rule.layout == AxisRule::axial_odd ? side : 0));
+  }
+  spec.axes = axes;
+}
+
+template <class Axes>
+ROPEKIT_NOINLINE void set_axes(const Axes& axes, Spec& spec) {
+  spec.axes = axes;
+}
+
 // Sets the axes of a spec that has its window.
-ROPEKIT_NOINLINE inline void read_axes(const TextModel& model, const Block& block, Spec& spec) {
-  const AxisRule& rule = model.family->axes;
-  const Field field = block["mrope_section"];
+inline void read_axes(const TextModel& model, const Block& block, Spec& spec) {
+  AxisRule rule = model.family->axes;
+  rule.layout = layout_of(model, block);
+  const Field field = find_sections(model, block);
   const auto sections = [&] { return read_sections(field, rule, spec.rotary_dim / 2); };
   switch (rule.layout) {
     case AxisRule::text: return;
-    case AxisRule::axial: spec.axes = Axial{}; return;
+    case AxisRule::blocks: return set_axes(read_blocks(model), spec);
+    case AxisRule::axial:
+      return rule.width_first ? set_patch_axes(rule, spec) : set_axes(Axial{}, spec);
+    case AxisRule::axial_in_turn:
+    case AxisRule::axial_odd: return set_patch_axes(rule, spec);
     case AxisRule::sectioned: return set_sections<Sectioned>(sections(), spec);
     case AxisRule::interleaved: return set_sections<Interleaved>(sections(), spec);
     case AxisRule::alternate_height_width: {
-      const int spatial = 2 * sections()[0];  // these sections count height, width and time
+      const int spatial = 2 * sections()[1];
       return set_listed_axes(
           3, [&](int pair) { return pair < spatial ? 1 + pair % 2 : 0; }, spec);
     }

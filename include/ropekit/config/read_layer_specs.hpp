@@ -3,25 +3,19 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <map>
-#include <memory>
 #include <set>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "ropekit/config/read_spec.hpp"
-#include "ropekit/plan/model_plans.hpp"
+#include "ropekit/model/build.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
-struct LayerSpecs {
+struct ConfigSpecs : LayerSpecs {
   std::vector<LayerKind> kinds{};  // one for each kind that rotates
-  std::vector<Spec> specs{};
-  std::vector<bool> takes_overrides{};  // for each spec
-  std::vector<int> layers{};            // as in ModelPlans
 };
 
 inline std::vector<LayerKind> find_kinds(const TextModel& model, const Field& defaults,
@@ -30,10 +24,16 @@ inline std::vector<LayerKind> find_kinds(const TextModel& model, const Field& de
   const bool has_defaults = rule == Blocks::scale_global || rule == Blocks::scale_all;
   std::vector<LayerKind> kinds;
   for (const Layer kind : {Layer::global, Layer::local}) {
-    if (std::find(layers.begin(), layers.end(), kind) == layers.end()) continue;
+    if (std::find(layers.begin(), layers.end(), kind) == layers.end()) {
+      // A config may hold the theta of a kind of layer that it lacks.
+      const Theta& local = model.family->local_theta;
+      const Theta& unused = kind == Layer::local ? local : model.family->theta;
+      if (local.value > 0) model.config[unused.key].mark_consumed();
+      continue;
+    }
     Block block = find_block(model, defaults, kind);
     if (block.is_per_type && block.base.is_null() && !has_defaults) continue;  // NoPE
-    const bool takes_overrides = kinds.empty() || !block.is_per_type;
+    const bool takes_overrides = kinds.empty() || (!block.is_per_type && block.is_scaled);
     kinds.push_back({kind, std::move(block), takes_overrides});
   }
   return kinds;
@@ -79,14 +79,14 @@ inline std::pair<double, double> listed_values(const TextModel& model, std::size
   return {entry(model.family->theta.key), entry(model.family->window.fraction_key)};
 }
 
-inline LayerSpecs read_layer_specs(const TextModel& whole, const Field& defaults,
-                                   const LoadOptions& options) {
+inline ConfigSpecs read_layer_specs(const TextModel& whole, const Field& defaults,
+                                    const LoadOptions& options) {
   const Layers layers = read_layers(whole);
   const LayerRule& rule = whole.family->layers;
   const Field thetas = whole.config[rule.list == LayerRule::thetas ? rule.list_key : ""];
   const std::map<std::size_t, int> head_dims = read_own_head_dims(whole);
-  LayerSpecs result{.kinds = find_kinds(whole, defaults, layers),
-                    .layers = std::vector<int>(layers.size(), ModelPlans::no_plan)};
+  ConfigSpecs result{{.layers = std::vector<int>(layers.size(), ModelPlans::no_plan)},
+                     find_kinds(whole, defaults, layers)};
   for (const LayerKind& kind : result.kinds) {
     const TextModel model = kind.kind == Layer::local ? whole.of_local_layers() : whole;
     const int usual_head_dim = read_head_dim(model, kind.kind);
@@ -109,43 +109,6 @@ inline LayerSpecs read_layer_specs(const TextModel& whole, const Field& defaults
     }
   }
   return result;
-}
-
-// Equal for specs that rotate alike: the first plan, where it ends, and the plan after it.
-using RotationKey = std::tuple<std::uint64_t, std::int64_t, std::uint64_t>;
-
-inline Result<RotationKey> rotation_key(const Spec& spec) {
-  const auto first = std::make_unique<Plan>();
-  const auto next = std::make_unique<Plan>();
-  ROPEKIT_TRY(fill_plan(spec, 0, *first));
-  ROPEKIT_TRY(fill_plan(spec, min(first->max_length + 1, max_sequence_length), *next));
-  return RotationKey{fingerprint(*first), first->max_length, fingerprint(*next)};
-}
-
-// Applies the overrides of theta and pairing, and lets layers that rotate alike share a plan.
-inline Result<ModelPlans> make_model_plans(const LayerSpecs& read, const LoadOptions& options) {
-  std::vector<Spec> specs;
-  std::vector<int> layers = read.layers;
-  std::map<int, int> new_index;
-  std::map<RotationKey, int> by_rotation;
-  for (int& index : layers) {
-    if (index == ModelPlans::no_plan) continue;
-    if (!new_index.contains(index)) {
-      Spec& spec = specs.emplace_back(read.specs[static_cast<std::size_t>(index)]);
-      spec.pairing = options.pairing.value_or(spec.pairing);
-      if (read.takes_overrides[static_cast<std::size_t>(index)]) {
-        spec.theta = options.theta.value_or(spec.theta);
-      }
-      const Result<RotationKey> key = rotation_key(spec);
-      ROPEKIT_TRY(key);
-      const auto [found, is_new] =
-          by_rotation.try_emplace(*key, static_cast<int>(specs.size()) - 1);
-      if (!is_new) specs.pop_back();
-      new_index[index] = found->second;
-    }
-    index = new_index[index];
-  }
-  return ModelPlans::make(std::move(specs), std::move(layers), options.sequence_length);
 }
 
 }  // namespace ropekit::detail::config::inline ROPEKIT_ISA

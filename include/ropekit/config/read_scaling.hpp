@@ -9,16 +9,21 @@
 #include <type_traits>
 
 #include "ropekit/config/block.hpp"
-#include "ropekit/config/scheme_info.hpp"
+#include "ropekit/model/scheme_info.hpp"
 #include "ropekit/plan/spec.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline std::string resolve_alias(const TextModel& model, const Block& block, std::string name) {
-  const AxisRule::Layout layout = model.family->axes.layout;
+  const AxisRule& axes = model.family->axes;
   if (name == "su" || (name == "yarn" && model.has(Quirk::longrope_only))) return "longrope";
-  if (name == "mrope" && layout == AxisRule::sectioned) return "default";
-  if (name == "axial" && layout == AxisRule::axial) return "default";
+  if (name == "deepseek_yarn" && model.family->window.place == Window::latent) return "yarn";
+  const bool has_sections =
+      axes.needs_sections ? static_cast<bool>(block[axes.key]) : axes.layout == AxisRule::sectioned;
+  if ((name == "mrope" && has_sections) || (name == "axial" && axes.is_for_patches()) ||
+      (name == "custom" && model.has(Quirk::custom_is_default))) {
+    return "default";
+  }
   if (model.has(Quirk::ntk_alpha) && is_among(name, "dynamic xdrope")) {
     const Field alpha = block["alpha"];
     return alpha && alpha.number(0, 1e18) > 0 ? "ntk_alpha" : "dynamic";
@@ -39,10 +44,12 @@ inline std::string read_scheme_name(const TextModel& model, const Block& block) 
   }
   std::string allowed = scheme_names();
   if (model.has(Quirk::longrope_only) || model.has(Quirk::two_gains)) allowed = "default longrope";
-  if (model.family->axes.layout == AxisRule::alternate_height_width) allowed = "default";
+  const AxisRule& axes = model.family->axes;
+  if (axes.layout == AxisRule::alternate_height_width && !axes.time_first) allowed = "default";
+  if (model.has(Quirk::fixed_ntk)) allowed += " ntk";
   if (!is_among(name, allowed)) {
     type.refuse(
-        message("one that \"{}\" can have: {}{}", model.type, allowed, did_you_mean(name, allowed)),
+        message("one that {} can have: {}{}", model.title(), allowed, did_you_mean(name, allowed)),
         ErrorCode::unsupported);
   }
   return name;
@@ -144,6 +151,15 @@ ROPEKIT_NOINLINE void read_scheme(const TextModel& model, const Block& block, Sp
   spec.scaling = scheme;
 }
 
+// GTE's: pair i of n is slowed by factor^(((i + 1) / n)^mixed_b).
+inline void read_fixed_ntk(const Block& block, Spec& spec) {
+  const double factor = block["factor"].positive();
+  const double bend = block["mixed_b"] ? block["mixed_b"].number(1e-3, 10) : 1;
+  for (int i = 1, pairs = spec.rotary_dim / 2; i <= pairs; ++i) {
+    spec.divisors.push_back(pow(factor, pow(Real(i) / pairs, bend)).value);
+  }
+}
+
 // Sets the scaling of a spec that has its window.
 inline void read_scaling(const TextModel& model, const Block& block, Spec& spec) {
   for (const Field& object : {block.overrides, block.base}) {
@@ -153,9 +169,11 @@ inline void read_scaling(const TextModel& model, const Block& block, Spec& spec)
   Scaling::for_each_type([&]<class T>(const T& /*scheme*/) {
     if (name == Scheme<T>::name) read_scheme<T>(model, block, spec);
   });
-  // Hunyuan is published with these beside alpha; they mean nothing.
-  for (const auto key : words_of("factor beta_fast beta_slow mscale mscale_all_dim")) {
-    if (name == "ntk_alpha") block[key].mark_consumed();
+  if (name == "ntk" && model.has(Quirk::fixed_ntk)) read_fixed_ntk(block, spec);
+  // Hunyuan's models are published with these; they mean nothing.
+  const bool is_custom = model.has(Quirk::custom_is_default) && name == "default";
+  for (const auto key : words_of("alpha factor beta_fast beta_slow mscale mscale_all_dim")) {
+    if (name == "ntk_alpha" || is_custom) block[key].mark_consumed();
   }
   if (model.config.report().status()) warn_of_odd_values(block, spec.scaling);
 }

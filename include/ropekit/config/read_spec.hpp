@@ -23,10 +23,12 @@ inline double read_theta(const TextModel& model, const LayerKind& layers, std::s
   const Block& block = layers.block;
   const Field inner =
       (model.has(Quirk::compressed) ? block.base["rope_theta"] : block["rope_theta"]);
-  if (inner || family.blocks == Blocks::per_type) return inner.positive();
-
   const bool has_own = layers.kind == Layer::local && family.local_theta.value > 0;
   const Theta& theta = has_own ? family.local_theta : family.theta;
+  const Field own = model.config[theta.key.substr(0, theta.key.find(' '))];
+  if (theta.beats_block && own && !block.is_per_type) return own.positive();
+  if (inner || family.blocks == Blocks::per_type) return inner.positive();
+
   const Field outer = at_layer(model, model.config.any(theta.key), layer);
   const Field attention = model.config[model.has(Quirk::attention_theta) ? "attn_config" : ""];
   const Field given = outer | attention["rope_theta"];
@@ -42,8 +44,9 @@ inline Pairing read_pairing(const TextModel& model) {
   if (const Field neox = model.config.any("rope_is_neox_style is_neox_style")) {
     return neox.flag() ? Pairing::half : Pairing::adjacent;
   }
-  const Field interleave = model.config[model.has(Quirk::interleave_key) ? "rope_interleave" : ""];
-  return interleave && !interleave.flag() ? Pairing::half : model.family->pairing;
+  const Field is_adjacent = model.config[model.family->adjacent_key];
+  if (!is_adjacent) return model.family->pairing;
+  return is_adjacent.flag() ? Pairing::adjacent : Pairing::half;
 }
 
 // Blames `source` if the spec makes no plan.
@@ -57,6 +60,9 @@ inline void check_spec(const Spec& spec, const Field& source) {
 // Sets the config's scaling, and checks it against the rest of the spec.
 inline void scale_as_configured(const TextModel& model, const Block& block, Spec& spec) {
   read_scaling(model, block, spec);
+  if (model.family->own_scaling != nullptr && spec.scaling.holds<Unscaled>()) {
+    model.family->own_scaling(model.config, spec);
+  }
   const std::string name = scheme_name(spec.scaling);
   if (name == "default" || !model.config.report().status()) return;
   const Field fraction = block["partial_rotary_factor"] | model.config["partial_rotary_factor"];
@@ -74,7 +80,7 @@ inline void set_aside_scaling(const Block& block) {
   for (const Field& object : {block.overrides, block.base}) {
     if (!object.is_object()) continue;
     for (const auto& member : object.json().items()) {
-      if (member.key() != "mrope_section") object[member.key()].mark_consumed();
+      if (!member.key().starts_with("mrope_")) object[member.key()].mark_consumed();
     }
   }
 }
@@ -86,6 +92,7 @@ ROPEKIT_COLD inline void fall_back_to_unscaled(const Block& block, Spec& spec) {
   report.warn(message("using unscaled RoPE, because {}", fault.error().message),
               "scheme " + lower_case(type.shown()));
   spec.scaling = Unscaled{};
+  spec.divisors.size = 0;
   set_aside_scaling(block);
 }
 
@@ -111,7 +118,7 @@ inline double read_softmax_multiplier(const Block& block, const Scaling& scaling
   return (gain * gain).value;
 }
 
-// Fills a default Spec. One has 16 KB, so the reader keeps them on the heap.
+// Fills a default Spec. One has 20 KB, so the reader keeps them on the heap.
 inline void read_spec(const TextModel& model, const LayerKind& layers, std::size_t layer,
                       int head_dim, const LoadOptions& options, Spec& spec) {
   const Block& block = layers.block;
@@ -127,6 +134,8 @@ inline void read_spec(const TextModel& model, const LayerKind& layers, std::size
   const bool is_overridden = options.scaling && layers.takes_overrides;
   if (is_overridden) {
     override_scaling(block, *options.scaling, spec);
+  } else if (!block.is_scaled) {
+    set_aside_scaling(block);
   } else {
     scale_as_configured(model, block, spec);
     if (!report.status() && options.policy == Policy::lenient) fall_back_to_unscaled(block, spec);
@@ -135,6 +144,7 @@ inline void read_spec(const TextModel& model, const LayerKind& layers, std::size
   if (model.family->window.place == Window::latent) {
     spec.softmax_multiplier = read_softmax_multiplier(block, spec.scaling, !is_overridden);
   }
+  if (model.family->adjust != nullptr && report.status()) model.family->adjust(model.config, spec);
 }
 
 }  // namespace ropekit::detail::config::inline ROPEKIT_ISA

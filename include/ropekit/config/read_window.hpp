@@ -22,15 +22,34 @@ inline int divide_among_heads(const Field& hidden, const Field& heads, const Siz
 }
 
 inline int read_latent_width(const TextModel& model) {
-  return model.config["qk_rope_head_dim"].integer_or(model.family->window.width, 2, max_head_dim);
+  const Window& window = model.family->window;
+  return model.config.any(window.width_key).integer_or(window.width, 2, max_head_dim);
+}
+
+inline AxisBlocks read_blocks(const TextModel& model) {
+  const AxisRule& rule = model.family->axes;
+  const Field list = model.config[rule.key];
+  const std::size_t size = list ? list.list_size(1, max_axes) : 0;
+  AxisBlocks blocks;
+  for (std::size_t axis = 0; axis < max_axes; ++axis) {
+    blocks.dims[axis] = !list         ? rule.sections[axis]
+                        : axis < size ? list.at(axis).integer(2, max_head_dim)
+                                      : 0;
+  }
+  return blocks;
 }
 
 inline int read_head_dim(const TextModel& model, Layer kind) {
   const Family& family = *model.family;
   const Field& config = model.config;
   if (family.window.place == Window::latent) {
-    return config["qk_nope_head_dim"].integer_or(family.window.unrotated, 0, max_head_dim) +
+    return config.any(family.window.unrotated_key)
+               .integer_or(family.window.unrotated, 0, max_head_dim) +
            read_latent_width(model);
+  }
+  if (family.axes.layout == AxisRule::blocks && family.head_dim == 0 && family.sizes.hidden == 0) {
+    const auto [a, b, c, d] = read_blocks(model).dims;
+    return a + b + c + d;
   }
   if (kind == Layer::global && family.global_head_dim > 0 && !config["per_layer_config"]) {
     return config["global_head_dim"].integer_or(family.global_head_dim, 2, max_head_dim);

@@ -58,14 +58,14 @@ inline bool agrees_with(const TextModel& model, std::string_view key, const Json
            scheme_value(spec.scaling, key) == number;
   }
   if (key.ends_with("rope_theta") || key == "rotary_emb_base") return number == spec.theta;
-  if (is_among(key, "rotary_dim attn_rotary_emb qk_rope_head_dim")) {
+  if (is_among(key, "rotary_dim rotary_emb_dim attn_rotary_emb qk_rope_head_dim")) {
     return number == spec.rotary_dim;
   }
   if (is_among(key, "rope_interleave rope_interleaved rope_traditional")) {
     return flag_in(value) == (spec.pairing == Pairing::adjacent);
   }
   if (is_among(key, "mrope_interleaved interleaved")) {
-    return flag_in(value) == (model.family->axes.layout == AxisRule::interleaved);
+    return flag_in(value) == spec.axes.holds<Interleaved>();
   }
   if (has_word(key, "neox")) return flag_in(value) == (spec.pairing == Pairing::half);
   if (key == "qk_nope_head_dim") return number == spec.rotary_offset;
@@ -80,7 +80,7 @@ inline bool agrees_with(const TextModel& model, std::string_view key, const Json
 
 class StrayKeys {
  public:
-  StrayKeys(const TextModel& model, const LayerSpecs& read)
+  StrayKeys(const TextModel& model, const ConfigSpecs& read)
       : model_(model), specs_(read.specs), layers_(read.layers.size()) {}
 
   void check_top_level(const Field& config) const {
@@ -144,6 +144,7 @@ class StrayKeys {
   void check(const Field& field, std::string_view key, const std::string& hint) const {
     // Sparse-attention indexers are the engine's job.
     if (!field || field.is_consumed() || key.starts_with("index")) return;
+    if (is_among(key, model_.family->harmless_keys)) return;
     if (field.json().is_structured() && field.size() == 0) return;
     const auto agrees = [&](const Spec& spec) {
       return agrees_with(model_, key, field.json(), spec);
@@ -153,8 +154,8 @@ class StrayKeys {
     if (std::any_of(specs_.begin(), end, agrees)) return;
     const std::string instead =
         key == "rope_theta" ? message("; theta is {}", specs_[0].theta) : "";
-    field.report().warn(message("{} is {}, but is ignored for \"{}\"{}{}", field.path(),
-                                field.shown(), model_.type, hint, instead));
+    field.report().warn(message("{} is {}, but is ignored for {}{}{}", field.path(), field.shown(),
+                                model_.title(), hint, instead));
   }
 
  private:
@@ -197,7 +198,7 @@ inline void warn_of_keys_that_ask_for_rope(const TextModel& model) {
   }
 }
 
-inline void warn_of_stray_keys(const TextModel& model, const LayerSpecs& read) {
+inline void warn_of_stray_keys(const TextModel& model, const ConfigSpecs& read) {
   if (read.specs.empty()) return warn_of_keys_that_ask_for_rope(model);
   const StrayKeys stray(model, read);
   for (const LayerKind& kind : read.kinds) {

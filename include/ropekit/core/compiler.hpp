@@ -1,21 +1,57 @@
-// The one home of what is not standard C++: attributes, pragmas, builtins and barriers.
-// None of it is part of the API.
+// The one home of what is not standard C++: attributes, pragmas, builtins and barriers. Each has
+// a GNU spelling, MSVC's where there is one, and a standard fallback. Defining ROPEKIT_STANDARD_CXX
+// forces the fallbacks; nothing else here is part of the API.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
+#if defined(ROPEKIT_STANDARD_CXX)
+#elif defined(__GNUC__) || defined(__clang__)
+#define ROPEKIT_GNU
+#elif defined(_MSC_VER)
+#define ROPEKIT_MSVC
+#include <intrin.h>
+#endif
+
+#ifndef ROPEKIT_GNU
+#include <bit>
+#include <cmath>
+#include <cstring>
+#endif
+
+#if defined(ROPEKIT_GNU)
 #define ROPEKIT_INLINE [[gnu::always_inline]] inline
 #define ROPEKIT_NOINLINE [[gnu::noinline]]
 #define ROPEKIT_COLD [[gnu::cold, gnu::noinline]]
-// One copy in a process, whatever visibility its libraries were built with.
+#define ROPEKIT_STD(name) __builtin_##name
+#elif defined(ROPEKIT_MSVC)
+#define ROPEKIT_INLINE __forceinline
+#define ROPEKIT_NOINLINE __declspec(noinline)
+#define ROPEKIT_COLD __declspec(noinline)
+#define ROPEKIT_STD(name) std::name
+#else  // then objects with different instruction sets may not share a program; see linkage.hpp
+#define ROPEKIT_INLINE inline
+#define ROPEKIT_NOINLINE
+#define ROPEKIT_COLD
+#define ROPEKIT_STD(name) std::name
+#endif
+
+// One copy in a process, whatever visibility its libraries were built with. Each DLL has its own.
+#if defined(ROPEKIT_GNU) && !defined(_WIN32)
 #define ROPEKIT_EXPORTED [[gnu::visibility("default")]]
+#else
+#define ROPEKIT_EXPORTED
+#endif
 
 // Inlined only for speed, inside ROPEKIT_ISA. Unoptimised, each copy would take stack of its own.
-#ifdef __OPTIMIZE__
+#if defined(ROPEKIT_GNU) && defined(__OPTIMIZE__)
 #define ROPEKIT_HOT ROPEKIT_INLINE
 #define ROPEKIT_HOT_LAMBDA __attribute__((always_inline))
+#elif defined(ROPEKIT_MSVC)
+#define ROPEKIT_HOT __forceinline
+#define ROPEKIT_HOT_LAMBDA [[msvc::forceinline]]
 #else
 #define ROPEKIT_HOT inline
 #define ROPEKIT_HOT_LAMBDA
@@ -43,7 +79,7 @@
 #endif
 
 // The result refers to this argument. Clang then warns if it is a temporary and the result is kept.
-#if __has_cpp_attribute(clang::lifetimebound) && !defined(__NVCC__)
+#if defined(ROPEKIT_GNU) && __has_cpp_attribute(clang::lifetimebound) && !defined(__NVCC__)
 #define ROPEKIT_BORROWED [[clang::lifetimebound]]
 #else
 #define ROPEKIT_BORROWED
@@ -52,14 +88,14 @@
 #define ROPEKIT_PRAGMA(text) _Pragma(#text)
 #if defined(__CUDA_ARCH__)
 #define ROPEKIT_UNROLL(times) ROPEKIT_PRAGMA(unroll times)
-#elif defined(__NVCC__)  // which warns of GCC's spelling, and hands its own on to GCC
-#define ROPEKIT_UNROLL(times)
-#else
+#elif defined(ROPEKIT_GNU) && !defined(__NVCC__)  // nvcc warns of GCC's spelling
 #define ROPEKIT_UNROLL(times) ROPEKIT_PRAGMA(GCC unroll times)
+#else
+#define ROPEKIT_UNROLL(times)
 #endif
 
 // GCC 12's own AVX-512 intrinsics trip these two warnings wherever they are inlined.
-#if defined(__GNUC__) && !defined(__clang__)
+#if defined(ROPEKIT_GNU) && !defined(__clang__)
 #define ROPEKIT_BEGIN_INTRINSICS                           \
   ROPEKIT_PRAGMA(GCC diagnostic push)                      \
   ROPEKIT_PRAGMA(GCC diagnostic ignored "-Wuninitialized") \
@@ -73,16 +109,20 @@
 // Makes the optimiser forget how a vector was computed, at the cost of no instruction.
 #if defined(__CUDA_ARCH__)
 #define ROPEKIT_HIDE_VECTOR(x) (void)(x)
-#elif defined(__x86_64__)
+#elif defined(ROPEKIT_GNU) && defined(__x86_64__)
 #define ROPEKIT_HIDE_VECTOR(x) asm("" : "+v"(x))
-#elif defined(__aarch64__)
+#elif defined(ROPEKIT_GNU) && defined(__aarch64__)
 #define ROPEKIT_HIDE_VECTOR(x) asm("" : "+w"(x))
-#else
-#define ROPEKIT_HIDE_VECTOR(x) asm("" : "+m"(x))
+#else  // this costs a store and a load
+#define ROPEKIT_HIDE_VECTOR(x)          \
+  do {                                  \
+    const auto* volatile hidden = &(x); \
+    (x) = *hidden;                      \
+  } while (false)
 #endif
 
 // x /= y, rounded once. On x86, -ffast-math turns even the intrinsic into an estimate.
-#if defined(__CUDA_ARCH__) || !defined(__x86_64__)
+#if defined(__CUDA_ARCH__) || !defined(ROPEKIT_GNU) || !defined(__x86_64__)
 #define ROPEKIT_DIVIDE_VECTOR(x, y) (x) /= (y)
 #elif defined(__AVX__)
 #define ROPEKIT_DIVIDE_VECTOR(x, y) \
@@ -91,25 +131,33 @@
 #define ROPEKIT_DIVIDE_VECTOR(x, y) asm("divps {%1, %0|%0, %1}" : "+x"((x).data) : "x"((y).data))
 #endif
 
-// Their namesakes in std are functions that the linker may share between instruction sets.
+#ifdef ROPEKIT_GNU
+#define ROPEKIT_BIT_CAST(To, bits) __builtin_bit_cast(To, bits)
+#else
+#define ROPEKIT_BIT_CAST(To, bits) std::bit_cast<To>(bits)
+#endif
+
+// Builtins where there are any: the linker may share std's functions between instruction sets.
 namespace ropekit::detail {
 
 template <class To, class From>
 ROPEKIT_INLINE To as(const From& bits) {
-  return __builtin_bit_cast(To, bits);
+  return ROPEKIT_BIT_CAST(To, bits);
 }
 
 // Apart, since nvcc allows no CPU vector in a function that a device could call.
 template <class To, class From>
 requires std::is_arithmetic_v<From> && std::is_arithmetic_v<To> ROPEKIT_HOST_DEVICE constexpr To as(
     const From& bits) {
-  return __builtin_bit_cast(To, bits);
+  return ROPEKIT_BIT_CAST(To, bits);
 }
 
-ROPEKIT_HOST_DEVICE constexpr bool at_compile_time() { return __builtin_is_constant_evaluated(); }
+ROPEKIT_HOST_DEVICE constexpr bool at_compile_time() {
+  return ROPEKIT_STD(is_constant_evaluated)();
+}
 
 ROPEKIT_INLINE void copy_bytes(void* target, const void* source, std::size_t bytes) {
-  __builtin_memcpy(target, source, bytes);
+  ROPEKIT_STD(memcpy)(target, source, bytes);
 }
 
 // On the host at any alignment, and without the rules of aliasing.
@@ -125,19 +173,61 @@ ROPEKIT_HOST_DEVICE T read_value(const void* source) {
 }
 
 // `address` may be anything.
-ROPEKIT_INLINE void prefetch(std::uintptr_t address) {
+ROPEKIT_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
+#if defined(ROPEKIT_GNU)
   __builtin_prefetch(reinterpret_cast<const void*>(address));
+#elif defined(ROPEKIT_MSVC) && defined(_M_X64)
+  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
+#endif
 }
 
+// These two wrap.
 ROPEKIT_INLINE constexpr bool sum_overflows(std::int64_t a, std::int64_t b, std::int64_t& sum) {
-  return __builtin_add_overflow(a, b, &sum);
+  sum = static_cast<std::int64_t>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
+  return ((a ^ sum) & (b ^ sum)) < 0;
 }
 
 ROPEKIT_INLINE bool product_overflows(std::int64_t a, std::int64_t b, std::int64_t& product) {
+#ifdef ROPEKIT_GNU
   return __builtin_mul_overflow(a, b, &product);
+#else
+  product =
+      static_cast<std::int64_t>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b));
+  return a == -1 ? b == INT64_MIN : a != 0 && product / a != b;
+#endif
 }
 
-ROPEKIT_HOST_DEVICE double square_root(double x) { return __builtin_sqrt(x); }
+#if defined(__x86_64__) || defined(_M_X64)
+struct CpuidLeaf {
+  unsigned a, b, c, d;
+};
+
+// Standard C++ cannot ask the CPU, so there every leaf is 0 and dispatch keeps to the baseline.
+ROPEKIT_INLINE CpuidLeaf cpuid([[maybe_unused]] unsigned number) {
+  CpuidLeaf leaf{};
+#if defined(ROPEKIT_GNU)
+  asm("cpuid" : "=a"(leaf.a), "=b"(leaf.b), "=c"(leaf.c), "=d"(leaf.d) : "a"(number), "c"(0));
+#elif defined(ROPEKIT_MSVC)
+  int words[4];
+  __cpuidex(words, static_cast<int>(number), 0);
+  leaf = std::bit_cast<CpuidLeaf>(words);
+#endif
+  return leaf;
+}
+
+// The registers that the operating system saves: XCR0. Needs cpuid's OSXSAVE.
+ROPEKIT_INLINE unsigned saved_registers() {
+  unsigned saved = 0;
+#if defined(ROPEKIT_GNU)
+  asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+#elif defined(ROPEKIT_MSVC)
+  saved = static_cast<unsigned>(_xgetbv(0));
+#endif
+  return saved;
+}
+#endif
+
+ROPEKIT_HOST_DEVICE double square_root(double x) { return ROPEKIT_STD(sqrt)(x); }
 
 // a * b, a / b and a * b + c, each rounded once whatever the flags. On a GPU only PTX keeps
 // subnormals under -use_fast_math.
@@ -165,7 +255,7 @@ ROPEKIT_HOST_DEVICE float fused_multiply_add(float a, float b, float c) {
   asm("fma.rn.f32 %0, %1, %2, %0;" : "+f"(c) : "f"(a), "f"(b));
   return c;
 #else
-  return __builtin_fmaf(a, b, c);
+  return ROPEKIT_STD(fmaf)(a, b, c);
 #endif
 }
 

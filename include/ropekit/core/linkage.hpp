@@ -9,6 +9,14 @@
 
 #include "ropekit/core/compiler.hpp"
 
+#if defined(__x86_64__) || defined(_M_X64)
+#define ROPEKIT_X86_64
+#endif
+// MSVC has no macros for FMA and F16C; its /arch:AVX2 includes both.
+#if defined(_MSC_VER) && !defined(__clang__) && defined(__AVX2__)
+#define ROPEKIT_AVX2_HAS_ALL
+#endif
+
 // ROPEKIT_SIMD_* picks the file in simd/, and ROPEKIT_ISA_VECTORS starts the namespace's name.
 #if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
 #define ROPEKIT_SIMD_AVX512
@@ -24,8 +32,8 @@
 #define ROPEKIT_ISA_VECTORS avx2
 #elif defined(__AVX__)
 #define ROPEKIT_ISA_VECTORS avx
-#elif defined(__SSE2__)
-#ifdef __x86_64__
+#elif defined(__SSE2__) || defined(ROPEKIT_X86_64)
+#ifdef ROPEKIT_X86_64
 #define ROPEKIT_SIMD_SSE2
 #endif
 #if defined(__SSE4_2__)
@@ -50,13 +58,15 @@
 #else
 #define ROPEKIT_ISA_VECTORS neon
 #endif
+#elif defined(__wasm_simd128__)
+#define ROPEKIT_ISA_VECTORS wasm
 #else
 #define ROPEKIT_ISA_VECTORS other
 #endif
 
 #if defined(__AVX512F__)
 #define ROPEKIT_X86_FMA_512
-#elif defined(__FMA__)
+#elif defined(__FMA__) || defined(ROPEKIT_AVX2_HAS_ALL)
 #define ROPEKIT_X86_FMA_256
 #endif
 
@@ -66,7 +76,7 @@
 #define ROPEKIT_ISA_FMA
 #endif
 
-#ifdef __F16C__
+#if defined(__F16C__) || defined(ROPEKIT_AVX2_HAS_ALL)
 #define ROPEKIT_X86_F16C
 #define ROPEKIT_ISA_F16C _f16c
 #else
@@ -85,14 +95,14 @@
 #define ROPEKIT_ISA_BMI
 #endif
 
-#ifdef __FAST_MATH__
+#if defined(__FAST_MATH__) || defined(_M_FP_FAST)
 #define ROPEKIT_ISA_MATH _fastmath
 #else
 #define ROPEKIT_ISA_MATH
 #endif
 
 #define ROPEKIT_PASTE(a, b, c, d, e, f) isa_##a##b##c##d##e##f
-#define ROPEKIT_JOIN(...) ROPEKIT_PASTE(__VA_ARGS__)
+#define ROPEKIT_JOIN(a, b, c, d, e, f) ROPEKIT_PASTE(a, b, c, d, e, f)
 
 // Define ROPEKIT_ISA yourself to part two builds whose flags differ in a way not listed here.
 #ifndef ROPEKIT_ISA

@@ -47,6 +47,12 @@ class OneOf {
     return alternatives_.visit(index_, visitor);
   }
 
+  /// Whether the held value is a T.
+  template <class T>
+  ROPEKIT_INLINE constexpr bool holds() const {
+    return visit([]<class Held>(const Held& /*value*/) { return std::same_as<Held, T>; });
+  }
+
   /// Calls `visitor` with a default value of each type in turn.
   template <class Visitor>
   ROPEKIT_INLINE static constexpr void for_each_type(const Visitor& visitor) {

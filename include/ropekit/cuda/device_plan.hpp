@@ -47,13 +47,11 @@ constexpr void copy_pairs(const Plan& plan, int first, cuda::DevicePlan<Pairs>& 
   }
 }
 
-template <class AnyPlan>
-ROPEKIT_HOST_DEVICE cuda::CosSin scaled_cos_sin(const AnyPlan& plan, int pair,
-                                                std::int32_t position, float gain) {
-  using Math = Arithmetic<ScalarLanes>;
-  const auto both = Math::cos_sin(
-      Math::phase_of(position, plan.phase_whole[pair], plan.phase_fraction[pair]), gain);
-  return {both.cos, both.sin};
+template <int Pairs>
+ROPEKIT_HOST_DEVICE std::uint32_t phase_at(const cuda::DevicePlan<Pairs>& plan, int pair,
+                                           std::int32_t position) {
+  return Arithmetic<ScalarLanes>::phase_of(position, plan.phase_whole[pair],
+                                           plan.phase_fraction[pair]);
 }
 
 }  // namespace ropekit::detail::gpu::inline ROPEKIT_ISA
@@ -76,11 +74,13 @@ constexpr Result<DevicePlan<Pairs>> device_plan(const Plan& plan) noexcept {
 }
 
 /// The cos and sin of a pair at a position, times the gain, with the bits that the kernels use. On
-/// the host or the device, from a DevicePlan or an exact Plan. Neither `pair` nor the plan's
-/// `max_length` is checked.
-template <class AnyPlan>
-ROPEKIT_HOST_DEVICE CosSin cos_sin(const AnyPlan& plan, int pair, std::int32_t position) noexcept {
-  return detail::gpu::scaled_cos_sin(plan, pair, position, static_cast<float>(plan.gain));
+/// the host or the device. Neither `pair` nor the plan's `max_length` is checked.
+template <int Pairs>
+ROPEKIT_HOST_DEVICE CosSin cos_sin(const DevicePlan<Pairs>& plan, int pair,
+                                   std::int32_t position) noexcept {
+  const auto both = detail::Arithmetic<detail::ScalarLanes>::cos_sin(
+      detail::gpu::phase_at(plan, pair, position), plan.gain);
+  return {both.cos, both.sin};
 }
 
 }  // namespace ropekit::cuda::inline ROPEKIT_ISA

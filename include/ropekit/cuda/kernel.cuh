@@ -120,9 +120,14 @@ __global__ void __launch_bounds__(block_threads, 5)
 
   for (auto pair = static_cast<int>(threadIdx.x); pair < call.pairs; pair += block_threads) {
     const int entry = token.plan * call.pairs + pair;
-    const std::int32_t position = token.position_on(params.plans.all.axis[entry]);
-    const cuda::CosSin both =
-        scaled_cos_sin(params.plans.all, entry, position, params.plans.gain[token.plan]);
+    const auto& all = params.plans.all;
+    std::uint32_t phase = phase_at(all, entry, token.position_on(all.axis[entry]));
+    if (call.positions.is_fractional) {
+      const PositionReader reader(call.positions, call.tokens);
+      phase += phase_of_part(reader.fraction(token.b, token.t, all.axis[entry]),
+                             all.phase_whole[entry], all.phase_fraction[entry]);
+    }
+    const auto both = Arithmetic<ScalarLanes>::cos_sin(phase, params.plans.gain[token.plan]);
     shared.angles.cos[pair] = both.cos;
     shared.angles.sin[pair] = both.sin;
   }

@@ -1,11 +1,17 @@
 /* ropekit for C99, older C++ and foreign function interfaces. Link ropekit::c.
- * Functions that can fail return ROPEKIT_OK or an error's code, and fill `error` unless it is
- * null; running out of memory is ROPEKIT_IO.
- * A failed call writes nothing else. All are safe to call from several threads. */
+ *
+ * A function that can fail returns ROPEKIT_OK or an error's code, and fills `error` unless it is
+ * null; running out of memory is ROPEKIT_IO. A failed call writes nothing else, and no exception
+ * leaves it. All are safe to call from several threads. Paths are UTF-8.
+ *
+ * Fill a struct with zeros, set its `size` to its sizeof, and then set what you need: zero always
+ * means the default. Later releases add members at the end. Structs without a `size` never grow.
+ * Names are those of the C++ API, whose comments give the details. */
 #ifndef ROPEKIT_INTEROP_C_API_H
 #define ROPEKIT_INTEROP_C_API_H
 
 /* NOLINTBEGIN(modernize-*): this is C */
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -21,7 +27,17 @@ enum {
   ROPEKIT_IO
 };
 
-enum { ROPEKIT_F32 = 1, ROPEKIT_F16, ROPEKIT_BF16 };
+/* Tensors take the first three types, and outputs the next two as well. */
+enum {
+  ROPEKIT_F32 = 1,
+  ROPEKIT_F16,
+  ROPEKIT_BF16,
+  ROPEKIT_F8_E4M3,
+  ROPEKIT_I8,
+  ROPEKIT_I32,
+  ROPEKIT_I64,
+  ROPEKIT_F64
+};
 
 typedef struct ropekit_model ropekit_model;
 typedef struct ropekit_plan ropekit_plan;
@@ -31,13 +47,15 @@ typedef struct ropekit_error {
   char message[508]; /* NUL-terminated */
 } ropekit_error;
 
-/* [batch, tokens, heads, head_dim], rotated in place. Strides count elements. */
+/* [batch, tokens, heads, head_dim]. Strides count elements. */
 typedef struct ropekit_view {
   void* data;
   int32_t dtype;
   int64_t batch, tokens, heads, head_dim;
   int64_t batch_stride, token_stride, head_stride;
 } ropekit_view;
+
+/* ---- The short way: load a model, and rotate Q and K in place. ---- */
 
 /* With no ids, token t is at start + t. Otherwise `ids` holds `axes` rows, each of
  * [batch, tokens] or [tokens]; `axes` is 1 for text. */
@@ -53,11 +71,11 @@ typedef struct ropekit_plan_info {
   int32_t head_dim, rotary_offset, rotary_dim; /* -1, 0, 0 for a layer without RoPE */
   int32_t axis_count;
   double softmax_multiplier; /* the engine must multiply its softmax scale by this */
-  int64_t max_length;        /* past it, load the config again with a greater length */
+  int64_t max_length;        /* past it, see ropekit_model_plan */
   uint64_t fingerprint;
 } ropekit_plan_info;
 
-/* Reads a config.json or a checkpoint folder, under the strict policy, with exact numerics.
+/* Reads a config, a GGUF file or a checkpoint folder, under the strict policy, with exact numerics.
  * `length` picks the plans of LongRoPE and dynamic NTK: the largest position plus one, or 0 for a
  * short sequence. Each warning goes to stderr once a process; see also ropekit_warning. */
 int32_t ropekit_load_config(const char* path, int64_t length, ropekit_model** model,
@@ -84,6 +102,221 @@ int32_t ropekit_describe_plan(const ropekit_plan* plan, ropekit_plan_info* info,
 int32_t ropekit_apply(const ropekit_plan* plan, const ropekit_positions* positions,
                       const ropekit_view* q, const ropekit_view* k, int32_t part, int32_t parts,
                       ropekit_error* error);
+
+/* ---- Models and plans, with every option. ---- */
+
+/* A borrowed list; empty if `count` is 0. */
+typedef struct ropekit_array {
+  const void* data;
+  int64_t count;
+  int32_t dtype;
+} ropekit_array;
+
+/* A named value: `text` if that is set, else `values` if there are any, else `number`. */
+typedef struct ropekit_key {
+  size_t size;
+  const char* name;
+  double number;
+  const char* text;
+  ropekit_array values; /* I32, I64, F32 or F64 */
+} ropekit_key;
+
+enum { ROPEKIT_HALF = 1, ROPEKIT_ADJACENT };
+enum { ROPEKIT_EXACT, ROPEKIT_TRANSFORMERS };
+
+/* Set one of `path`, `json` and `gguf_keys`. The other members are LoadOptions. */
+typedef struct ropekit_source {
+  size_t size;
+  const char* path; /* a config, a GGUF file or a folder */
+  const char* json; /* the text of a config */
+  /* A GGUF file that you have parsed: its keys, and its RoPE tensors as keys with values. */
+  const ropekit_key* gguf_keys;
+  int32_t gguf_key_count;
+  const char* label; /* names the last two in messages */
+
+  int32_t lenient, numerics, pairing;
+  int64_t sequence_length;
+  double theta;
+  const char* scheme; /* as in ropekit_spec */
+  const ropekit_key* scheme_keys;
+  int32_t scheme_key_count;
+  /* Gets every warning of this load. If null, each goes to stderr once a process. */
+  void (*on_warning)(const char* warning, void* context);
+  void* context;
+} ropekit_source;
+
+/* Free the model with ropekit_free_model. */
+int32_t ropekit_load(const ropekit_source* source, ropekit_model** model, ropekit_error* error);
+
+enum {
+  ROPEKIT_ONE_AXIS,
+  ROPEKIT_SECTIONED,   /* `sections` counts the pairs of time, height and width */
+  ROPEKIT_INTERLEAVED, /* likewise */
+  ROPEKIT_AXIAL,
+  ROPEKIT_LISTED_AXES, /* reads `axis_count`, `axis` and optionally `frequency` */
+  ROPEKIT_AXIS_BLOCKS  /* `sections` counts the dims of each axis */
+};
+
+/* A Spec. `head_dim`, `theta` and `pairing` are required. */
+typedef struct ropekit_spec {
+  size_t size;
+  int32_t head_dim;
+  double theta;
+  int32_t pairing;
+  /* A rope_type such as "yarn", and its members under their keys in a config, such as "factor". */
+  const char* scheme;
+  const ropekit_key* scheme_keys;
+  int32_t scheme_key_count;
+  int32_t axes, sections[4], axis_count;
+  ropekit_array axis, frequency;
+  int32_t rotary_dim, rotary_offset, numerics, reversed;
+  double softmax_multiplier, gain;
+  ropekit_array divisors;
+  int64_t sequence_length;
+} ropekit_spec;
+
+/* The parameters of ggml's rope op, as you would give them to it; here zero is no default. */
+typedef struct ropekit_ggml_rope {
+  size_t size;
+  int32_t head_dim, n_dims, mode, n_ctx_orig;
+  float freq_base, freq_scale, ext_factor, attn_factor, beta_fast, beta_slow;
+  int32_t sections[4];
+  ropekit_array freq_factors; /* F32 */
+  int32_t n_offs, no_truncate, backward;
+} ropekit_ggml_rope;
+
+enum { ROPEKIT_VISION_TOWER = -1000 }; /* in place of a layer */
+
+enum {
+  ROPEKIT_INVERSE = 1, /* of one plan */
+  ROPEKIT_PINNED,      /* of one plan */
+  ROPEKIT_TRANSITION,  /* from the first of two plans to the second */
+  ROPEKIT_PLAN_LIST    /* copies of any number, for ropekit_angles::plan_indices */
+};
+
+/* These four make a plan that is yours to free. `length` is the largest position plus one. */
+int32_t ropekit_make_plan(const ropekit_spec* spec, ropekit_plan** plan, ropekit_error* error);
+int32_t ropekit_ggml_plan(const ropekit_ggml_rope* op, ropekit_plan** plan, ropekit_error* error);
+int32_t ropekit_model_plan(const ropekit_model* model, int32_t layer, int64_t length,
+                           ropekit_plan** plan, ropekit_error* error);
+int32_t ropekit_derive_plan(int32_t how, const ropekit_plan* const* from, int32_t count,
+                            ropekit_plan** plan, ropekit_error* error);
+
+/* Null is allowed. */
+void ropekit_free_plan(ropekit_plan* plan);
+
+/* Every field of a Plan. The lists have rotary_dim / 2 values, and live as long as the plan. */
+typedef struct ropekit_plan_fields {
+  size_t size;
+  int32_t head_dim, rotary_offset, rotary_dim, pairing, numerics, axis_count;
+  double gain, softmax_multiplier;
+  int64_t max_length;
+  const double* inv_freq;
+  const int32_t* axis;
+  uint64_t fingerprint;
+  int64_t rotation_floats_per_token;
+} ropekit_plan_fields;
+
+/* Set `fields->size` first. */
+int32_t ropekit_read_plan(const ropekit_plan* plan, ropekit_plan_fields* fields,
+                          ropekit_error* error);
+
+/* ---- The whole call. ---- */
+
+enum { ROPEKIT_COS_THEN_SIN, ROPEKIT_SEPARATE, ROPEKIT_HALVES_TWICE, ROPEKIT_VALUES_TWICE };
+
+/* A Table. The layouts are vLLM's, ONNX's, transformers' and Cohere's. */
+typedef struct ropekit_table {
+  size_t size;
+  int32_t layout, dtype;
+  int64_t rows;
+  void *cos, *sin; /* `sin` is null for ROPEKIT_COS_THEN_SIN */
+  int64_t count;   /* of elements in each */
+} ropekit_table;
+
+/* A Rotation: the cos and sin of one step, for all layers that share a plan. */
+typedef struct ropekit_rotation {
+  size_t size;
+  int64_t batch, tokens;
+  float* storage;
+  int64_t count;            /* at least batch x tokens x rotation_floats_per_token */
+  const ropekit_plan* plan; /* ropekit_make_rotation sets it, in part 0 */
+} ropekit_rotation;
+
+/* What `list` and `start` mean in ropekit_angles. */
+enum {
+  ROPEKIT_IDS,         /* `axis_count` rows of ids; if empty, token t is at start + t */
+  ROPEKIT_OFFSETS,     /* the first position of each sequence */
+  ROPEKIT_LEFT_PADDED, /* the padding of each sequence; `start` is the first column */
+  ROPEKIT_PACKED,      /* cumulative lengths, and optionally `starts` */
+  ROPEKIT_SHIFT        /* moves rotated keys by a delta each, or if empty all by `start` */
+};
+
+/* Where cos and sin come from: a plan and positions, or else `rotation` alone. */
+typedef struct ropekit_angles {
+  size_t size;
+  const ropekit_plan* plan;
+  int32_t form;
+  int64_t start;
+  ropekit_array list, starts; /* I32 or I64; ids may also be F32 or F64 */
+  int32_t axis_count;
+  int64_t first_column, columns; /* a chunk of the rows of whole ids; 0 columns means the rest */
+  ropekit_array plan_indices;    /* into a ROPEKIT_PLAN_LIST, for each sequence or token */
+  const ropekit_table* table;    /* read at the positions, in place of computing */
+  const ropekit_rotation* rotation;
+} ropekit_angles;
+
+enum { ROPEKIT_AS_PLANNED, ROPEKIT_WINDOWED, ROPEKIT_UNROTATED };
+enum { ROPEKIT_NO_NORM, ROPEKIT_HEAD_NORM, ROPEKIT_PROJECTION_NORM };
+
+/* One tensor of a call, and what is done with it. */
+typedef struct ropekit_tensor {
+  size_t size;
+  ropekit_view in;
+  ropekit_view out;    /* in place if its dtype is 0 */
+  ropekit_array slots; /* with a dtype, makes `out` a cache: [pages, page size, heads, head_dim] */
+  int32_t turning, rotary_offset; /* the offset is for ROPEKIT_WINDOWED */
+  int32_t norm, norm_plus_one;    /* an RMSNorm before the rotation */
+  float norm_epsilon;
+  ropekit_array norm_weight; /* may be empty */
+  ropekit_array scales;      /* of an F8_E4M3 output: F32, one or one for each head */
+  ropekit_view int8_scales;  /* of an I8 output: written, as F32 with a head_dim of 1 */
+} ropekit_tensor;
+
+/* Normalises, rotates and writes 1 to 4 tensors. These three do part `part` of `parts`, as
+ * ropekit_apply does, and allocate nothing. */
+int32_t ropekit_run(const ropekit_angles* angles, const ropekit_tensor* tensors, int32_t count,
+                    int32_t part, int32_t parts, ropekit_error* error);
+/* The plan of `angles` must outlive the rotation. */
+int32_t ropekit_make_rotation(const ropekit_angles* angles, ropekit_rotation* rotation,
+                              int32_t part, int32_t parts, ropekit_error* error);
+/* Row r gets the r-th position of `angles`. */
+int32_t ropekit_fill_table(const ropekit_angles* angles, const ropekit_table* table, int32_t part,
+                           int32_t parts, ropekit_error* error);
+
+/* ---- Multimodal positions. They go to `count` values of I32, I64, F32 or F64. ---- */
+
+/* A Prompt. Grids are flat: frames, height and width for each. */
+typedef struct ropekit_prompt {
+  size_t size;
+  const ropekit_model* model; /* gives the rules */
+  /* Members of MultimodalRules by name, laid over those; a model from GGUF has none of its own.
+   * "video_time" counts from 1, in the order of VideoTime. */
+  const ropekit_key* rules;
+  int32_t rule_count;
+  ropekit_array input_ids, attention_mask, image_grid_thw, video_grid_thw;
+  ropekit_array second_per_grid_ts, audio_seqlens;
+} ropekit_prompt;
+
+/* Writes [3, tokens] positions. A generated token lies at its cache position plus `delta`.
+ * Qwen3-Omni's are fractional, and need F32 or F64. */
+int32_t ropekit_prompt_positions(const ropekit_prompt* prompt, void* positions, int64_t count,
+                                 int32_t dtype, double* delta, ropekit_error* error);
+
+/* With a positive `merge_size`, patch_positions of the flat grids in `sizes`. With 0,
+ * grid_positions of `sizes`, which holds a size and a first position for each axis. */
+int32_t ropekit_grid_positions(const ropekit_array* sizes, int32_t merge_size, void* positions,
+                               int64_t count, int32_t dtype, ropekit_error* error);
 
 #ifdef __cplusplus
 }

@@ -12,12 +12,17 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
+ROPEKIT_HOT Bits exact_phase(const Plan& plan, int pair, Ints position) {
+  return VectorMath::phase_of(position, Bits::load_unaligned(plan.phase_whole + pair),
+                              Floats::load_unaligned(plan.phase_fraction + pair));
+}
+
 // transformers' angle is one float32 product, below 2^40. It is cut exactly into two counts and a
 // small rest.
-ROPEKIT_HOT Bits float32_phase(Ints position, const double* inv_freq) {
+ROPEKIT_HOT Bits float32_phase(Floats position, const double* inv_freq) {
   float frequency[lanes];  // xsimd's converting load would call std::copy, outside ROPEKIT_ISA
   for (int i = 0; i < lanes; ++i) frequency[i] = static_cast<float>(inv_freq[i]);
-  Floats radians = unfused(to_floats(position) * Floats::load_unaligned(frequency));
+  Floats radians = unfused(position * Floats::load_unaligned(frequency));
   constexpr PhaseStep coarse = phase_step(0x1p16);
   constexpr PhaseStep fine = phase_step(0x1p-8);
   const Ints coarse_count = truncated(radians * Floats(0x1p-16F));
@@ -34,7 +39,24 @@ ROPEKIT_HOT Ints where_axis(const Plan& plan, int pair, int axis, Ints then, Int
   return where(Ints::load_unaligned(plan.axis + pair) == Ints(axis), then, otherwise);
 }
 
-// Fills `row` with one token's cos and sin. `Usual` promises exact numerics and one row of
+// The phases of a vector of pairs from `pair` on, at `whole` positions plus each axis's `part`.
+inline Bits fractional_phase(const Plan& plan, int pair, Ints whole, const double* part) {
+  std::int32_t wholes[lanes];
+  whole.store_unaligned(wholes);
+  float position[lanes];
+  std::uint32_t added[lanes];
+  for (int lane = 0, i = pair; lane < lanes; ++lane, ++i) {
+    const double own_part = part[static_cast<unsigned>(plan.axis[i]) % max_axes];
+    position[lane] = static_cast<float>(wholes[lane] + own_part);
+    added[lane] = phase_of_part(own_part, plan.phase_whole[i], plan.phase_fraction[i]);
+  }
+  if (plan.numerics != Numerics::exact) {
+    return float32_phase(Floats::load_unaligned(position), plan.inv_freq + pair);
+  }
+  return exact_phase(plan, pair, whole) + Bits::load_unaligned(added);
+}
+
+// Fills `row` with one token's cos and sin. `Usual` promises exact numerics and one row of whole
 // positions, which leaves no decision in the loop.
 template <bool Usual>
 ROPEKIT_HOT void fill_row(const Plan& plan, PositionReader& reader, std::int64_t b, std::int64_t t,
@@ -45,6 +67,11 @@ ROPEKIT_HOT void fill_row(const Plan& plan, PositionReader& reader, std::int64_t
   std::int32_t at[max_axes]{};
   for (int axis = 0; axis < axes; ++axis)
     at[axis] = static_cast<std::int32_t>(reader.position(b, t, axis));
+  const bool is_fractional = !Usual && reader.is_fractional();
+  double part[max_axes]{};
+  for (int axis = 0; is_fractional && axis < max_axes; ++axis) {
+    part[axis] = reader.fraction(b, t, axis);
+  }
   for (int i = 0; i < pairs; i += lanes) {
     Ints position(at[0]);
     if (axes > 1) {
@@ -52,10 +79,9 @@ ROPEKIT_HOT void fill_row(const Plan& plan, PositionReader& reader, std::int64_t
       position = where_axis(plan, i, 2, Ints(at[2]), position);
       position = where_axis(plan, i, 3, Ints(at[3]), position);
     }
-    const Bits phase =
-        exact ? VectorMath::phase_of(position, Bits::load_unaligned(plan.phase_whole + i),
-                                     Floats::load_unaligned(plan.phase_fraction + i))
-              : float32_phase(position, plan.inv_freq + i);
+    const Bits phase = is_fractional ? fractional_phase(plan, i, position, part)
+                       : exact       ? exact_phase(plan, i, position)
+                                     : float32_phase(to_floats(position), plan.inv_freq + i);
     const auto [cos, sin] = VectorMath::cos_sin(phase, Floats(gain));
     cos.store_unaligned(row + i);
     sin.store_unaligned(row + pairs + i);
@@ -70,8 +96,9 @@ ROPEKIT_NOINLINE void fill_rows(const Plan& plan, PositionReader& reader, std::i
 }
 
 ROPEKIT_HOT auto row_filler(const Plan& plan, const PositionReader& reader) {
-  return plan.numerics == Numerics::exact && reader.axes() == 1 ? fill_rows<true>
-                                                                : fill_rows<false>;
+  const bool is_usual =
+      plan.numerics == Numerics::exact && reader.axes() == 1 && !reader.is_fractional();
+  return is_usual ? fill_rows<true> : fill_rows<false>;
 }
 
 ROPEKIT_HOT PositionBounds bounds_of(const Plan& plan) {

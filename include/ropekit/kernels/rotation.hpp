@@ -37,6 +37,13 @@ Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std
   return Rotation({source.window, batch, tokens, storage.data()});
 }
 
+inline Result<Rotation> store_any_angles(const AngleSource& source, std::int64_t batch,
+                                         std::int64_t tokens, std::span<float> storage, Part part) {
+  return with_source(source.kind, [&]<class Source>() {
+    return store_angles<Source>(source, batch, tokens, storage, part);
+  });
+}
+
 }  // namespace detail::inline ROPEKIT_ISA
 
 inline namespace ROPEKIT_ISA {
@@ -46,9 +53,7 @@ inline namespace ROPEKIT_ISA {
 /// Errors: too little storage; angles that apply would refuse.
 inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
-  return detail::with_source(angles.source().kind, [&]<class Source>() {
-    return detail::store_angles<Source>(angles.source(), batch, tokens, storage, part);
-  });
+  return detail::store_any_angles(angles.source(), batch, tokens, storage, part);
 }
 
 /// Short for make_rotation({plan, positions}, ...).

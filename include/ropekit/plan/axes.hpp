@@ -1,6 +1,8 @@
 // Which row of positions each pair follows.
 #pragma once
 
+#include <cstdint>
+
 #include "ropekit/core/one_of.hpp"
 #include "ropekit/core/result.hpp"
 #include "ropekit/plan/pair_values.hpp"
@@ -27,6 +29,13 @@ struct Interleaved {
 /// frequencies of a window half as wide. rotary_dim must be a multiple of 4.
 struct Axial {};
 
+/// Diffusion transformers: axis a has the next `dims[a]` dims' worth of pairs, with the frequencies
+/// and scaling of a window of that width. The widths are even and add up to rotary_dim; leave
+/// those past the last axis at 0.
+struct AxisBlocks {
+  int dims[max_axes]{};
+};
+
 /// Any other layout: pair i follows row `axis[i]` of `count` rows. If `frequency` is not empty,
 /// pair i takes the frequency that pair `frequency[i]` would have had.
 struct ListedAxes {
@@ -36,7 +45,7 @@ struct ListedAxes {
 };
 
 /// Any one layout; assign its struct. `visit(f)` calls f with the one that is held.
-using AxisLayout = detail::OneOf<OneAxis, Sectioned, Interleaved, Axial, ListedAxes>;
+using AxisLayout = detail::OneOf<OneAxis, Sectioned, Interleaved, Axial, ListedAxes, AxisBlocks>;
 
 }  // namespace ropekit
 
@@ -44,8 +53,9 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 
 struct AxisMap {
   int count = 1;
-  int axis[max_pairs]{};
-  int frequency[max_pairs]{};  // an index into the Spectrum; starts as the identity
+  int block_pairs[max_axes]{};  // runs of pairs that each have a Spectrum; starts as one run
+  std::int16_t axis[max_pairs]{};
+  std::int16_t frequency[max_pairs]{};  // an index into the pair's Spectrum; starts as the identity
 };
 
 constexpr Status check_sections(int time, int height, int width) {
@@ -85,14 +95,34 @@ constexpr Status lay_out(Axial /*layout*/, int pairs, AxisMap& map) {
   }
   map.count = 2;
   for (int i = 0; i < pairs; ++i) {
-    map.axis[i] = 2 * i / pairs;
-    map.frequency[i] = 2 * i % pairs;
+    map.axis[i] = 2 * i < pairs ? 0 : 1;
+    map.frequency[i] = static_cast<std::int16_t>(2 * i % pairs);
+  }
+  return {};
+}
+
+constexpr Status lay_out(AxisBlocks layout, int pairs, AxisMap& map) {
+  int pair = 0;
+  for (std::int16_t axis = 0; axis < max_axes; ++axis) {
+    const int dims = layout.dims[axis];
+    // Only the last blocks may be empty.
+    if (dims < 0 || dims % 2 != 0 || dims / 2 > pairs - pair || (dims == 0 && pair < pairs) ||
+        (axis == max_axes - 1 && pair + dims / 2 != pairs)) {
+      return spec_error("the axes have [{}, {}, {}, {}] dims; they must be even and add up to {}",
+                        layout.dims[0], layout.dims[1], layout.dims[2], layout.dims[3], 2 * pairs);
+    }
+    if (dims > 0) map.count = axis + 1;
+    map.block_pairs[axis] = dims / 2;
+    for (std::int16_t i = 0; i < dims / 2; ++i, ++pair) {
+      map.axis[pair] = axis;
+      map.frequency[pair] = i;
+    }
   }
   return {};
 }
 
 constexpr Status copy_indices(const char* key, const PairValues& list, int pairs, int end,
-                              int* out) {
+                              std::int16_t* out) {
   ROPEKIT_TRY(check_size(key, list, pairs));
   for (int i = 0; i < pairs; ++i) {
     const double value = list.values[i];
@@ -100,7 +130,7 @@ constexpr Status copy_indices(const char* key, const PairValues& list, int pairs
       return spec_error("{}[{}] is {}; it must be a whole number from 0 to {}", key, i, value,
                         end - 1);
     }
-    out[i] = static_cast<int>(value);
+    out[i] = static_cast<std::int16_t>(value);
   }
   return {};
 }

@@ -42,23 +42,16 @@ constexpr Status check_options(const Spec& spec, std::int64_t length) {
                       max_sequence_length);
   }
   ROPEKIT_TRY(check_positive("theta", spec.theta));
+  ROPEKIT_TRY(check_positive("gain", spec.gain));
   return check_positive("softmax_multiplier", spec.softmax_multiplier);
 }
 
-constexpr Status assemble(const Spec& spec, const Spectrum& spectrum, const AxisMap& map,
-                          Plan& plan) {
-  ROPEKIT_TRY(check_positive("the gain (attention_factor)", spectrum.gain.value));
-  plan.head_dim = spec.head_dim;
-  plan.rotary_offset = spec.rotary_offset;
-  plan.rotary_dim = 2 * spectrum.pairs;
-  plan.pairing = spec.pairing;
-  plan.numerics = spec.numerics;
-  plan.axis_count = map.count;
-  plan.gain = spectrum.gain.value;
-  plan.softmax_multiplier = spec.softmax_multiplier;
-  plan.max_length = spectrum.max_length;
-  for (int i = 0; i < spectrum.pairs; ++i) {
-    const Real forward = spectrum.inv_freq[map.frequency[i]];
+// Sets the pairs from `first` on, which `spectrum` spans.
+constexpr Status set_pairs(const Spec& spec, const Spectrum& spectrum, const AxisMap& map,
+                           int first, Plan& plan) {
+  for (int i = first; i < first + spectrum.pairs; ++i) {
+    Real forward = spectrum.inv_freq[map.frequency[i]];
+    if (spec.divisors.size != 0) ROPEKIT_TRY(divide(forward, spec.divisors, i));
     const double frequency = (spec.reversed ? 0 - forward : forward).value;
     if (abs(frequency) > max_frequency) {
       return spec_error(
@@ -69,7 +62,9 @@ constexpr Status assemble(const Spec& spec, const Spectrum& spectrum, const Axis
     set_frequency(plan, i, frequency);
     plan.axis[i] = map.axis[i];
   }
-  return {};
+  plan.gain = (Real(spectrum.gain.value) * spec.gain).value;
+  plan.max_length = spectrum.max_length;
+  return check_positive("the gain (attention_factor)", plan.gain);
 }
 
 // Fills an empty Plan, which a caller who is short of stack can keep on the heap.
@@ -78,18 +73,29 @@ ROPEKIT_NOINLINE constexpr Status fill_plan(const Spec& spec, std::int64_t lengt
   ROPEKIT_TRY(width);
   ROPEKIT_TRY(check_options(spec, length));
   const int pairs = *width / 2;
+  if (spec.divisors.size != 0) ROPEKIT_TRY(check_size("divisors", spec.divisors, pairs));
 
-  AxisMap map{};
-  for (int i = 0; i < pairs; ++i) map.frequency[i] = i;
+  AxisMap map{.block_pairs = {pairs}};
+  for (int i = 0; i < pairs; ++i) map.frequency[i] = static_cast<std::int16_t>(i);
   ROPEKIT_TRY(spec.axes.visit([&](const auto& axes) { return lay_out(axes, pairs, map); }));
+  plan.head_dim = spec.head_dim;
+  plan.rotary_offset = spec.rotary_offset;
+  plan.rotary_dim = *width;
+  plan.pairing = spec.pairing;
+  plan.numerics = spec.numerics;
+  plan.axis_count = map.count;
+  plan.softmax_multiplier = spec.softmax_multiplier;
 
-  Spectrum spectrum{.pairs = pairs,
-                    .round_to_float32 = spec.numerics == Numerics::transformers,
-                    .length = length};
-  spectrum.set_theta(spec.theta);
-  ROPEKIT_TRY(
-      spec.scaling.visit([&](const auto& scheme) { return check_and_scale(scheme, spectrum); }));
-  return assemble(spec, spectrum, map, plan);
+  for (int block = 0, first = 0; first < pairs; first += map.block_pairs[block++]) {
+    Spectrum spectrum{.pairs = map.block_pairs[block],
+                      .round_to_float32 = spec.numerics == Numerics::transformers,
+                      .length = length};
+    spectrum.set_theta(spec.theta);
+    ROPEKIT_TRY(
+        spec.scaling.visit([&](const auto& scheme) { return check_and_scale(scheme, spectrum); }));
+    ROPEKIT_TRY(set_pairs(spec, spectrum, map, first, plan));
+  }
+  return {};
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

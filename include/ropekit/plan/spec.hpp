@@ -19,6 +19,9 @@ struct Spec {
   Numerics numerics = Numerics::exact;
   bool reversed = false;          ///< Turns by the negative angle (nanochat).
   double softmax_multiplier = 1;  ///< Copied to the Plan.
+  double gain = 1;                ///< Multiplies the scheme's own gain.
+  /// Empty, or for each pair a positive number that divides its frequency after any scheme.
+  PairValues divisors{};
 };
 
 }  // namespace ropekit

@@ -57,4 +57,14 @@ constexpr Status check_positive(const char* key, double value) {
   return spec_error("{} is {}; it must be a positive number from 1e-12 to 1e18", key, value);
 }
 
+// No upper bound: a huge divisor is how such a list stops a pair from turning.
+constexpr Status divide(Real& frequency, const PairValues& divisors, int pair) {
+  const double divisor = divisors.values[pair];
+  if (!is_finite(divisor) || divisor < 1e-12) {
+    return spec_error("divisors[{}] is {}; it must be at least 1e-12", pair, divisor);
+  }
+  frequency = frequency / min(divisor, 1e38);
+  return {};
+}
+
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -28,7 +28,11 @@ ROPEKIT_INLINE Status check_ids(const PositionRule& rule, const PositionBounds& 
   const std::int64_t columns = columns_of(rule);
   for (int axis = 0; axis < rule.axes; ++axis) {
     for (std::int64_t i = 0; i < columns; ++i) {
-      ROPEKIT_TRY(check_run(rule.list[axis * row + rule.first_column + i], 1, bounds));
+      const std::int64_t id = whole_id(rule, axis * row + rule.first_column + i);
+      if (rule.is_fractional && id == std::int64_t{1} << 62) {
+        return argument_error("position {} of axis {} is NaN, infinite or far too large", i, axis);
+      }
+      ROPEKIT_TRY(check_run(id, 1, bounds));
     }
   }
   return {};

@@ -15,6 +15,11 @@ struct Grid {
   std::int64_t frames{}, height{}, width{};
 };
 
+/// One axis of a plain grid: `size` positions from `first`.
+struct GridAxis {
+  std::int64_t size = 1, first = 0;
+};
+
 namespace detail::inline ROPEKIT_ISA {
 
 // Returns the number of patches.
@@ -37,8 +42,39 @@ inline Result<std::int64_t> check_grid(const Grid& grid, int merge) {
 
 inline namespace ROPEKIT_ISA {
 
+/// The [axes, tokens] positions of a diffusion transformer's latent grid, with the last axis
+/// running fastest. FLUX's image is {{1}, {height}, {width}}; Qwen-Image's sides start below 0.
+/// Errors: no axis, or more than `max_axes`; a size below 1; tokens or positions past the limits.
+inline Result<std::vector<std::int32_t>> grid_positions(std::span<const GridAxis> axes) {
+  if (axes.empty() || axes.size() > max_axes) {
+    return detail::argument_error("the grid has {} axes; it needs 1 to {}", axes.size(), max_axes);
+  }
+  std::int64_t tokens = 1;
+  for (const auto& [size, first] : axes) {
+    if (size < 1 || size > max_sequence_length / tokens || first < -max_position ||
+        first > max_sequence_length - size) {
+      return detail::argument_error(
+          "an axis has {} positions from {}; it needs at least 1, and the limit on tokens and "
+          "positions is {}",
+          size, first, max_sequence_length);
+    }
+    tokens *= size;
+  }
+  std::vector<std::int32_t> ids(axes.size() * static_cast<std::size_t>(tokens));
+  std::int32_t* id = ids.data();
+  std::int64_t stride = tokens;
+  for (const auto& [size, first] : axes) {
+    stride /= size;
+    for (std::int64_t token = 0; token < tokens; ++token) {
+      *id++ = static_cast<std::int32_t>(first + token / stride % size);
+    }
+  }
+  return ids;
+}
+
 /// The [2, patches] rows and columns for a vision tower's Axial plan, in the order in which the
 /// Qwen-VL processors emit patches: frame by frame, and the patches of each merged token together.
+/// With a merge size of 1 that is row by row, as in Pixtral and PaddleOCR-VL.
 /// Errors: a grid that is not positive or that the merge size does not divide; too many patches.
 inline Result<std::vector<std::int32_t>> patch_positions(std::span<const Grid> grids,
                                                          int spatial_merge_size) {

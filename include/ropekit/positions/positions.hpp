@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "ropekit/core/integers.hpp"
 
@@ -13,6 +15,7 @@ struct PositionRule {
   Integers list{};    // ids, offsets, padding or cumulative lengths
   Integers starts{};  // of packed sequences
   int axes = 1;
+  bool is_fractional = false;  // the ids are the bits of floats or doubles
   std::int64_t first_column = 0;
   std::int64_t columns = -1;  // all
 };
@@ -24,8 +27,8 @@ ROPEKIT_INLINE constexpr PositionRule constant_rule(std::int64_t value) {
 }  // namespace detail
 
 /// Where each of a call's [batch, tokens] tokens lies. It borrows its lists. Positions may be
-/// negative, up to `max_position` in magnitude. All forms but `axes` give one row, which a plan
-/// with several axes takes as text: the same on each axis.
+/// negative, up to `max_position` in magnitude. All forms but `axes` and `fractional` give one row,
+/// which a plan with several axes takes as text: the same on each axis.
 class Positions {
   using Kind = detail::PositionRule::Kind;
 
@@ -53,6 +56,16 @@ class Positions {
                       .columns = columns});
   }
 
+  /// As `axes`, for positions that need not be whole: Qwen3-Omni's times, or a resized grid. A
+  /// whole one gives the same bits as its id. Errors at the call: a Table, which has no such rows;
+  /// a plan with a frequency of pi or more.
+  ROPEKIT_INLINE static Positions fractional(std::span<const float> rows, int count = 1) noexcept {
+    return from_bits(reinterpret_cast<const std::int32_t*>(rows.data()), rows.size(), count);
+  }
+  ROPEKIT_INLINE static Positions fractional(std::span<const double> rows, int count = 1) noexcept {
+    return from_bits(reinterpret_cast<const std::int64_t*>(rows.data()), rows.size(), count);
+  }
+
   /// Batched decode: token t of sequence b is at `starts[b] + t`.
   ROPEKIT_INLINE static constexpr Positions offsets(Integers starts ROPEKIT_BORROWED) noexcept {
     return Positions({.kind = Kind::offsets, .list = starts});
@@ -78,6 +91,14 @@ class Positions {
 
  private:
   ROPEKIT_INLINE constexpr explicit Positions(const detail::PositionRule& rule) : rule_(rule) {}
+
+  template <class Bits>
+  ROPEKIT_INLINE static Positions from_bits(const Bits* bits, std::size_t size, int count) {
+    return Positions({.kind = Kind::ids,
+                      .list = {bits, static_cast<std::int64_t>(size)},
+                      .axes = count,
+                      .is_fractional = true});
+  }
 
   detail::PositionRule rule_;
 };

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "ropekit/core/limits.hpp"
+#include "ropekit/core/numbers.hpp"
 #include "ropekit/positions/positions.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
@@ -16,6 +17,23 @@ ROPEKIT_HOST_DEVICE std::int64_t row_length(const PositionRule& rule) {
 // How many ids of each row the call takes.
 ROPEKIT_HOST_DEVICE std::int64_t columns_of(const PositionRule& rule) {
   return rule.columns == -1 ? row_length(rule) - rule.first_column : rule.columns;
+}
+
+// Of a fractional rule. What is not a position, NaN included, becomes one far out of range.
+ROPEKIT_HOST_DEVICE double fractional_id(const PositionRule& rule, std::int64_t index) {
+  const auto bits = static_cast<std::uint64_t>(rule.list[index]);
+  // By the exponent, since -ffast-math assumes that there is no NaN.
+  if (rule.list.element_size() == 8)
+    return (bits >> 52 & 0x7ff) < 0x43c ? as<double>(bits) : 0x1p62;
+  return (bits >> 23 & 0xff) < 0xbc ? double{as<float>(static_cast<std::uint32_t>(bits))} : 0x1p62;
+}
+
+// Rounded down, if it is fractional.
+ROPEKIT_HOST_DEVICE std::int64_t whole_id(const PositionRule& rule, std::int64_t index) {
+  if (!rule.is_fractional) return rule.list[index];
+  const double id = fractional_id(rule, index);
+  const auto whole = static_cast<std::int64_t>(id);
+  return id < static_cast<double>(whole) ? whole - 1 : whole;
 }
 
 ROPEKIT_NOINLINE inline Status check_list_shape(const PositionRule& rule, std::int64_t batch,
@@ -79,6 +97,7 @@ class PositionReader {
   }
 
   ROPEKIT_HOST_DEVICE int axes() const { return rule_.axes; }
+  ROPEKIT_HOST_DEVICE bool is_fractional() const { return rule_.is_fractional; }
 
   // For a list whose values have not been checked: goes to one token without leaving the list, and
   // says whether that token's padding or lengths make sense.
@@ -104,13 +123,20 @@ class PositionReader {
     switch (rule_.kind) {
       case Kind::start: return plus(rule_.start, t);
       case Kind::constant: return rule_.start;
-      case Kind::ids: return list[rule_.first_column + b * batch_stride_ + t + axis * axis_stride_];
+      case Kind::ids: return whole_id(rule_, index(b, t, axis));
       case Kind::offsets: return plus(list[b], t);
       case Kind::left_padded: return plus(rule_.start - list[b], t);
       case Kind::packed: break;
     }
     const std::int64_t s = sequence(b, t);
     return plus(rule_.starts.size() == 0 ? 0 : rule_.starts[s], t - list[s]);
+  }
+
+  // What position() leaves out, from 0 to 1.
+  ROPEKIT_HOST_DEVICE double fraction(std::int64_t b, std::int64_t t, int axis) const {
+    if (!rule_.is_fractional) return 0;
+    const std::int64_t at = index(b, t, axis < rule_.axes ? axis : 0);
+    return fractional_id(rule_, at) - static_cast<double>(whole_id(rule_, at));
   }
 
   ROPEKIT_HOST_DEVICE std::int64_t sequence(std::int64_t b, std::int64_t t) {
@@ -120,6 +146,10 @@ class PositionReader {
   }
 
  private:
+  ROPEKIT_HOST_DEVICE std::int64_t index(std::int64_t b, std::int64_t t, int axis) const {
+    return rule_.first_column + b * batch_stride_ + t + axis * axis_stride_;
+  }
+
   // An unchecked value wraps, and is then far out of range.
   ROPEKIT_HOST_DEVICE static std::int64_t plus(std::int64_t a, std::int64_t b) {
     return static_cast<std::int64_t>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));

@@ -1,13 +1,13 @@
 add_library(cuda_emulator STATIC fibers.cpp runtime.cpp)
 target_include_directories(cuda_emulator PUBLIC . ../..)
-ropekit_test_code(cuda_emulator CPU_FLAGS)
+ropekit_light_target(cuda_emulator CPU_FLAGS)
 
 set_source_files_properties("${suite}/cuda_test.cu" "${suite}/as_dispatch.cu" PROPERTIES LANGUAGE CXX)
 function(ropekit_emulate target)
   target_link_libraries(${target} PRIVATE cuda_emulator)
   # GPU code reads memory as words of any type.
   target_compile_options(${target} PRIVATE -fno-strict-aliasing)
-  ropekit_test_code(${target} CPU_FLAGS)
+  ropekit_light_target(${target} CPU_FLAGS)
 endfunction()
 
 ropekit_add_cuda_suite(cuda_emulated ropekit_emulate cuda_emulator)

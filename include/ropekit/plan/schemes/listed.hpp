@@ -45,14 +45,7 @@ struct detail::Scheme<Divisors> {
   }
 
   static constexpr Status scale(const Divisors& scheme, Spectrum& s) {
-    for (int i = 0; i < s.pairs; ++i) {
-      // No upper bound: a huge divisor is how such a list stops a pair from turning.
-      const double divisor = scheme.divisors.values[i];
-      if (divisor < 1e-12) {
-        return spec_error("divisors[{}] is {}; it must be at least 1e-12", i, divisor);
-      }
-      s.inv_freq[i] = s.inv_freq[i] / min(divisor, 1e38);
-    }
+    for (int i = 0; i < s.pairs; ++i) ROPEKIT_TRY(divide(s.inv_freq[i], scheme.divisors, i));
     s.gain = scheme.attention_factor;
     return {};
   }

@@ -9,6 +9,7 @@ namespace ropekit {
 struct DynamicNtk {
   double factor{};
   std::int64_t max_position_embeddings{};
+  bool doubling = false;  ///< L is rounded up to M times a power of two (Qwen 1).
 };
 
 /// Fixed NTK (Hunyuan's `alpha`): theta grows by alpha^(d / (d - 2)) at every length.
@@ -35,13 +36,16 @@ struct detail::Scheme<DynamicNtk> {
   static constexpr void keys(auto& scheme, auto visit) {
     visit("factor", scheme.factor, Key::required);
     visit("max_position_embeddings", scheme.max_position_embeddings, Key::required);
+    visit("doubling", scheme.doubling, Key::optional);
   }
 
   static constexpr Status scale(const DynamicNtk& scheme, Spectrum& s) {
     const std::int64_t trained = scheme.max_position_embeddings;
-    s.max_length = max(s.length, trained);
-    if (s.length <= trained) return grow_theta(s, 1);
-    const Real length(static_cast<double>(s.length), s.round_to_float32);
+    std::int64_t served = scheme.doubling ? trained : max(s.length, trained);
+    while (served < s.length) served *= 2;
+    s.max_length = min(served, max_sequence_length);
+    if (served == trained) return grow_theta(s, 1);
+    const Real length(static_cast<double>(served), s.round_to_float32);
     const Real factor = scheme.factor;
     return grow_theta(s, factor * length / static_cast<double>(trained) - (factor - 1));
   }

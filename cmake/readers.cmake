@@ -1,0 +1,17 @@
+# ropekit::readers: the config and GGUF readers, compiled once for every program here.
+add_library(ropekit_readers_object OBJECT "${ropekit_libraries_dir}/readers/readers.cpp")
+target_include_directories(ropekit_readers_object PRIVATE ${ropekit_headers})
+set_target_properties(ropekit_readers_object PROPERTIES POSITION_INDEPENDENT_CODE ON)
+ropekit_light_target(ropekit_readers_object CPU_FLAGS ${ropekit_baseline})
+ropekit_with_exceptions(ropekit_readers_object)
+if(TARGET nlohmann_json::nlohmann_json)
+  target_link_libraries(ropekit_readers_object PRIVATE nlohmann_json::nlohmann_json)
+else()
+  message(STATUS "ropekit: without nlohmann_json, ropekit::readers and ropekit::c read only GGUF")
+  target_compile_definitions(ropekit_readers_object PRIVATE ROPEKIT_WITHOUT_JSON)
+endif()
+
+add_library(ropekit_readers $<TARGET_OBJECTS:ropekit_readers_object>)
+add_library(ropekit::readers ALIAS ropekit_readers)
+target_include_directories(ropekit_readers INTERFACE ${ropekit_headers})
+target_compile_features(ropekit_readers INTERFACE cxx_std_20)

@@ -1,0 +1,181 @@
+// From a Dump to a Diagnosis. The right plan is held against every value; if it fails, theories
+// are tried on a sample, and the simplest that fits is held against every value in turn.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ropekit/diagnose/words.hpp"
+
+namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
+
+// Returns the largest position plus one.
+inline Result<std::int64_t> check_dump(const Dump& dump, const Plan& plan) {
+  if (dump.tokens < 1 || dump.heads < 1 || dump.head_dim < 1 || !dump.read) {
+    return argument_error("it is empty: {} tokens of {} heads of {}", dump.tokens, dump.heads,
+                          dump.head_dim);
+  }
+  const bool rotates = plan.rotary_dim > 0;
+  if (dump.head_dim > max_head_dim ||
+      (rotates && dump.head_dim != plan.head_dim && dump.head_dim != plan.rotary_dim)) {
+    return argument_error("its heads have {} dims; the model's have {}", dump.head_dim,
+                          plan.head_dim);
+  }
+  const auto axes = static_cast<std::int64_t>(axes_of(dump));
+  if (axes * dump.tokens != std::ssize(dump.positions) || axes < 1 || axes > max_axes ||
+      (rotates && axes != 1 && axes < plan.axis_count)) {
+    return argument_error("it has {} positions for {} tokens; the model takes {} for each",
+                          dump.positions.size(), dump.tokens, plan.axis_count);
+  }
+  std::int64_t length = 1;
+  for (const double position : dump.positions) {
+    if (!is_within(position, -max_position, max_position)) {
+      return argument_error("position {} is outside {} to {}", position, -max_position,
+                            max_position);
+    }
+    length = max(length, static_cast<std::int64_t>(position) + 1);
+  }
+  return length;
+}
+
+class Examination {
+ public:
+  Examination(const Dump& dump, const Plan& right, const std::vector<Suspect>& suspects,
+              const Format& stored)
+      : dump_(dump), right_(right), suspects_(suspects), stored_(stored) {}
+
+  Diagnosis run() {
+    if (is_right(stored_) || is_explained(stored_)) return found_;
+    // An engine's table may be coarser than its tensors.
+    const std::span<const Format> coarser(&stored_ + 1, std::end(formats));
+    for (const Format& format : coarser) {
+      if (is_right(format)) return found_;
+    }
+    for (const Format& format : coarser) {
+      if (is_explained(format)) return found_;
+    }
+    const Format& coarsest = formats[std::size(formats) - 1];
+    const Sample sample = take_sample(dump_, {});
+    if (const auto measured = measure(sample, geometry_of(right_), coarsest)) {
+      found_.inv_freq = refine_frequencies(*measured, guess_of(right_));
+    }
+    found_.faults = {
+        {Fault::Kind::unknown,
+         "no known mistake explains it; the first bad value is at " + place_text(dump_, first_bad_),
+         "check that both tensors are from one layer, in one layout, and that nothing "
+         "but RoPE lies between them: a QK-norm, a scale or a quantiser would"}};
+    return found_;
+  }
+
+ private:
+  bool is_right(const Format& format) {
+    const Guess guess = guess_of(right_);
+    const Verdict verdict = verify(dump_, guess, format);
+    if (verdict.misfit) {
+      first_bad_ = *verdict.misfit;
+      return false;
+    }
+    if (right_.rotary_dim == 0) return true;
+    const auto measured = measure(take_sample(dump_, {}), guess.geometry, format);
+    // The mean of many pairs shows a gain that each of them hides.
+    if (!measured || !measured->has_gain(right_.gain)) return false;
+    found_.inv_freq = refine_frequencies(*measured, guess);
+    found_.notes = blind_spots(*measured, right_, suspects_);
+    found_.notes.insert(found_.notes.begin(), rounding_note(dump_, verdict, stored_, format));
+    return true;
+  }
+
+  bool is_explained(const Format& format) {
+    misfits_ = {first_bad_};
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      const std::vector<Measurement> measurements =
+          measure_geometries(take_sample(dump_, misfits_), geometry_of(right_), format);
+      if (measurements.empty()) return false;
+      if (measurements[0].geometry.width == 0) {
+        found_.faults = {{Fault::Kind::unrotated, "it was not rotated",
+                          "RoPE is skipped here, or both tensors were dumped on one side of it: "
+                          "copy the first before a rotation in place"}};
+        if (accounts_for_all(Guess{}, format)) return true;
+        continue;
+      }
+      const std::optional<Theory> theory = simplest_theory(measurements, suspects_, right_.gain);
+      if (!theory) return false;
+      found_.faults = faults_of(*theory, dump_, right_);
+      if (found_.faults.empty()) return false;  // what is wrong is too small to name
+      Guess guess = theory->guess;
+      if (!theory->measured->has_gain(guess.gain)) guess.gain = theory->measured->gain;
+      if (!accounts_for_all(guess, format)) continue;
+      if (right_.rotary_dim > 0) found_.differences = differences_of(guess, right_);
+      found_.inv_freq = refine_frequencies(*theory->measured, guess);
+      return true;
+    }
+    return false;
+  }
+
+  bool accounts_for_all(const Guess& guess, Format format) {
+    --format.bits;  // a fitted number brings an error of its own
+    const std::optional<Place> misfit = verify(dump_, guess, format).misfit;
+    if (!misfit) return true;
+    misfits_.push_back(*misfit);
+    found_.faults.clear();
+    return false;
+  }
+
+  const Dump& dump_;
+  const Plan& right_;
+  const std::vector<Suspect>& suspects_;
+  const Format& stored_;
+  Place first_bad_{};
+  std::vector<Place> misfits_;
+  Diagnosis found_;
+};
+
+inline Fault non_finite_fault(const Dump& dump, const Place& place) {
+  const std::string text = "the result is NaN or infinite, first at " + place_text(dump, place);
+  if (abs(coordinates_of(dump, place.token)[0]) < 65520 || place.head != 0 || place.dim != 0) {
+    return {Fault::Kind::unknown, text, "look for an overflow, or memory that was not written"};
+  }
+  return {Fault::Kind::precision, text + ", where a float16 position or angle overflows",
+          "keep positions and angles in float32 or better"};
+}
+
+}  // namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA
+
+namespace ropekit::inline ROPEKIT_ISA {
+
+/// Measures the rotation that an engine applied in `dump`, and names its mistakes against that
+/// layer of the model. `length` picks the plan of LongRoPE and dynamic NTK; 0 means the largest
+/// position plus one. Errors: a layer outside the model; a dump that is empty or all zero, has NaN
+/// or infinity before the rotation, or whose heads or positions do not suit the plan.
+inline Result<Diagnosis> diagnose(const Model& model, int layer, const Dump& dump,
+                                  std::int64_t length = 0) {
+  using namespace detail::diagnosis;
+  const Result<const Plan&> planned = model.layer(layer);
+  ROPEKIT_TRY(planned);
+  const Result<std::int64_t> reached = check_dump(dump, *planned);
+  ROPEKIT_TRY(reached);
+  const Survey values = survey(dump);
+  if (values.bad_input) {
+    return detail::argument_error("it has NaN or infinity before the rotation, at {}",
+                                  place_text(dump, *values.bad_input).c_str());
+  }
+  if (!values.has_input) return detail::argument_error("it is all zero, which shows no rotation");
+  if (values.bad_result) return Diagnosis{{non_finite_fault(dump, *values.bad_result)}};
+
+  const std::vector<Suspect> suspects =
+      list_suspects(model, layer, dump.head_dim, length != 0 ? length : *reached);
+  const auto right = std::make_unique<Plan>(no_rope);
+  if (planned->rotary_dim > 0) {
+    ROPEKIT_TRY(detail::fill_plan(suspects[0].spec, suspects[0].length, *right));
+  }
+  return Examination(dump, *right, suspects, *values.format).run();
+}
+
+}  // namespace ropekit::inline ROPEKIT_ISA

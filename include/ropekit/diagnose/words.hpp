@@ -1,0 +1,204 @@
+// Puts a Theory, or a dump that has no fault, into words.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ropekit/diagnose/theories.hpp"
+
+namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
+
+// `right` rotates.
+inline std::vector<Difference> differences_of(const Guess& guess, const Plan& right) {
+  const auto measured = std::make_unique<Plan>(right);
+  measured->rotary_offset = guess.geometry.offset;
+  measured->rotary_dim = guess.geometry.width;
+  measured->pairing = guess.geometry.pairing;
+  measured->gain = guess.gain;
+  std::copy(guess.inv_freq.begin(), guess.inv_freq.end(), measured->inv_freq);
+  std::copy(guess.axis.begin(), guess.axis.end(), measured->axis);
+  return compare_plans(*measured, right);
+}
+
+inline std::string place_text(const Dump& dump, const Place& place) {
+  return message("token {} (position {}), head {}, dim {}", place.token,
+                 coordinates_of(dump, place.token)[0], place.head, place.dim);
+}
+
+inline Fault fault_of(const Slip& slip, const Dump& dump) {
+  if (slip.kind == Fault::Kind::twice) {
+    return {
+        slip.kind, "it was rotated twice",
+        "the input may be rotated already: look for a fused kernel or a cache that also does it"};
+  }
+  if (slip.kind == Fault::Kind::direction) {
+    return {slip.kind, "it turned backwards",
+            "a pair (a, b) must become (a cos - b sin, a sin + b cos)"};
+  }
+  const auto [format, positions, frequencies, angles] = slip.rounding;
+  std::string what = positions ? "positions" : "";
+  if (frequencies) what += positions ? " and frequencies" : "frequencies";
+  if (angles) what += what.empty() ? "angles" : " and angles";
+  double first = max_position;
+  for (const double at : dump.positions) {
+    if (format->round(at) != at) first = min(first, at);
+  }
+  return {slip.kind,
+          message("{} were rounded to {}{}", what, format->name,
+                  what == "positions" ? message(", from position {}", first) : ""),
+          "keep positions, frequencies and angles in float32 or better, and round only cos and "
+          "sin; casting a whole model to 16 bits casts its inv_freq too"};
+}
+
+// Of a theory that has the right frequencies but for its scheme: " in pairs 29 to 63".
+inline std::string scaled_pairs(const Theory& theory, const Plan& right) {
+  if (!theory.slips.empty() || theory.open == Open::theta) return "";
+  for (const Difference& difference : differences_of(theory.guess, right)) {
+    if (difference.kind != Difference::Kind::frequencies) continue;
+    return " in " + numbered("pair", difference.pairs);
+  }
+  return "";
+}
+
+inline Fault axes_fault(const Guess& guess, const Plan& right) {
+  std::string used;
+  std::string wanted;
+  for (std::size_t pair = 0; pair < min<std::size_t>(guess.axis.size(), 64); ++pair) {
+    const char* const letters = right.axis_count == 3 ? "thw3c" : "0123c";
+    used += letters[guess.axis[pair]];
+    wanted += letters[right.axis[pair]];
+  }
+  return {Fault::Kind::axes,
+          message("the pairs follow the axes {}{}; the model says {}", used,
+                  used.find('c') != std::string::npos ? ", where c only counts the tokens" : "",
+                  wanted),
+          "check mrope_section, whether it is interleaved, and the order of the rows of positions"};
+}
+
+inline void add_open_faults(const Theory& theory, const Plan& right, std::vector<Fault>& faults) {
+  const Spec& spec = theory.suspect->spec;
+  if (theory.open == Open::theta || theory.open == Open::theta_and_offset) {
+    faults.push_back({Fault::Kind::theta,
+                      message("theta is {}; the model says {}", theory.value, spec.theta),
+                      "read rope_theta, which newer configs keep inside rope_parameters"});
+  }
+  if (const double offset = theory.guess.position_offset; offset != 0) {
+    faults.push_back(
+        {Fault::Kind::position_offset,
+         message("every position is {} too {}", abs(offset), offset > 0 ? "high" : "low"),
+         "count from 0, after padding and the cached tokens; or the dump's positions are wrong"});
+  }
+  if (theory.open == Open::factor) {
+    const double factor = scheme_value(spec.scaling, "factor");
+    faults.push_back(
+        {Fault::Kind::scaling,
+         factor > 0
+             ? message("the {} factor is {}; the model says {}", scaling_title(spec), theory.value,
+                       factor)
+             : message("linear scaling by {} was applied, which the model lacks", theory.value),
+         "take the factor from the file, once, and only in the layers that it is for"});
+  }
+  if (theory.open == Open::frequencies) {
+    faults.push_back(
+        {Fault::Kind::scaling,
+         "the frequencies are off" + scaled_pairs(theory, right) + ", by no scheme that is known",
+         "hold the engine's frequencies against those of `ropekit plan --json`"});
+  }
+  if (theory.open == Open::axes) faults.push_back(axes_fault(theory.guess, right));
+}
+
+inline std::vector<Fault> faults_of(const Theory& theory, const Dump& dump, const Plan& right) {
+  const Spec& spec = theory.suspect->spec;
+  const Geometry& turned = theory.measured->geometry;
+  std::vector<Fault> faults;
+  if (has_other_pairing(theory)) {
+    faults.push_back({Fault::Kind::pairing,
+                      message("the pairing is {}; the model says {}", name_of(turned.pairing),
+                              name_of(spec.pairing)),
+                      "GGUF-ordered weights would explain that: the converter reorders Q and K "
+                      "from half to adjacent. If the engine's weights are in the order that its "
+                      "pairing needs, it is right; else change the pairing"});
+  }
+  if (has_other_window(theory)) {
+    faults.push_back({Fault::Kind::window,
+                      message("dims {} to {} turned; the model says {} to {}", turned.offset,
+                              turned.offset + turned.width - 1, spec.rotary_offset,
+                              spec.rotary_offset + spec.rotary_dim - 1),
+                      "check partial_rotary_factor or qk_rope_head_dim, and which end turns"});
+  }
+  if (const std::optional<Fault>& fault = theory.suspect->fault) {
+    faults.push_back(*fault);
+    if (fault->kind == Fault::Kind::scaling) faults.back().message += scaled_pairs(theory, right);
+  }
+  for (const Slip& slip : theory.slips) faults.push_back(fault_of(slip, dump));
+  add_open_faults(theory, right, faults);
+  if (has_other_gain(theory, right.gain)) {
+    faults.push_back(
+        {Fault::Kind::gain,
+         message("the gain is {}; the model says {}", significant(theory.measured->gain, 4),
+                 significant(theory.guess.gain, 4)),
+         "multiply cos and sin by attention_factor, once; an engine that moves it "
+         "into its softmax scale must square it there"});
+  }
+  std::stable_sort(faults.begin(), faults.end(),
+                   [](const Fault& a, const Fault& b) { return a.kind < b.kind; });
+  return faults;
+}
+
+// The mistakes that would have passed this dump too.
+inline std::vector<std::string> blind_spots(const Measurement& measured, const Plan& right,
+                                            const std::vector<Suspect>& suspects) {
+  std::vector<std::string> notes;
+  const auto add = [&](const std::string& what) {
+    const std::string note = "this dump cannot show " + what;
+    if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
+  };
+  const Guess guess = guess_of(right);
+  Guess still = guess;
+  std::fill(still.inv_freq.begin(), still.inv_freq.end(), 0);
+  if (fits(measured, still)) return {"this dump cannot show any rotation: its positions are 0"};
+  for (const Suspect& suspect : suspects) {
+    const std::optional<Guess> other = guess_of(suspect, measured.geometry);
+    if (!suspect.fault || !other || !fits(measured, *other)) continue;
+    for (const Difference& difference : differences_of(*other, right)) {
+      if (difference.kind != Difference::Kind::frequencies) continue;
+      add(message("whether {}: that needs positions of about {}", suspect.fault->message,
+                  difference.from_position));
+    }
+  }
+  if (right.max_length < max_sequence_length) {
+    add(message("the plan for sequences of more than {} tokens", right.max_length));
+  }
+  const auto is_text = [](const Coordinates& at) {
+    return std::count(at.begin(), at.begin() + max_axes, at[0]) == max_axes;
+  };
+  if (right.axis_count > 1 &&
+      std::all_of(measured.tokens.begin(), measured.tokens.end(), is_text)) {
+    add("which axis each pair follows: that needs an image");
+  }
+  for (const Format* const format : {&formats[2], &formats[1]}) {
+    Guess rounded = guess;
+    rounded.rounding = {format, /*positions=*/true};
+    if (!fits(measured, rounded)) continue;
+    add(message("positions held in {}: that needs odd ones past {}", format->name,
+                1 << format->bits));
+    break;
+  }
+  return notes;
+}
+
+inline std::string rounding_note(const Dump& dump, const Verdict& verdict, const Format& stored,
+                                 const Format& fitting) {
+  const std::string cause = verdict.worst > fitting.tolerance() ? "float32 angles"
+                            : &stored == &fitting               ? message("{} values", stored.name)
+                                                  : message("a {} table", fitting.name);
+  return message("rounding costs up to {} of a pair's length, at position {}, as is usual for {}",
+                 significant(verdict.worst, 2), coordinates_of(dump, verdict.worst_token)[0],
+                 cause);
+}
+
+}  // namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA

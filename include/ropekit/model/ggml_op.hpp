@@ -1,0 +1,178 @@
+// What ggml's rope op does with its parameters, as a Spec.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "ropekit/plan/make_plan.hpp"
+
+namespace ropekit {
+
+/// The parameters of `ggml_rope_ext` and `ggml_rope_multi`, under ggml's names.
+struct GgmlRope {
+  int head_dim{};  ///< `a->ne[0]`.
+  int n_dims{};    ///< The width of the window; in VISION mode, half of it.
+  int mode{};      ///< A GGML_ROPE_TYPE: NORMAL 0, NEOX 2, MROPE 8, VISION 24 or IMROPE 40.
+  int n_ctx_orig{};
+  double freq_base = 10000;
+  double freq_scale = 1;
+  double ext_factor = 0;
+  double attn_factor = 1;
+  double beta_fast = 32;
+  double beta_slow = 1;
+  int sections[4]{};                      ///< Counts of pairs, in the last three modes.
+  std::span<const float> freq_factors{};  ///< The tensor `c`: empty, or at least one a pair.
+  int n_offs = 0;                         ///< Of `ggml_rope_set_offset`.
+  bool truncate = true;                   ///< Of `ggml_rope_set_truncate`.
+  bool backward = false;                  ///< For `ggml_rope_ext_back` and `ggml_rope_multi_back`.
+};
+
+}  // namespace ropekit
+
+namespace ropekit::detail::ggml::inline ROPEKIT_ISA {
+
+enum Mode { normal = 0, neox = 2, mrope = 8, vision = 24, imrope = 40 };
+
+inline bool has_sections(int mode) { return (mode & mrope) != 0; }
+inline int pairs_of(const GgmlRope& op) { return op.mode == vision ? op.n_dims : op.n_dims / 2; }
+
+inline Status check_sections(const GgmlRope& op) {
+  const auto [time, height, width, extra] = op.sections;
+  if (min(min(time, height), min(width, extra)) >= 0 && max(time, max(height, width)) > 0 &&
+      std::int64_t{time} + height + width + extra <= op.head_dim) {
+    return {};
+  }
+  return spec_error(
+      "the sections are [{}, {}, {}, {}]; none may be negative, one of the first three must be "
+      "positive, and their sum at most the head's {} dims",
+      time, height, width, extra, op.head_dim);
+}
+
+inline Status check(const GgmlRope& op) {
+  if (op.mode != normal && op.mode != neox && op.mode != mrope && op.mode != vision &&
+      op.mode != imrope) {
+    return spec_error("mode is {}; it must be 0, 2, 8, 24 or 40", op.mode);
+  }
+  if (op.n_dims < 2 || op.n_dims % 2 != 0) {
+    return spec_error("n_dims is {}; it must be even and positive", op.n_dims);
+  }
+  ROPEKIT_TRY(window_width(op.head_dim, op.n_offs, op.n_dims));
+  if (op.mode == vision && (2 * op.n_dims != op.head_dim || op.n_offs != 0)) {
+    return spec_error("n_dims is {} and n_offs {}; VISION mode needs half of the head's {}, and 0",
+                      op.n_dims, op.n_offs, op.head_dim);
+  }
+  if (has_sections(op.mode)) ROPEKIT_TRY(check_sections(op));
+  if (!op.freq_factors.empty() && std::ssize(op.freq_factors) < pairs_of(op)) {
+    return spec_error("freq_factors has {} values; it needs {}, one for each pair",
+                      op.freq_factors.size(), pairs_of(op));
+  }
+  ROPEKIT_TRY(check_positive("freq_base", op.freq_base));
+  ROPEKIT_TRY(check_positive("freq_scale", op.freq_scale));
+  ROPEKIT_TRY(check_positive("attn_factor", op.attn_factor));
+  if (is_zero(op.ext_factor)) return {};
+  if (!is_within(op.ext_factor, -1e6, 1e6) || op.freq_base < 1.001 || op.n_ctx_orig < 0) {
+    return spec_error(
+        "ext_factor is {}, freq_base {} and n_ctx_orig {}; YaRN needs a finite factor, a base of "
+        "at least 1.001 and a length that is not negative",
+        op.ext_factor, op.freq_base, op.n_ctx_orig);
+  }
+  ROPEKIT_TRY(check_positive("beta_fast", op.beta_fast));
+  return check_positive("beta_slow", op.beta_slow);
+}
+
+// The sections repeat if they are shorter than the window.
+inline int sector_of(const GgmlRope& op, int pair) {
+  return pair % (op.sections[0] + op.sections[1] + op.sections[2] + op.sections[3]);
+}
+
+inline int plane_of(const GgmlRope& op, int pair) {
+  int sector = sector_of(op, pair);
+  if (op.mode == imrope) return sector < 3 * op.sections[sector % 3] ? sector % 3 : 3;
+  int plane = 0;
+  for (; sector >= op.sections[plane]; ++plane) sector -= op.sections[plane];
+  return plane;
+}
+
+// The power of the base. VISION starts it again in each section, unless the one before is empty.
+inline int exponent_of(const GgmlRope& op, int pair) {
+  if (op.mode != vision) return pair;
+  const int plane = plane_of(op, pair);
+  if (plane > 0 && op.sections[plane - 1] == 0) return pair;
+  int exponent = sector_of(op, pair);
+  for (int before = 0; before < plane; ++before) exponent -= op.sections[before];
+  return exponent;
+}
+
+// What freq_scale and YaRN's ramp multiply a pair's frequency by.
+inline Real scale_of(const GgmlRope& op, int pair) {
+  if (is_zero(op.ext_factor)) return op.freq_scale;
+  const auto pair_that_turns = [&](double times) {
+    if (op.n_ctx_orig == 0) return -1.0;
+    return round_to_float(
+        (op.n_dims * ln(op.n_ctx_orig / (Real(times) * two_pi)) / (2 * ln(op.freq_base))).value);
+  };
+  const double first = pair_that_turns(op.beta_fast);
+  const double last = pair_that_turns(op.beta_slow);
+  const double low = max(op.truncate ? floor(first) : first, 0.0);
+  const double high = min(op.truncate ? ceil(last) : last, op.n_dims - 1.0);
+  const Real ramp = (pair - Real(low)) / max(Real(high) - low, Real(0.001));
+  const Real kept = (1 - min(max(ramp, Real(0)), Real(1))) * op.ext_factor;
+  return op.freq_scale * (1 - kept) + kept;
+}
+
+// ggml multiplies by this itself whenever ext_factor is not 0.
+inline Real yarn_gain(double freq_scale, double mscale = 1) {
+  return 1 - 0.1 * Real(mscale) * ln(freq_scale);
+}
+
+ROPEKIT_NOINLINE inline void set_planes(const GgmlRope& op, int least_count, Spec& spec) {
+  ListedAxes planes{.count = least_count};
+  for (int i = 0; i < pairs_of(op); ++i) {
+    planes.axis.push_back(plane_of(op, i));
+    planes.count = max(planes.count, plane_of(op, i) + 1);
+  }
+  spec.axes = planes;
+}
+
+// Gives the scaling its usual name if that scheme has the same frequencies, which it lacks with a
+// fractional ext_factor, swapped betas or VISION's powers. Else it lists them.
+ROPEKIT_NOINLINE inline void set_scaling(const GgmlRope& op, Spec& spec) {
+  const double factor = round_to_float((1 / Real(op.freq_scale)).value);
+  if (factor != 1 && is_zero(op.ext_factor)) spec.scaling = Linear{factor};
+  if (factor != 1 && !is_zero(op.ext_factor)) {
+    spec.scaling = Yarn{factor, op.n_ctx_orig, op.beta_fast, op.beta_slow, op.truncate, 1};
+  }
+  const auto named = std::make_unique<Plan>();
+  bool agrees = static_cast<bool>(fill_plan(spec, 0, *named));
+  const auto listed = std::make_unique<Frequencies>();
+  for (int i = 0; i < pairs_of(op); ++i) {
+    const Real power = pow(Real(op.freq_base), Real(-2 * exponent_of(op, i)) / op.n_dims);
+    const double frequency = (power * scale_of(op, i)).value;
+    listed->inv_freq.push_back(frequency);
+    agrees = agrees && abs(named->inv_freq[i] - frequency) <= 1e-5 * abs(frequency);
+  }
+  if (!agrees) spec.scaling = *listed;
+}
+
+// Fills a default Spec. With sections, it has at least `least_planes` axes.
+inline Status fill_spec(const GgmlRope& op, int least_planes, Spec& spec) {
+  ROPEKIT_TRY(check(op));
+  spec.head_dim = op.head_dim;
+  spec.rotary_offset = op.n_offs;
+  spec.rotary_dim = 2 * pairs_of(op);
+  spec.theta = op.freq_base;
+  spec.pairing = op.mode == normal ? Pairing::adjacent : Pairing::half;
+  if (has_sections(op.mode)) set_planes(op, least_planes, spec);
+  set_scaling(op, spec);
+  spec.reversed = op.backward;
+  const Real added_gain = is_zero(op.ext_factor) ? 1 : yarn_gain(op.freq_scale);
+  spec.gain = round_to_float((op.attn_factor * added_gain).value);
+  for (int i = 0; i < pairs_of(op) && !op.freq_factors.empty(); ++i) {
+    spec.divisors.push_back(op.freq_factors[static_cast<std::size_t>(i)]);
+  }
+  return {};
+}
+
+}  // namespace ropekit::detail::ggml::inline ROPEKIT_ISA

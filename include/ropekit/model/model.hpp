@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ropekit/plan/model_plans.hpp"
+#include "ropekit/positions/multimodal_rules.hpp"
+
+namespace ropekit {
+
+/// All that a config or a GGUF file says about RoPE: the plans of the text model's layers, and
+/// what goes with them.
+struct Model : ModelPlans {
+  /// The config's outermost one, or GGUF's architecture; cut short and made printable.
+  std::string model_type{};
+  /// Every warning of this load, also those that the sink had from an earlier one.
+  std::vector<std::string> warnings{};
+  std::int64_t trained_length{};  ///< `max_position_embeddings`; 0 if the file has none.
+  /// How prompts become positions, for the multimodal families that have a rule.
+  std::optional<MultimodalRules> multimodal{};
+  /// The rotation in the vision tower, if the config describes one that ropekit knows.
+  std::optional<Spec> vision{};
+  /// Set if the GGUF converter reorders this architecture's Q and K rows: the pairing before.
+  std::optional<Pairing> source_pairing{};
+};
+
+}  // namespace ropekit

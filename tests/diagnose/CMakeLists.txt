@@ -1,0 +1,1 @@
+ropekit_add_test(diagnose_test SOURCES diagnose_test.cpp LIBRARIES ropekit_reference)

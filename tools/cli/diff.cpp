@@ -1,0 +1,27 @@
+// `ropekit diff`.
+#include "ropekit/diagnose/diff.hpp"
+
+#include "commands.hpp"
+#include "describe.hpp"
+#include "json.hpp"
+
+namespace ropekit::cli {
+
+Result<Output> run_diff(const Model& model, const Arguments& arguments) {
+  const LoadOptions& options = arguments.options;
+  const Result<Model> other = load(arguments.input, {.policy = options.policy});
+  ROPEKIT_TRY(other);
+  const auto differences = diff(model, *other, options.sequence_length);
+  ROPEKIT_TRY(differences);
+  const bool is_same = differences->empty();
+  std::string text = is_same ? "the two rotate alike\n" : "";
+  Json list = Json::array();
+  for (const Difference& difference : *differences) {
+    text += format("%s: %s\n", name_of(difference.kind), difference.message);
+    list.push_back(json_of(difference));
+  }
+  return Output{arguments.json ? line_of({{"same", is_same}, {"differences", list}}) : text,
+                !is_same};
+}
+
+}  // namespace ropekit::cli

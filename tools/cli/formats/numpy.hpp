@@ -1,0 +1,30 @@
+// Reads and writes NumPy's .npy and .npz, on a little-endian machine.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <span>
+#include <string>
+
+#include "safetensors.hpp"
+
+namespace ropekit::numpy {
+
+/// Buffers that keep their place, for what has to be unpacked or reordered.
+using Storage = std::deque<std::string>;
+/// Whole .npy files, by their names without that ending.
+using Members = std::map<std::string, std::span<char>>;
+
+/// The array of a whole .npy file, with safetensors' name for its type. One in Fortran order is
+/// written anew into `storage`, and `file` then points there. An array that is not of numbers has
+/// NumPy's own name for its type, and no bytes.
+Result<safetensors::Tensor> read_npy(std::span<char>& file, Storage& storage);
+
+/// Errors: a truncated or corrupt archive; one of 2 GiB or more, packed or not; a compressed one in
+/// a build without zlib. Checksums are not compared.
+Result<Members> read_npz(std::span<char> archive, Storage& storage);
+
+/// An archive without compression. Error: it would have 2 GiB or more.
+Result<std::string> write_npz(const Members& members);
+
+}  // namespace ropekit::numpy

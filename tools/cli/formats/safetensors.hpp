@@ -1,0 +1,62 @@
+// Reads and writes the safetensors format, on a little-endian machine.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <istream>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ropekit/core/result.hpp"
+
+namespace ropekit::safetensors {
+
+/// One tensor of a File, whose memory it points into.
+struct Tensor {
+  std::string dtype{};  ///< As the file spells it: F32, BF16, I64...
+  std::vector<std::int64_t> shape{};
+  /// Row-major and exactly as long as the shape says. Aligned for its type if its offset in the
+  /// file is, which the usual writers see to.
+  std::span<char> bytes{};
+};
+
+/// "[2, 3]", for messages.
+std::string shape_text(const Tensor& tensor);
+
+/// Writes a new file, all or nothing.
+Status write(const std::filesystem::path& path, const std::map<std::string, Tensor>& tensors,
+             const std::map<std::string, std::string>& metadata);
+
+/// A whole file in memory. Its tensors may be changed in place.
+class File {
+ public:
+  /// Errors name the file and the tensor: a truncated file, a malformed header, an unknown dtype,
+  /// offsets that do not match the shape, that overlap or that leave bytes out. It may be a pipe.
+  static Result<File> read(const std::filesystem::path& path);
+  static constexpr std::uint64_t unknown_size = UINT64_MAX;
+  /// The same from a stream of `size` bytes. `label` names it in errors. `start` is what has been
+  /// taken from the stream already: nothing, its first 8 bytes, or all that it had.
+  static Result<File> read(std::istream& in, std::uint64_t size, const std::string& label,
+                           const std::string& start = "");
+
+  const std::map<std::string, Tensor>& tensors() const { return tensors_; }
+  const std::map<std::string, std::string>& metadata() const { return metadata_; }
+  /// Error: there is no such tensor.
+  Result<const Tensor&> find(const std::string& name) const;
+
+  /// Writes the header as it was read and the data as it is now, all or nothing.
+  Status write(const std::filesystem::path& path) const;
+
+ private:
+  std::string label_;
+  std::string header_;  // with the 8 bytes that give its length
+  std::unique_ptr<char[]> data_;
+  std::size_t data_size_ = 0;
+  std::map<std::string, Tensor> tensors_;
+  std::map<std::string, std::string> metadata_;
+};
+
+}  // namespace ropekit::safetensors

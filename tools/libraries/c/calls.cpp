@@ -1,0 +1,265 @@
+// The C interface: the kernels. What C++ refuses at compile time is refused here.
+#include "arguments.hpp"
+#include "ropekit/dispatch.hpp"
+
+namespace ropekit::c {
+namespace {
+
+using detail::AngleSource;
+using detail::TensorArgs;
+
+static_assert(static_cast<int>(DType::i8) == ROPEKIT_I8);
+static_assert(static_cast<int>(TableLayout::values_twice) == ROPEKIT_VALUES_TWICE);
+static_assert(static_cast<int>(detail::Turning::none) == ROPEKIT_UNROTATED);
+
+Layout layout_of(const ropekit_view& v) {
+  return {v.batch, v.tokens, v.heads, v.head_dim, v.batch_stride, v.token_stride, v.head_stride};
+}
+
+Status check_float_type(const char* name, int32_t dtype) {
+  if (dtype >= ROPEKIT_F32 && dtype <= ROPEKIT_BF16) return {};
+  return argument_error("{} is {}; it must be ROPEKIT_F32, ROPEKIT_F16 or ROPEKIT_BF16", name,
+                        dtype);
+}
+
+Status read_input(const ropekit_view& in, TensorArgs& args) {
+  ROPEKIT_TRY(check_float_type("dtype", in.dtype));
+  args = {in.data, layout_of(in), static_cast<DType>(in.dtype)};
+  return {};
+}
+
+Status read_norm(const ropekit_tensor& tensor, TensorArgs& args) {
+  ROPEKIT_TRY(check_enum("norm", tensor.norm, ROPEKIT_NO_NORM, ROPEKIT_PROJECTION_NORM));
+  const ropekit_array& weight = tensor.norm_weight;
+  if (tensor.norm == ROPEKIT_NO_NORM) {
+    return weight.count == 0 ? Status{} : argument_error("norm_weight is set, but norm is not");
+  }
+  const bool is_whole = tensor.norm == ROPEKIT_PROJECTION_NORM;
+  args.has_norm = true;
+  args.norm = {nullptr,
+               detail::dense_stride(is_whole ? tensor.in.heads : 1, tensor.in.head_dim),
+               tensor.norm_epsilon,
+               DType::unknown,
+               tensor.norm_plus_one != 0,
+               is_whole};
+  if (weight.count == 0) return {};
+  ROPEKIT_TRY(check_float_type("the dtype of norm_weight", weight.dtype));
+  args.norm.weight = weight.data;
+  args.norm.size = weight.count;
+  args.norm.weight_type = static_cast<DType>(weight.dtype);
+  return {};
+}
+
+Status read_output(const ropekit_tensor& tensor, TensorArgs& args) {
+  const ropekit_view& out = tensor.out;
+  ROPEKIT_TRY(check_enum("the dtype of out", out.dtype, 0, ROPEKIT_I8));
+  const bool has_scales = tensor.scales.count != 0 && tensor.scales.dtype == ROPEKIT_F32;
+  if ((out.dtype == ROPEKIT_F8_E4M3 ? !has_scales : tensor.scales.count != 0) ||
+      tensor.int8_scales.dtype != (out.dtype == ROPEKIT_I8 ? ROPEKIT_F32 : 0)) {
+    return argument_error(
+        "an F8_E4M3 output needs F32 scales, an I8 one F32 int8_scales, and no other has any");
+  }
+  if (out.dtype == 0) {
+    if (out.data == nullptr && tensor.slots.count == 0) return {};
+    return argument_error("out or slots is set, but the dtype of out is not");
+  }
+  args.has_output = true;
+  args.out_type = static_cast<DType>(out.dtype);
+  args.out = {out.data, layout_of(out)};
+  if (has_scales) {
+    args.out.scales = {static_cast<float*>(const_cast<void*>(tensor.scales.data)),
+                       {1, 1, tensor.scales.count, 1, 0, 0, 1},
+                       0,
+                       true};
+  } else if (out.dtype == ROPEKIT_I8) {
+    args.out.scales = {static_cast<float*>(tensor.int8_scales.data), layout_of(tensor.int8_scales)};
+  }
+  const Result<Integers> slots = integers_of("slots", tensor.slots);
+  ROPEKIT_TRY(slots);
+  // A step with no tokens has no slots either, but its output is still a cache.
+  args.has_slots = slots->size() != 0 || tensor.slots.dtype != 0;
+  args.slots = *slots;
+  return {};
+}
+
+Status read_tensor(const ropekit_tensor& tensor, TensorArgs& args) {
+  ROPEKIT_TRY(read_input(tensor.in, args));
+  ROPEKIT_TRY(check_enum("turning", tensor.turning, ROPEKIT_AS_PLANNED, ROPEKIT_UNROTATED));
+  if (tensor.rotary_offset != 0 && tensor.turning != ROPEKIT_WINDOWED) {
+    return argument_error("rotary_offset is set, but turning is not ROPEKIT_WINDOWED");
+  }
+  args.turning = static_cast<detail::Turning>(tensor.turning);
+  args.rotary_offset = tensor.rotary_offset;
+  ROPEKIT_TRY(read_norm(tensor, args));
+  return read_output(tensor, args);
+}
+
+Status read_table(const ropekit_table* table, detail::TableArgs& args) {
+  ROPEKIT_TRY(check_struct("table", table));
+  ROPEKIT_TRY(check_enum("layout", table->layout, ROPEKIT_COS_THEN_SIN, ROPEKIT_VALUES_TWICE));
+  ROPEKIT_TRY(check_float_type("the dtype of table", table->dtype));
+  ROPEKIT_TRY(check_array("table", {table->cos, table->count, table->dtype}));
+  args = {table->cos,
+          table->sin,
+          table->count,
+          table->sin == nullptr ? 0 : table->count,
+          table->rows,
+          static_cast<TableLayout>(table->layout),
+          static_cast<DType>(table->dtype)};
+  return {};
+}
+
+Status read_positions(const ropekit_angles& angles, detail::PositionRule& rule) {
+  ROPEKIT_TRY(check_enum("form", angles.form, ROPEKIT_IDS, ROPEKIT_SHIFT));
+  ropekit_array bits = angles.list;
+  const bool has_ids = angles.form == ROPEKIT_IDS && (bits.count != 0 || bits.data != nullptr);
+  const bool is_fractional = has_ids && (bits.dtype == ROPEKIT_F32 || bits.dtype == ROPEKIT_F64);
+  if (is_fractional) bits.dtype = bits.dtype == ROPEKIT_F32 ? ROPEKIT_I32 : ROPEKIT_I64;
+  const Result<Integers> list = integers_of("list", bits);
+  ROPEKIT_TRY(list);
+  const Result<Integers> starts = integers_of("starts", angles.starts);
+  ROPEKIT_TRY(starts);
+  if (angles.start != 0 && list->size() != 0 && angles.form != ROPEKIT_LEFT_PADDED) {
+    return argument_error("start is set, but in this form the list gives the positions");
+  }
+  switch (angles.form) {
+    case ROPEKIT_OFFSETS: rule = Positions::offsets(*list).rule(); break;
+    case ROPEKIT_LEFT_PADDED: rule = Positions::left_padded(*list, angles.start).rule(); break;
+    case ROPEKIT_PACKED: rule = Positions::packed(*list, *starts).rule(); break;
+    case ROPEKIT_SHIFT:
+      rule = list->size() == 0 ? detail::constant_rule(angles.start) : Positions::ids(*list).rule();
+      break;
+    default:
+      rule =
+          (has_ids ? Positions::axes(*list, angles.axis_count == 0 ? 1 : angles.axis_count,
+                                     angles.first_column, angles.columns == 0 ? -1 : angles.columns)
+                   : Positions::start(angles.start))
+              .rule();
+      rule.is_fractional = is_fractional;
+  }
+  return {};
+}
+
+Status read_rotation(const ropekit_rotation* rotation, AngleSource& source) {
+  ROPEKIT_TRY(check_struct("rotation", rotation));
+  if (rotation->plan == nullptr) {
+    return argument_error("the rotation is empty; create it with ropekit_make_rotation");
+  }
+  const detail::Window window = detail::window_of(*rotation->plan->plans);
+  std::int64_t floats = 0;
+  if (detail::product_overflows(rotation->batch, rotation->tokens, floats) ||
+      detail::product_overflows(floats, detail::row_floats(window.width), floats) ||
+      floats > rotation->count || (floats > 0 && rotation->storage == nullptr)) {
+    return argument_error("the storage of the rotation is null, or too small for its tokens");
+  }
+  source = AngleSource({window, rotation->batch, rotation->tokens, rotation->storage});
+  return {};
+}
+
+Status read_angles(const ropekit_angles* angles, AngleSource& source) {
+  using Kind = AngleSource::Kind;
+  ROPEKIT_TRY(check_struct("angles", angles));
+  const bool is_shift = angles->form == ROPEKIT_SHIFT;
+  const bool has_indices = angles->plan_indices.count != 0;
+  if (int{is_shift} + int{has_indices} + int{angles->table != nullptr} > 1 ||
+      (angles->plan != nullptr) == (angles->rotation != nullptr)) {
+    return argument_error(
+        "angles needs a plan or a rotation, and at most one of a shift, plan_indices and a table");
+  }
+  if (angles->rotation != nullptr) return read_rotation(angles->rotation, source);
+  if (!has_indices) ROPEKIT_TRY(one_plan(angles->plan));
+  detail::PositionRule rule;
+  ROPEKIT_TRY(read_positions(*angles, rule));
+  source = {is_shift ? Kind::shift : Kind::plan, *angles->plan->plans, rule};
+  if (angles->table != nullptr) {
+    source.kind = Kind::table;
+    source.table = {};
+    return read_table(angles->table, source.table);
+  }
+  if (!has_indices) return {};
+  const Result<Integers> indices = integers_of("plan_indices", angles->plan_indices);
+  ROPEKIT_TRY(indices);
+  source.kind = Kind::plan_by_sequence;
+  source.plan_count = static_cast<std::int64_t>(angles->plan->count);
+  source.plan_indices = *indices;
+  return {};
+}
+
+}  // namespace
+}  // namespace ropekit::c
+
+using namespace ropekit;
+using namespace ropekit::c;
+
+int32_t ropekit_run(const ropekit_angles* angles, const ropekit_tensor* tensors, int32_t count,
+                    int32_t part, int32_t parts, ropekit_error* error) {
+  return guarded(error, [&]() -> Status {
+    AngleSource source;
+    ROPEKIT_TRY(read_angles(angles, source));
+    ROPEKIT_TRY(check_enum("count", count, 1, max_tensors));
+    TensorArgs args[max_tensors];
+    detail::Call call(source);
+    ROPEKIT_TRY(for_each_struct("tensors", tensors, count, [&](const ropekit_tensor& tensor) {
+      if (tensor.norm != ROPEKIT_NO_NORM && source.kind == AngleSource::Kind::shift) {
+        return Status(argument_error("a shift takes no norm, which cached keys have had already"));
+      }
+      TensorArgs& own = args[call.count];
+      call.add(own);
+      return read_tensor(tensor, own);
+    }));
+    return detail::dispatch_call(call, {part, parts});
+  });
+}
+
+int32_t ropekit_apply(const ropekit_plan* plan, const ropekit_positions* positions,
+                      const ropekit_view* q, const ropekit_view* k, int32_t part, int32_t parts,
+                      ropekit_error* error) {
+  return guarded(error, [&]() -> Status {
+    ROPEKIT_TRY(one_plan(plan));
+    ROPEKIT_TRY(check_given("positions", positions));
+    ROPEKIT_TRY(check_given("q", q));
+    const bool has_ids = positions->id_count != 0 || positions->ids != nullptr;
+    const Angles angles(
+        *plan->plans, has_ids
+                          ? Positions::axes({positions->ids, positions->id_count}, positions->axes)
+                          : Positions::start(positions->start));
+    TensorArgs args[2];
+    detail::Call call(angles.source());
+    for (const ropekit_view* const view : {q, k}) {
+      if (view == nullptr) continue;
+      ROPEKIT_TRY(read_input(*view, args[call.count]));
+      call.add(args[call.count]);
+    }
+    return detail::dispatch_call(call, {part, parts});
+  });
+}
+
+int32_t ropekit_make_rotation(const ropekit_angles* angles, ropekit_rotation* rotation,
+                              int32_t part, int32_t parts, ropekit_error* error) {
+  return guarded(error, [&]() -> Status {
+    AngleSource source;
+    ROPEKIT_TRY(read_angles(angles, source));
+    ROPEKIT_TRY(check_given("the plan of angles", angles->plan));
+    ROPEKIT_TRY(check_struct("rotation", rotation));
+    ROPEKIT_TRY(check_array("storage", {rotation->storage, rotation->count, ROPEKIT_F32}));
+    ROPEKIT_TRY(detail::active_kernels().make_rotation(
+        source, rotation->batch, rotation->tokens,
+        {rotation->storage, static_cast<std::size_t>(rotation->count)}, {part, parts}));
+    if (part == 0) rotation->plan = angles->plan;
+    return {};
+  });
+}
+
+int32_t ropekit_fill_table(const ropekit_angles* angles, const ropekit_table* table, int32_t part,
+                           int32_t parts, ropekit_error* error) {
+  return guarded(error, [&]() -> Status {
+    AngleSource source;
+    ROPEKIT_TRY(read_angles(angles, source));
+    if (source.kind != AngleSource::Kind::plan) {
+      return argument_error("a table is filled from one plan and its positions");
+    }
+    detail::TableArgs args;
+    ROPEKIT_TRY(read_table(table, args));
+    return detail::active_kernels().fill_table(source, args, {part, parts});
+  });
+}
