@@ -1,95 +1,9 @@
-// Runs the built program, as a user would.
-#include <sys/wait.h>
-#include <unistd.h>
+// plan, apply, table and positions, and what all commands share.
+#include "folder.hpp"
 
-#include <cmath>
-#include <cstring>
-#include <fstream>
-#include <nlohmann/json.hpp>
-#include <sstream>
-
-#include "safetensors.hpp"
-#include "support/catch.hpp"
+using namespace cli;
 
 namespace {
-
-namespace fs = std::filesystem;
-using nlohmann::json;
-
-bool contains(const std::string& text, const std::string& part) {
-  return text.find(part) != std::string::npos;
-}
-
-struct Outcome {
-  int status;
-  std::string out, err;
-};
-
-// A folder of its own for each test, with copies of the configs.
-struct Folder {
-  fs::path path = fs::temp_directory_path() / ("ropekit-cli-" + std::to_string(getpid()));
-
-  Folder() { fs::copy(ROPEKIT_CONFIGS, path); }
-  ~Folder() { fs::remove_all(path); }
-
-  void write(const std::string& name, const std::string& bytes) const {
-    std::ofstream(path / name, std::ios::binary) << bytes;
-  }
-  std::string read(const std::string& name) const {
-    std::ostringstream bytes;
-    bytes << std::ifstream(path / name, std::ios::binary).rdbuf();
-    return bytes.str();
-  }
-  std::ptrdiff_t size() const { return std::distance(fs::directory_iterator(path), {}); }
-
-  Outcome run(const std::string& arguments, const std::string& before = "") const {
-    const std::string command =
-        "cd '" + path.string() + "'; " + before + ROPEKIT_COMMAND " >stdout 2>stderr " + arguments;
-    const int status = std::system(command.c_str());
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read("stdout"), read("stderr")};
-  }
-
-  void check_fails(const std::string& arguments, int status, const std::string& words) const {
-    const Outcome outcome = run(arguments);
-    INFO(arguments << ": " << outcome.err);
-    CHECK(outcome.status == status);
-    CHECK(outcome.out.empty());
-    CHECK(outcome.err.starts_with("error: "));
-    CHECK(contains(outcome.err, words));
-  }
-
-  template <class T>
-  std::vector<T> tensor(const std::string& file, const std::string& name) const {
-    const auto read = ropekit::safetensors::File::read(path / file);
-    const std::span<char> bytes = read->find(name)->bytes;
-    std::vector<T> values(bytes.size() / sizeof(T));
-    std::memcpy(values.data(), bytes.data(), bytes.size());
-    return values;
-  }
-};
-
-std::string framed(const std::string& header, const std::string& data) {
-  const std::uint64_t length = header.size();
-  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
-}
-
-struct Tensors {
-  json header;
-  std::string data;
-
-  template <class T>
-  Tensors& add(const char* name, const char* dtype, const std::vector<int>& shape,
-               const std::vector<T>& values) {
-    const std::size_t begin = data.size();
-    if (!values.empty()) {
-      data.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
-    }
-    const json entry = {{"dtype", dtype}, {"shape", shape}, {"data_offsets", {begin, data.size()}}};
-    header[name] = entry;
-    return *this;
-  }
-  std::string bytes() const { return framed(header.dump(), data); }
-};
 
 // One head [1, 0, 0, 0], whose first dim becomes the gain times the cosine of pair 0.
 Tensors unit_head() { return Tensors().add<float>("q", "F32", {1, 1, 4}, {1, 0, 0, 0}); }
@@ -102,14 +16,17 @@ Tensors unit_at(std::int64_t position) {
 
 TEST_CASE("bad usage exits with 2, and bad input with 1") {
   const Folder folder;
-  CHECK(contains(folder.run("--help").out, "usage: ropekit plan"));
-  CHECK(folder.run("apply -h").status == 0);
+  CHECK(contains(folder.run("--help").out, "name the mistake"));
+  CHECK(contains(folder.run("apply -h").out, "--layout"));
   CHECK(folder.run("--version").out.starts_with("ropekit 0."));
   folder.check_fails("", 2, "no command");
   folder.check_fails("plna nope.json", 2, "did you mean \"plan\"");
-  folder.check_fails("plan", 2, "takes CONFIG");
+  folder.check_fails("plan", 2, "MODEL is required");
   folder.check_fails("plan nope.json --jsno", 2, "did you mean \"--json\"");
-  folder.check_fails("plan nope.json --seq-len", 2, "needs a value");
+  folder.check_fails("plan nope.json --seq-len", 2, "--seq-len");
+  folder.check_fails("plan nope.json --seq-len --json", 2, "needs a value");
+  folder.check_fails("plan nope.json --theta -1", 2, "positive");
+  folder.check_fails("plan nope.json --scaling linear,facter=2", 2, "facter");
   folder.check_fails("plan nope.json --seq-len 4k", 2, "whole number");
   folder.check_fails("apply nope.json a b --numerics=fast", 2, "exact or transformers");
   folder.check_fails("emit nope.json --namespace 'a;b'", 2, "C++ name");
@@ -283,8 +200,8 @@ TEST_CASE("a failed apply names the cause and harms no file") {
       {framed(R"({"__metadata__": {"step": 1}})", ""), "__metadata__.step is 1"},
       {framed(R"({"__metadata__": "x"})", ""), "an object of strings"},
       {framed(std::string("{}\0x", 4), ""), "NUL"},
-      {framed("{}", ""), "no tensor named \"positions\""},
-      {unit_head().add<float>("positions", "F32", {1}, {1}).bytes(), "positions is F32 [1]"},
+      {framed("{}", ""), "no tensor named \"q\""},
+      {unit_head().add<char>("positions", "U8", {1}, {1}).bytes(), "positions is U8 [1]"},
       {unit_head().add<int>("positions", "I32", {2, 1}, {1, 2}).bytes(), "ax"},
       {unit_at(1).add<float>("k", "F32", {1, 1, 2}, {1, 2}).bytes(), "k is F32 [1, 1, 2]"},
       {unit_at(std::int64_t{1} << 31).bytes(), "position"}};

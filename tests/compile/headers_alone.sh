@@ -21,7 +21,10 @@ only call 'core|plan|positions'
 only simd 'core|xsimd'
 only kernels 'core|plan|positions|call|simd'
 only cuda 'core|plan|positions|call'
-only config 'core|plan|positions|nlohmann'
+only model 'core|plan|positions'
+only config 'core|plan|positions|model|nlohmann'
+only gguf 'core|plan|model'
+only diagnose 'core|plan|positions|model'
 
 if grep -rnE '__builtin_|__attribute__|gnu::|asm\(|pragma GCC|__(AVX|SSE|ARM_|FMA|F16C|x86|aarch)' . |
   grep -vE '^./core/(compiler|linkage).hpp'; then

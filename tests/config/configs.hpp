@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <string>
+#include <vector>
 
 #include "ropekit/config.hpp"
 #include "support/catch.hpp"
@@ -38,6 +39,14 @@ inline ropekit::Model load(const std::string& model_type, const std::string& key
 inline ropekit::Plan plan(const std::string& model_type, const std::string& keys = "",
                           const ropekit::LoadOptions& options = {}) {
   return *load(model_type, keys, options).layer(0);
+}
+
+inline std::vector<ropekit::detail::config::Family> all_families() {
+  std::vector<ropekit::detail::config::Family> rows;
+  for (const auto table : ropekit::detail::config::family_tables) {
+    rows.insert(rows.end(), table.begin(), table.end());
+  }
+  return rows;
 }
 
 // One character for each layer: the number of its plan, or '-'.

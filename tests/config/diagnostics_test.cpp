@@ -1,12 +1,11 @@
 // Bad, odd and oddly saved configs.
-#include <unistd.h>
-
 #include <atomic>
 #include <clocale>
 #include <fstream>
 #include <thread>
 
 #include "configs.hpp"
+#include "support/scratch.hpp"
 #include "support/stack.hpp"
 
 using namespace configs;
@@ -80,8 +79,8 @@ TEST_CASE("errors give the key's path, the value and what is allowed") {
        "sliding_attention is missing"},
       {"smollm3", R"("no_rope_layers": [1, 0])", "no_rope_layers is a list of 2"},
       {"bert", R"("properties": 1, "use_rope": false)", "no rope_theta or other sign"},
-      {"new", R"("qk_rope_head_dim": 64)", "latent attention"},
-      {"chatglm", R"("original_rope": true)", "not supported"}};
+      {"unheard_of", R"("qk_rope_head_dim": 64)", "latent attention"},
+      {"falcon_perception", "", "not supported"}};
   for (const auto& [type, keys, expected] : cases) {
     const std::string error = error_of(text(type, keys));
     INFO(keys << ": " << error);
@@ -114,7 +113,7 @@ TEST_CASE("a key that has no effect gets a warning") {
       {"llama", R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is 0.5, but is ignored"},
       {"llama", R"("rope_theta": 5, "rope_parameters": {"rope_theta": 6})", "rope_theta is 5"},
       {"llama", block(R"("factor": 4)"), "no rope_type"},
-      {"llama", block(R"("mrope_section": [16, 24, 24])"), "mrope_section"},
+      {"gemma", block(R"("mrope_section": [16, 24, 24])"), "mrope_section"},
       {"llama", block(R"("type": "yarn", "factor": 4, "attn_factor": 1)"), "attn_factor"},
       {"llama", block(R"("type": "dynamic", "rope_type": "linear", "factor": 4)"), "wins"},
       {"llama", block(R"("type": "linear", "factor": 0.5)"), "shortens"},
@@ -260,8 +259,8 @@ TEST_CASE("a checkpoint warns once for each scheme, from any thread or object fi
 }
 
 TEST_CASE("checkpoints are told apart by their whole path") {
-  const auto root =
-      std::filesystem::temp_directory_path() / ("ropekit-" + std::to_string(getpid()));
+  const test::Scratch scratch;
+  const std::filesystem::path& root = scratch.path;
   for (const char* folder : {"a/model", "b/model"}) {
     std::filesystem::create_directories(root / folder);
     std::ofstream(root / folder / "config.json") << text("llama", block(R"("type": "new")"));
@@ -272,10 +271,18 @@ TEST_CASE("checkpoints are told apart by their whole path") {
   CHECK(sink.count == 1);
   CHECK(load_config(root / "b/model", sink.options));
   CHECK(sink.count == 2);
-  std::filesystem::remove_all(root);
 }
 
-#ifndef ROPEKIT_TEST_SANITIZED
+TEST_CASE("a path may have letters of any script") {
+  const test::Scratch scratch;
+  const std::filesystem::path folder = scratch.path / u8"mod\u00e8le-\u6a21\u578b";
+  std::filesystem::create_directory(folder);
+  CHECK(load_config(folder).error().code == ErrorCode::io);
+  std::ofstream(folder / "config.json") << text("llama");
+  CHECK(load_config(folder));
+}
+
+#ifdef ROPEKIT_TEST_CAN_MEASURE_STACK
 TEST_CASE("a load takes under 64 KiB of stack, its result included, optimised or not") {
   const std::string longrope = R"("type": "longrope", "short_factor": )" + repeated("1", 64) +
                                R"(, "long_factor": )" + repeated("4", 64);
@@ -313,7 +320,9 @@ TEST_CASE("each limit is met, and refused one step past it") {
   padded.resize(std::size_t{16} << 20, ' ');
   CHECK(parse(padded));
   CHECK(contains(error_of(padded + ' '), "16 MiB"));
+#ifdef __linux__
   CHECK(contains(load_config("/dev/zero").error().message, "16 MiB"));
+#endif
 
   std::string many;
   for (int i = 0; i < 100; ++i) many += "\"rope_" + std::to_string(i) + "\": 1,";

@@ -1,4 +1,4 @@
-// The family table against what the models in transformers did; see record_transformers.py.
+// The tables against what transformers and diffusers did; see the record_*.py beside this.
 #include <fstream>
 #include <map>
 #include <set>
@@ -13,9 +13,12 @@ using nlohmann::json;
 
 namespace {
 
+json recorded(const std::string& file) {
+  return json::parse(std::ifstream(ROPEKIT_SOURCE_DIR "/tests/config/" + file));
+}
+
 const json& observed() {
-  static const json all =
-      json::parse(std::ifstream(ROPEKIT_SOURCE_DIR "/tests/config/observed.json"));
+  static const json all = recorded("observed.json");
   return all;
 }
 
@@ -83,30 +86,40 @@ json config_of(const json& entry) {
   return config;
 }
 
+// The three rows of a prompt's positions, then its delta.
+std::vector<double> positions_of(MultimodalRules rules, const json& request) {
+  const auto grids = [&](const char* key, const char* sizes_key) {
+    std::vector<Grid> all;
+    for (const json& g : request.value(key, json::array())) all.push_back({g[0], g[1], g[2]});
+    for (const json& g : request.value(sizes_key, json::array())) all.push_back({1, g[0], g[1]});
+    return all;
+  };
+  using Ids = std::vector<std::int64_t>;
+  if (request.value("downsample_mode", "") == "4x") rules.spatial_merge_size = 2;
+  const auto got = prompt_positions(
+      rules,
+      {request["input_ids"].get<Ids>(), request.value("attention_mask", Ids()),
+       grids("image_grid_thw", "target_sizes"), grids("video_grid_thw", "target_sizes_videos"),
+       request.value("second_per_grid_ts", std::vector<double>()),
+       request.value("audio_seqlens", Ids())});
+  REQUIRE_OK(got);
+  std::vector<double> all(got->ids.begin(), got->ids.end());
+  all.insert(all.end(), got->fractional_ids.begin(), got->fractional_ids.end());
+  all.push_back(static_cast<double>(got->delta) + got->delta_fraction);
+  return all;
+}
+
 }  // namespace
 
 TEST_CASE("every model type rotates as it did in transformers") {
-  std::set<const detail::config::Family*> guarded;
+  REQUIRE(observed()["cases"].size() > 340);
   for (const json& entry : observed()["cases"]) {
     const auto model = parse(config_of(entry).dump());
     const std::string outcome = entry.value("outcome", "right");
     INFO(entry["type"] << ", " << entry.value("variant", "default") << ": " << outcome << ' '
                        << model.error().message);
     CHECK(static_cast<bool>(model) == (outcome != "refused"));
-    if (!model) continue;
-    CHECK(is_as_seen(*model, entry) == (outcome == "right"));
-    if (outcome == "right") {
-      guarded.insert(find_row(detail::config::families, entry["type"].get<std::string>()));
-    } else if (outcome != "different on purpose") {
-      CHECK(!model->warnings.empty());
-    }
-  }
-  // Rows whose rotation transformers cannot show, by their first names. Other tests hold these.
-  constexpr std::string_view unobserved = "chatglm hunyuan_vl jamba kimi_linear nemotron_h";
-  for (const detail::config::Family& family : detail::config::families) {
-    const std::string_view name = detail::words_of(family.names)[0];
-    INFO(name);
-    CHECK(guarded.contains(&family) != detail::is_among(name, unobserved));
+    if (model) CHECK(is_as_seen(*model, entry) == (outcome != "different on purpose"));
   }
 }
 
@@ -124,24 +137,55 @@ TEST_CASE("the record tells a plan from its near misses") {
   CHECK_FALSE(passes({.scaling = Yarn{.factor = 4, .original_max_position_embeddings = 2048}}));
 }
 
-TEST_CASE("videos get the positions that transformers gave them") {
-  REQUIRE(!observed()["videos"].empty());
-  for (const json& video : observed()["videos"]) {
-    INFO(video["type"] << ' ' << video["video_grid_thw"]);
-    const Model model = load(video["type"], R"("image_token_id": 4, "video_token_id": 5,
-        "vision_config": {"tokens_per_second": )" +
-                                                video["tokens_per_second"].dump() + "}");
-    const auto grid = [&](const char* key) {
-      return std::vector<Grid>{{video[key][0][0], video[key][0][1], video[key][0][2]}};
-    };
-    const auto got = prompt_positions(*model.multimodal,
-                                      {video["input_ids"].get<std::vector<int>>(),
-                                       {},
-                                       grid("image_grid_thw"),
-                                       grid("video_grid_thw"),
-                                       video["second_per_grid_ts"].get<std::vector<double>>()});
-    REQUIRE_OK(got);
-    CHECK(got->ids == video["ids"].get<std::vector<std::int32_t>>());
-    CHECK(got->delta == video["delta"].get<std::int64_t>());
+TEST_CASE("prompts get the positions that transformers gave them") {
+  const json prompts = recorded("prompts.json");
+  std::set<const detail::config::PromptFamily*> covered;
+  for (const json& prompt : prompts["cases"]) {
+    const std::string type = prompt["type"];
+    INFO(type << ' ' << prompt["request"]);
+    json config = prompts["ids"];
+    config["model_type"] = type;
+    const bool is_narrow = detail::is_among(type, "glm4v glm46v glm_ocr");
+    config["text_config"] = json::parse(text("llama", is_narrow ? R"("hidden_size": 512)" : ""));
+    const auto model = parse(config.dump());
+    REQUIRE_OK(model);
+    std::vector<double> want = prompt["positions"];
+    want.push_back(prompt["delta"]);
+    CHECK(positions_of(model->multimodal.value(), prompt["request"]) == want);
+    covered.insert(detail::config::find_prompt_family(type));
   }
+  CHECK(covered.size() == std::size(detail::config::prompt_families));
+}
+
+TEST_CASE("diffusion transformers turn as their modules in diffusers did") {
+  int compared = 0;
+  const json record = recorded("diffusers.json");
+  for (const json& entry : record["cases"]) {
+    const std::string name = entry["class"];
+    json config = entry["config"];
+    config["_class_name"] = name;
+    const auto model = parse(config.dump());
+    INFO(name << ": " << model.error().message);
+    const detail::config::Family* const row = detail::config::find_family(name);
+    REQUIRE(row != nullptr);
+    // HiDream's defaults turn half of its head, which its own attention cannot run.
+    const bool loads = row->refusal.empty() && !name.starts_with("HiDream");
+    REQUIRE(static_cast<bool>(model) == loads);
+    if (!loads) continue;
+    CHECK(model->warnings == std::vector<std::string>());
+    CHECK(fingerprint(*model) == fingerprint(*parse(json{{"_class_name", name}}.dump())));
+    if (!entry.contains("inv_freq") || model->plans().empty()) continue;
+    const Plan& plan = model->plans()[0];
+    CHECK((plan.pairing == Pairing::half ? "half" : "adjacent") == entry["pairing"]);
+    REQUIRE(plan.rotary_dim == 2 * std::ssize(entry["inv_freq"]));
+    for (int i = 0; i < plan.rotary_dim / 2; ++i) {
+      const auto at = static_cast<std::size_t>(i);
+      CHECK('0' + plan.axis[i] == entry["axes"].get<std::string>()[at]);
+      // The record has angles from float32 cos and sin.
+      CHECK(std::abs(plan.inv_freq[i] - entry["inv_freq"][at].get<double>()) <
+            1e-5 * plan.inv_freq[i] + 2e-7);
+    }
+    ++compared;
+  }
+  CHECK(compared >= 25);
 }

@@ -2,8 +2,8 @@
 
 usage: record_transformers.py ROPEKIT CACHE_FOLDER
 
-It keeps what compare_transformers.py observes in a compact form, and the positions that the
-multimodal models give to videos. ROPEKIT only tells which cases it refuses or departs from.
+It keeps what compare_transformers.py observes in a compact form. ROPEKIT only tells which cases it
+refuses or departs from.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 from compare_transformers import VARIANTS, compared_cases
 from observe_transformers import POSITIONS, Json
@@ -28,9 +27,6 @@ KEPT = re.compile(
     "|^(text|thinker|vlm|llm|language|attn)_config$|^decoder(_config)?$"
 )
 DROPPED = re.compile("norm|drop|scale$|init|^moe_|^index|expert|_per_layer|^vision|^audio")
-IMAGE, VIDEO = 4, 5
-# Merged grids (frames, height, width), and seconds for each grid as processors work them out.
-VIDEOS = [((4, 1, 1), 2 / 2.4), ((7, 2, 3), 0.5), ((40, 1, 1), 0.08), ((3, 4, 2), 2 / 29.97)]
 
 
 def run_length(value: Any) -> Any:
@@ -91,42 +87,10 @@ def record_rotations(ropekit: str, cache: Path) -> Json:
     return {"positions": POSITIONS, "variants": VARIANTS, "rotations": rotations, "cases": cases}
 
 
-def record_video(model_type: str, grid: tuple[int, int, int], seconds: float) -> Json:
-    config = transformers.AutoConfig.for_model(model_type)
-    config.vision_config.tokens_per_second = 25 if grid[0] == 40 else 2
-    with torch.device("meta"):
-        model = transformers.AutoModel.from_config(config)
-    frames, height, width = grid
-    frame = [VIDEO] * (height * width)
-    # Qwen3-VL and its successors put a timestamp before each frame.
-    video = frame * frames if model_type.startswith("qwen2") else [1, *frame] * frames
-    ids = torch.tensor([[1, *video, 1, IMAGE, IMAGE, 1]])
-    request: Json = {
-        "image_grid_thw": torch.tensor([[1, 2, 4]]),
-        "video_grid_thw": torch.tensor([[frames, 2 * height, 2 * width]]),
-        "second_per_grid_ts": torch.tensor([seconds]),
-    }
-    kinds = (ids == IMAGE).int() + 2 * (ids == VIDEO).int()
-    positions, delta = model.get_rope_index(ids, mm_token_type_ids=kinds, **request)
-    return {
-        "type": model_type,
-        "tokens_per_second": config.vision_config.tokens_per_second,
-        "input_ids": ids[0].tolist(),
-        **{key: value.tolist() for key, value in request.items()},
-        "ids": positions.flatten().tolist(),
-        "delta": int(delta),
-    }
-
-
 def main() -> None:
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     record = record_rotations(sys.argv[1], Path(sys.argv[2]))
-    record["videos"] = [
-        record_video(model_type, grid, seconds)
-        for model_type in ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe", "qwen3_5")
-        for grid, seconds in VIDEOS
-    ]
 
     def lines(value: Any) -> str:
         if not isinstance(value, list):

@@ -86,10 +86,8 @@ struct Step {
     cpu.slots.assign(slots.begin(), slots.end());
     REQUIRE_OK(cpu.with_tensors(
         false, [&](auto... x) { return kernels::apply(yarn, Positions::ids(ids), x...); }));
-    if (std::string_view(kernels::instruction_set()) == "sse2") {
-      WARN("this CPU has no FMA, so its bits are others");
-      return true;
-    }
+    // A CPU without FMA has other bits. This status tells ctest that the test was skipped.
+    if (std::string_view(kernels::instruction_set()) == "sse2") std::exit(77);
     return cpu.qkv.bytes == qkv.bytes && cpu.cache.bytes == cache.bytes;
   }
 

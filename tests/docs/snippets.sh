@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # usage: snippets.sh SOURCE_FOLDER
-# Each C++, C and CMake block of the manual stands, but for white space, in a file that tests build.
+# Each block of code in the manual stands, but for white space, in a file that tests build.
 set -euo pipefail
 cd "$1"
-tested=$(cat docs/examples/*.c* tests/compile/*.cu tests/packaging/*/*.* tests/cli/*.cpp include/ropekit/plan/schemes/* \
-  include/ropekit/config/*.hpp | tr -d ' \n')
+tested=$(cat docs/examples/* tests/compile/*.cu tests/packaging/*/*.* tests/cli/*.cpp include/ropekit/plan/schemes/* \
+  include/ropekit/config/families/* | tr -d ' \n')
 count=0
 status=0
 while read -r place block; do
@@ -14,7 +14,7 @@ while read -r place block; do
     status=1
   fi
 done < <(awk '
-  /^```(cpp|c|cmake)$/ { place = FILENAME ":" FNR; block = ""; next }
+  /^```(cpp|c|cmake|python|rust)$/ { place = FILENAME ":" FNR; block = ""; next }
   /^```$/ && place { gsub(/ /, "", block); print place, block; place = "" }
   { block = block $0 }' README.md docs/*.md)
 echo "$count blocks"

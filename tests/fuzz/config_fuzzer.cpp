@@ -22,7 +22,11 @@ json choose_value(FuzzedDataProvider& input, int depth) {
       "hidden_size num_attention_heads num_hidden_layers layer_types layers_block_type block_types "
       "full_attention sliding_attention sliding_window sliding_window_pattern compress_ratios "
       "attn_layer_indices first_k_dense_replace mlp_layer_types hybrid_layer_pattern alibi "
-      "qk_rope_head_dim qk_nope_head_dim use_mem_rope partial_rotary_factors model_type";
+      "qk_rope_head_dim qk_nope_head_dim use_mem_rope partial_rotary_factors model_type "
+      "architectures yarn dim n_layers n_heads use_scaled_rope nope dsa nope_layer_interval "
+      "block_configs attention no_op mixer_types first_layers_types num_hybrid_layers_block "
+      "rope_head_dim rope_ratio seq_length attention_head_dim axes_dims_rope axes_dims rope_scale "
+      "scale_factor rope_freq_dim rotary_scaling_factor kv_lora_rank";
   static const std::string word_text =
       detail::scheme_names() + " su mrope LLG full_attention sliding_attention mamba";
   static const auto keys = detail::words_of(key_text);
@@ -69,9 +73,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   check(parse_config(std::string_view(reinterpret_cast<const char*>(data), size), "", options));
 
   json config = choose_value(input, 0);
-  const auto row =
-      input.ConsumeIntegralInRange<std::size_t>(0, std::size(detail::config::families) - 1);
-  config.emplace("model_type", pick(input, detail::words_of(detail::config::families[row].names)));
+  const auto table = input.PickValueInArray(detail::config::family_tables);
+  const auto& row = table[input.ConsumeIntegralInRange<std::size_t>(0, table.size() - 1)];
+  const std::string name = pick(input, detail::words_of(row.names));
+  config.emplace(name[0] < 'a' ? "_class_name" : "model_type", name);
   config.emplace("num_hidden_layers", 2);
   config.emplace("head_dim", 8);
   config.emplace("max_position_embeddings", 64);

@@ -1,10 +1,28 @@
+#include <cstdlib>
+
 #include "commands.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using ropekit::VideoTime;
-  for (const auto time : {VideoTime::frame_index, VideoTime::seconds, VideoTime::separate_frames}) {
-    const auto answer = ropekit::cli::answer_request({time, 2, 25, 8, 9},
-                                                     {reinterpret_cast<const char*>(data), size});
+  ropekit::MultimodalRules rules{.tokens_per_second = 25,
+                                 .image_token_id = 4,
+                                 .video_token_id = 5,
+                                 .audio_token_id = 8,
+                                 .audio_start_token_id = 9,
+                                 .image_start_id = 2,
+                                 .image_end_id = 3,
+                                 .slice_start_id = 11,
+                                 .slice_end_id = 12,
+                                 .newline_id = 13};
+  if (size % 4 == 0) rules.temporal_merge_size = 2;
+  if (size % 4 == 1) {
+    rules.video_start_token_id = 6;
+    rules.video_end_token_id = 7;
+  }
+  for (int time = 1; time <= static_cast<int>(VideoTime::canvas); ++time) {
+    rules.video_time = static_cast<VideoTime>(time);
+    const auto answer =
+        ropekit::cli::answer_request(rules, {reinterpret_cast<const char*>(data), size});
     if (!answer && answer.error().message[0] == 0) std::abort();
   }
   return 0;

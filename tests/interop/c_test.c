@@ -1,4 +1,5 @@
-/* The C interface, from C. Takes the path of a Llama 3.1 config. */
+/* The C interface, from C. Takes the source folder. tests/released holds the test of the first
+ * seven functions. Expected values are formulas. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -6,54 +7,306 @@
 #include "ropekit/interop/c_api.h"
 
 static int failures = 0;
+static ropekit_error error;
 
 #define CHECK(condition) \
-  (void)((condition) || (printf("line %d: %s\n", __LINE__, #condition), ++failures))
+  (void)((condition) ||  \
+         (printf("line %d: %s (%s)\n", __LINE__, #condition, error.message), ++failures))
+#define OK(call) CHECK((call) == ROPEKIT_OK)
+#define REFUSED(words, call) CHECK((call) != ROPEKIT_OK && strstr(error.message, words))
+#define NEAR(a, b) CHECK(fabs((a) - (b)) < 1e-6)
+#define NEW(type, name, ...) type name = {.size = sizeof(type), __VA_ARGS__}
+#define KEY(key, ...) \
+  { .size = sizeof(ropekit_key), .name = (key), __VA_ARGS__ }
+
+/* One head of 4 for each token. */
+static ropekit_view heads(void* data, int32_t dtype, int64_t batch, int64_t tokens) {
+  const ropekit_view view = {data, dtype, batch, tokens, 1, 4, 4 * tokens, 4, 4};
+  return view;
+}
+
+/* Frequencies 1 and 0.01, divided by `factor`. */
+static ropekit_plan* linear(double factor, double gain) {
+  const ropekit_key keys[] = {KEY("factor", .number = factor)};
+  NEW(ropekit_spec, spec, .head_dim = 4, .theta = 1e4, .pairing = ROPEKIT_ADJACENT,
+      .scheme = "linear", .scheme_keys = keys, .scheme_key_count = 1, .gain = gain);
+  ropekit_plan* plan = NULL;
+  OK(ropekit_make_plan(&spec, &plan, &error));
+  return plan;
+}
+
+/* Turns four tokens of (1, 0, 0, 0), and checks that they turned by these angles. */
+static int turns_by(const ropekit_angles* angles, int64_t batch, double gain, double a, double b,
+                    double c, double d) {
+  const double want[] = {a, b, c, d};
+  float x[4][4] = {{1}, {1}, {1}, {1}};
+  NEW(ropekit_tensor, tensor, .in = heads(x, ROPEKIT_F32, batch, 4 / batch));
+  int is_right = ropekit_run(angles, &tensor, 1, 0, 1, &error) == ROPEKIT_OK;
+  for (int t = 0; t < 4; ++t) {
+    is_right &=
+        fabs(x[t][0] - gain * cos(want[t])) < 1e-6 && fabs(x[t][1] - gain * sin(want[t])) < 1e-6;
+  }
+  return is_right;
+}
+
+static void count_warning(const char* warning, void* count) {
+  *(int*)count += strstr(warning, "mine: ") == warning;
+}
+
+static void test_models(const char* source_folder) {
+  char path[1024];
+  int warnings = 0;
+  ropekit_model* model = NULL;
+  ropekit_plan* plan = NULL;
+  NEW(ropekit_plan_fields, fields, .gain = 0);
+  NEW(ropekit_source, source, .path = path);
+  snprintf(path, sizeof path, "%s/tests/gguf/files/phi3.gguf", source_folder);
+  OK(ropekit_load(&source, &model, &error));
+  OK(ropekit_model_plan(model, 1, 5000, &plan, &error));
+  REFUSED("no vision tower", ropekit_model_plan(model, ROPEKIT_VISION_TOWER, 0, &plan, &error));
+  ropekit_free_model(model);
+  OK(ropekit_read_plan(plan, &fields, &error));
+  CHECK(fields.pairing == ROPEKIT_HALF && fields.gain == 1.25 && fields.head_dim == 8);
+  NEAR(fields.inv_freq[3] * 8 / pow(5e5, -0.75), 1);
+  ropekit_free_plan(plan);
+
+  source.json = "{\"model_type\": \"llama\", \"rope_scaling\": {\"type\": \"new\"}}";
+  REFUSED("exactly one", ropekit_load(&source, &model, &error));
+  source.path = NULL;
+  CHECK(ropekit_load(&source, &model, &error) == ROPEKIT_UNSUPPORTED);
+  source.label = "mine";
+  source.lenient = 1;
+  source.pairing = ROPEKIT_ADJACENT;
+  source.theta = 100;
+  source.on_warning = count_warning;
+  source.context = &warnings;
+  OK(ropekit_load(&source, &model, &error));
+  OK(ropekit_model_plan(model, 0, 0, &plan, &error));
+  OK(ropekit_read_plan(plan, &fields, &error));
+  CHECK(warnings == 1 && ropekit_warning(model, 0) && fields.pairing == ROPEKIT_ADJACENT);
+  NEAR(fields.inv_freq[32], 0.1);
+  ropekit_free_plan(plan);
+  ropekit_free_model(model);
+
+  const float divisors[] = {2, 4};
+  const ropekit_key keys[] = {KEY("general.architecture", .text = "llama"),
+                              KEY("llama.block_count", .number = 3),
+                              KEY("llama.attention.key_length", .number = 4),
+                              KEY("rope_freqs.weight", .values = {divisors, 2, ROPEKIT_F32})};
+  NEW(ropekit_source, parsed, .gguf_keys = keys, .gguf_key_count = 4);
+  NEW(ropekit_angles, angles, .start = 0);
+  OK(ropekit_load(&parsed, &model, &error));
+  OK(ropekit_layer_plan(model, 2, &angles.plan, &error));
+  CHECK(turns_by(&angles, 1, 1, 0, 0.5, 1, 1.5));
+  ropekit_free_model(model);
+}
+
+static void test_positions(void) {
+  ropekit_plan* plans[] = {linear(1, 0), linear(2, 0)};
+  const int32_t narrow[] = {5, 9, 2, 7};
+  const int64_t lengths[] = {0, 1, 4};
+  const double times[] = {0.5, 7.25, -1.5, 3};
+  const ropekit_array two = {narrow, 2, ROPEKIT_I32};
+  NEW(ropekit_angles, ids, .plan = plans[0], .list = {narrow, 4, ROPEKIT_I32});
+  NEW(ropekit_angles, fractional, .plan = plans[0], .list = {times, 4, ROPEKIT_F64});
+  NEW(ropekit_angles, offsets, .plan = plans[0], .form = ROPEKIT_OFFSETS, .list = two);
+  NEW(ropekit_angles, padded, .plan = plans[0], .form = ROPEKIT_LEFT_PADDED, .start = 10,
+      .list = two);
+  NEW(ropekit_angles, packed, .plan = plans[0], .form = ROPEKIT_PACKED,
+      .list = {lengths, 3, ROPEKIT_I64}, .starts = two);
+  CHECK(turns_by(&ids, 1, 1, 5, 9, 2, 7));
+  CHECK(turns_by(&fractional, 1, 1, 0.5, 7.25, -1.5, 3));
+  CHECK(turns_by(&offsets, 2, 1, 5, 6, 9, 10));
+  CHECK(turns_by(&padded, 2, 1, 5, 6, 1, 2));
+  CHECK(turns_by(&packed, 1, 1, 5, 9, 10, 11));
+
+  ropekit_plan* list = NULL;
+  OK(ropekit_derive_plan(ROPEKIT_PLAN_LIST, (const ropekit_plan* const*)plans, 2, &list, &error));
+  offsets.plan = list;
+  CHECK(!turns_by(&offsets, 2, 1, 5, 6, 9, 10) && strstr(error.message, "a list of 2"));
+  offsets.plan_indices = (ropekit_array){lengths, 2, ROPEKIT_I64};
+  CHECK(turns_by(&offsets, 2, 1, 5, 6, 4.5, 5));
+  ropekit_free_plan(list);
+  ropekit_free_plan(plans[0]);
+  ropekit_free_plan(plans[1]);
+}
+
+static void test_derived_angles(void) {
+  ropekit_plan* plans[] = {linear(1, 2), linear(4, 1)};
+  const ropekit_plan* const* both = (const ropekit_plan* const*)plans;
+  ropekit_plan* derived = NULL;
+  NEW(ropekit_angles, angles, .plan = plans[0], .start = 1);
+  NEW(ropekit_angles, shift, .plan = plans[0], .form = ROPEKIT_SHIFT, .start = -3);
+  CHECK(turns_by(&angles, 1, 2, 1, 2, 3, 4));
+  CHECK(turns_by(&shift, 1, 1, -3, -3, -3, -3)); /* a shift leaves the gain alone */
+
+  float storage[4 * 32];
+  NEW(ropekit_rotation, rotation, .batch = 1, .tokens = 4, .storage = storage, .count = 128);
+  NEW(ropekit_angles, stored, .rotation = &rotation);
+  CHECK(!turns_by(&stored, 1, 2, 1, 2, 3, 4) && strstr(error.message, "rotation is empty"));
+  OK(ropekit_make_rotation(&angles, &rotation, 0, 1, &error));
+  CHECK(turns_by(&stored, 1, 2, 1, 2, 3, 4));
+
+  NEW(ropekit_table, table, .dtype = ROPEKIT_F32, .rows = 4, .cos = storage, .count = 16);
+  NEW(ropekit_angles, looked_up, .plan = plans[0], .table = &table);
+  OK(ropekit_fill_table(&angles, &table, 0, 1, &error));
+  NEAR(storage[4 + 3], 2 * sin(0.02));
+  CHECK(turns_by(&looked_up, 1, 2, 1, 2, 3, 4));
+
+  OK(ropekit_derive_plan(ROPEKIT_INVERSE, both, 1, &derived, &error));
+  angles.plan = derived;
+  CHECK(turns_by(&angles, 1, 0.5, -1, -2, -3, -4));
+  ropekit_free_plan(derived);
+  OK(ropekit_derive_plan(ROPEKIT_TRANSITION, both, 2, &derived, &error));
+  angles.plan = derived;
+  CHECK(turns_by(&angles, 1, 0.5, -0.75, -1.5, -2.25, -3));
+  REFUSED("count is 1", ropekit_derive_plan(ROPEKIT_TRANSITION, both, 1, &derived, &error));
+  ropekit_free_plan(derived);
+  ropekit_free_plan(plans[0]);
+  ropekit_free_plan(plans[1]);
+}
+
+static void test_whole_step(void) {
+  ropekit_plan* plan = linear(1, 0);
+  float q[4] = {2, 2, 2, 2};
+  float k[4] = {1, 0, 0, 0};
+  float v[4] = {-4, 1, 0, 0};
+  float q_out[4];
+  uint8_t k_cache[3][4] = {{0}};
+  int8_t v_cache[3][4] = {{0}};
+  float v_scales[3] = {0};
+  const float weight[] = {2, -1, 0, 0};
+  const float k_scale = 0.5F;
+  const int32_t slot = 2;
+  const ropekit_array slots = {&slot, 1, ROPEKIT_I32};
+  NEW(ropekit_angles, angles, .plan = plan, .start = 1);
+  ropekit_tensor tensors[] = {{.size = sizeof(ropekit_tensor),
+                               .in = heads(q, ROPEKIT_F32, 1, 1),
+                               .out = heads(q_out, ROPEKIT_F32, 1, 1),
+                               .norm = ROPEKIT_HEAD_NORM,
+                               .norm_plus_one = 1,
+                               .norm_epsilon = 1e-12F,
+                               .norm_weight = {weight, 4, ROPEKIT_F32}},
+                              {.size = sizeof(ropekit_tensor),
+                               .in = heads(k, ROPEKIT_F32, 1, 1),
+                               .out = heads(k_cache, ROPEKIT_F8_E4M3, 1, 3),
+                               .slots = slots,
+                               .scales = {&k_scale, 1, ROPEKIT_F32}},
+                              {.size = sizeof(ropekit_tensor),
+                               .in = heads(v, ROPEKIT_F32, 1, 1),
+                               .out = heads(v_cache, ROPEKIT_I8, 1, 3),
+                               .slots = slots,
+                               .turning = ROPEKIT_UNROTATED,
+                               .int8_scales = {v_scales, ROPEKIT_F32, 1, 3, 1, 1, 3, 1, 1}}};
+  OK(ropekit_run(&angles, tensors, 3, 0, 1, &error));
+  NEAR(q_out[1], 3 * sin(1));
+  CHECK(q[0] == 2 && k_cache[2][0] == 0x39 && k_cache[2][1] == 0x3d); /* 1.125 and 1.625 */
+  CHECK(v_cache[2][0] == -127 && v_cache[2][1] == 32 && v_cache[0][0] == 0);
+  NEAR(v_scales[2], 4.0 / 127);
+
+  angles.form = ROPEKIT_SHIFT;
+  REFUSED("shift takes no norm", ropekit_run(&angles, tensors, 1, 0, 1, &error));
+  angles.form = 9;
+  REFUSED("form is 9", ropekit_run(&angles, tensors, 1, 0, 1, &error));
+  angles.form = ROPEKIT_IDS;
+  REFUSED("count is 5", ropekit_run(&angles, tensors, 5, 0, 1, &error));
+  REFUSED("tensors must not be null", ropekit_run(&angles, NULL, 1, 0, 1, &error));
+  REFUSED("angles must not be null", ropekit_run(NULL, tensors, 1, 0, 1, &error));
+  tensors[1].scales.count = 0;
+  REFUSED("needs F32 scales", ropekit_run(&angles, tensors, 2, 0, 1, &error));
+  tensors[1].size -= 8;
+  REFUSED("size of tensors", ropekit_run(&angles, tensors, 2, 0, 1, &error));
+  tensors[0].turning = -1;
+  REFUSED("turning is -1", ropekit_run(&angles, tensors, 1, 0, 1, &error));
+  tensors[0].in.dtype = ROPEKIT_I8;
+  REFUSED("dtype is 5", ropekit_run(&angles, tensors, 1, 0, 1, &error));
+  ropekit_free_plan(plan);
+}
+
+static void test_specs(void) {
+  struct {
+    ropekit_spec spec;
+    int64_t from_a_later_release;
+  } later = {{.size = sizeof later,
+              .head_dim = 12,
+              .theta = 100,
+              .pairing = ROPEKIT_HALF,
+              .axes = ROPEKIT_AXIS_BLOCKS,
+              .sections = {4, 8}},
+             0};
+  ropekit_plan* plan = NULL;
+  NEW(ropekit_plan_fields, fields, .gain = 0);
+  OK(ropekit_make_plan(&later.spec, &plan, &error));
+  OK(ropekit_read_plan(plan, &fields, &error));
+  CHECK(fields.axis_count == 2 && fields.axis[1] == 0 && fields.axis[2] == 1);
+  NEAR(fields.inv_freq[4], 0.1);
+  fields.size = 8;
+  REFUSED("size of fields is 8", ropekit_read_plan(plan, &fields, &error));
+  ropekit_free_plan(plan);
+  plan = NULL;
+
+  later.from_a_later_release = 1;
+  CHECK(ropekit_make_plan(&later.spec, &plan, &error) == ROPEKIT_UNSUPPORTED);
+  later.from_a_later_release = 0;
+  REFUSED("plan must not be null", ropekit_make_plan(&later.spec, NULL, &error));
+  later.spec.pairing = 3;
+  REFUSED("pairing", ropekit_make_plan(&later.spec, &plan, &error));
+  later.spec.scheme = "yarm";
+  REFUSED("must be one of", ropekit_make_plan(&later.spec, &plan, &error));
+  const ropekit_key misspelt[] = {KEY("facter", .number = 2)};
+  later.spec.scheme = "linear";
+  later.spec.scheme_keys = misspelt;
+  later.spec.scheme_key_count = 1;
+  REFUSED("no key facter", ropekit_make_plan(&later.spec, &plan, &error));
+  CHECK(plan == NULL);
+
+  NEW(ropekit_ggml_rope, op, .head_dim = 4, .n_dims = 4, .freq_base = 1e4F, .freq_scale = 0.5F,
+      .attn_factor = 3, .backward = 1);
+  OK(ropekit_ggml_plan(&op, &plan, &error));
+  NEW(ropekit_angles, angles, .plan = plan);
+  CHECK(turns_by(&angles, 1, 3, 0, -0.5, -1, -1.5));
+  ropekit_free_plan(plan);
+}
+
+static void test_prompts(void) {
+  const int32_t ids[] = {1, 5, 5, 1};
+  const int64_t grid[] = {2, 2, 2};
+  const float seconds = 0.5F;
+  ropekit_key rules[] = {KEY("video_time", .number = 1), KEY("video_token_id", .number = 5),
+                         KEY("tokens_per_second", .number = 13)};
+  NEW(ropekit_prompt, prompt, .rules = rules, .rule_count = 3, .input_ids = {ids, 4, ROPEKIT_I32},
+      .video_grid_thw = {grid, 3, ROPEKIT_I64}, .second_per_grid_ts = {&seconds, 1, ROPEKIT_F32});
+  int64_t whole[16];
+  float fractional[12];
+  double delta = 9;
+  OK(ropekit_prompt_positions(&prompt, whole, 12, ROPEKIT_I64, &delta, &error));
+  CHECK(whole[2] == 2 && whole[6] == 1 && whole[11] == 3 && delta == 0);
+  REFUSED("there are 12",
+          ropekit_prompt_positions(&prompt, whole, 11, ROPEKIT_I64, &delta, &error));
+  rules[0].number = 6; /* merged_sound */
+  REFUSED("need F32 or F64",
+          ropekit_prompt_positions(&prompt, whole, 12, ROPEKIT_I64, &delta, &error));
+  OK(ropekit_prompt_positions(&prompt, fractional, 12, ROPEKIT_F32, &delta, &error));
+  CHECK(fractional[2] == 7.5F && delta == 5.5);
+  rules[0].number = 8;
+  REFUSED("video_time",
+          ropekit_prompt_positions(&prompt, fractional, 12, ROPEKIT_F32, &delta, &error));
+
+  const int32_t axes[] = {2, -1, 3, 0};
+  const ropekit_array sizes = {axes, 4, ROPEKIT_I32};
+  OK(ropekit_grid_positions(&sizes, 0, whole, 12, ROPEKIT_I64, &error));
+  CHECK(whole[2] == -1 && whole[3] == 0 && whole[11] == 2);
+  OK(ropekit_grid_positions(&prompt.video_grid_thw, 2, whole, 16, ROPEKIT_I64, &error));
+  CHECK(whole[2] == 1 && whole[9] == 1);
+}
 
 int main(int argc, char** argv) {
-  ropekit_model* model = NULL;
-  const ropekit_plan* plan = NULL;
-  ropekit_error error;
-  ropekit_plan_info info;
-  float q[2][128] = {{0}};
-  uint16_t k[2][128] = {{0}};
-  const int64_t ids[2] = {100000, 3};
-  ropekit_positions positions = {0, ids, 2, 1};
-  ropekit_view q_view = {q, ROPEKIT_F32, 1, 2, 1, 128, 0, 128, 128};
-  ropekit_view k_view = {k, ROPEKIT_BF16, 1, 2, 1, 128, 0, 128, 128};
-  const double slowest = pow(500000, -126.0 / 128) / 8;
-
-  CHECK(ropekit_load_config("no-such-checkpoint", 0, &model, &error) == ROPEKIT_IO);
-  CHECK(error.code == ROPEKIT_IO && strstr(error.message, "no-such-checkpoint") && !model);
-  if (argc != 2 || ropekit_load_config(argv[1], 0, &model, &error) != ROPEKIT_OK) return 1;
-  CHECK(ropekit_layer_count(model) == 32 && ropekit_warning(model, 0) == NULL);
-  CHECK(ropekit_layer_plan(model, 32, &plan, NULL) == ROPEKIT_INVALID_ARGUMENT);
-  CHECK(ropekit_layer_plan(model, 31, &plan, &error) == ROPEKIT_OK);
-  CHECK(ropekit_describe_plan(plan, NULL, NULL) == ROPEKIT_INVALID_ARGUMENT);
-  CHECK(ropekit_describe_plan(plan, &info, &error) == ROPEKIT_OK);
-  CHECK(info.head_dim == 128 && info.rotary_offset == 0 && info.rotary_dim == 128);
-  CHECK(info.axis_count == 1 && info.softmax_multiplier == 1 && info.max_length == 1LL << 31);
-
-  q[0][63] = 1;
-  k[1][0] = 0x3f80; /* 1 */
-  CHECK(ropekit_apply(plan, &positions, &q_view, &k_view, 0, 2, &error) == ROPEKIT_OK);
-  CHECK(fabs(q[0][127] - sin(100000 * slowest)) < 1.5e-7 && k[1][0] == 0x3f80);
-  CHECK(ropekit_apply(plan, &positions, &q_view, &k_view, 1, 2, &error) == ROPEKIT_OK);
-  CHECK(k[1][0] == 0xbf7d); /* cos 3 */
-
-  positions.ids = NULL;
-  CHECK(ropekit_apply(plan, &positions, &q_view, NULL, 0, 1, &error) == ROPEKIT_INVALID_ARGUMENT);
-  positions.id_count = 0;
-  positions.start = -100000;
-  CHECK(ropekit_apply(plan, &positions, &q_view, NULL, 0, 1, &error) == ROPEKIT_OK);
-  CHECK(fabs(q[0][63] - 1.0) < 8e-7);
-  k_view.head_dim = 64;
-  CHECK(ropekit_apply(plan, &positions, &q_view, &k_view, 0, 1, &error) != ROPEKIT_OK);
-  CHECK(strstr(error.message, "k has head_dim 64"));
-  q_view.dtype = 9;
-  CHECK(ropekit_apply(plan, &positions, &q_view, NULL, 0, 1, &error) != ROPEKIT_OK);
-  CHECK(strstr(error.message, "dtype is 9"));
-  CHECK(ropekit_apply(NULL, &positions, &q_view, NULL, 0, 1, NULL) == ROPEKIT_INVALID_ARGUMENT);
-  ropekit_free_model(model);
+  if (argc != 2) return 2;
+  test_models(argv[1]);
+  test_positions();
+  test_derived_angles();
+  test_whole_step();
+  test_specs();
+  test_prompts();
   return failures != 0;
 }

@@ -1,6 +1,8 @@
-add_library(kernel_test_cases OBJECT accuracy_test.cpp batch_test.cpp memory_test.cpp
-                                     properties_test.cpp refusals_test.cpp step_test.cpp
-                                     sweep_test.cpp)
+add_library(kernel_test_cases OBJECT accuracy_test.cpp batch_test.cpp properties_test.cpp
+                                     refusals_test.cpp step_test.cpp sweep_test.cpp)
+if(UNIX AND NOT EMSCRIPTEN)
+  target_sources(kernel_test_cases PRIVATE memory_test.cpp)  # it needs mprotect
+endif()
 target_link_libraries(kernel_test_cases PUBLIC ropekit_catch ropekit_reference)
 ropekit_light_target(kernel_test_cases CPU_FLAGS)
 

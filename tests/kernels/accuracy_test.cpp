@@ -24,13 +24,18 @@ TEST_CASE("a NaN fails a comparison, wherever it comes") {
 }
 
 // Rotates (1, 0) in every pair, which leaves cos and sin.
-std::vector<float> cos_and_sin(const Plan& plan, const Ids& ids) {
+std::vector<float> turned_units(const Plan& plan, const Positions& positions, std::size_t tokens) {
   const auto width = static_cast<std::size_t>(plan.head_dim);
-  std::vector<float> x(ids.size() * width);
+  std::vector<float> x(tokens * width);
   for (std::size_t i = 0; i < x.size(); ++i) x[i] = i % width < width / 2 ? 1 : 0;
-  REQUIRE_OK(kernels::apply(plan, Positions::ids(ids),
-                            ropekit::thd(x.data(), std::ssize(ids), 1, plan.head_dim)));
+  REQUIRE_OK(
+      kernels::apply(plan, positions,
+                     ropekit::thd(x.data(), static_cast<std::int64_t>(tokens), 1, plan.head_dim)));
   return x;
+}
+
+std::vector<float> cos_and_sin(const Plan& plan, const Ids& ids) {
+  return turned_units(plan, Positions::ids(ids), ids.size());
 }
 
 double worst_error(const Spec& spec, std::int64_t limit) {
@@ -58,6 +63,68 @@ TEST_CASE("cos and sin keep their bounds under every scheme", "[cuda]") {
     CHECK(worst_error(spec, 1 << 24) <= 1.5e-7);
     CHECK(worst_error(spec, ropekit::max_position) <= 1e-6);
   }
+}
+
+TEST_CASE("fractional positions keep the bounds, and whole ones their bits", "[cuda]") {
+  constexpr std::size_t tokens = 60;
+  Spec spec = scaled(80, 3);
+  spec.axes = ropekit::Interleaved{14, 13, 13};
+  const Plan plan = plan_of(spec);
+  const Reference reference(spec);
+  Random random(5);
+  Ids ids;
+  std::vector<double> wide;
+  for (std::size_t i = 0; i < 3 * tokens; ++i) {
+    ids.push_back(random.between(-(1 << i % 25), 1 << i % 25));
+    wide.push_back(static_cast<double>(ids.back()) + random.unit());
+  }
+  const std::vector<float> narrow(wide.begin(), wide.end());
+  const auto worst_of = [&](const auto& rows, int axes) {
+    const std::vector<float> got = turned_units(
+        plan,
+        Positions::fractional(std::span(rows).first(static_cast<std::size_t>(axes) * tokens), axes),
+        tokens);
+    WorstError worst;
+    for (std::size_t i = 0; i < tokens * 40; ++i) {
+      const std::size_t row = axes == 1 ? 0 : reference.axis[i % 40];
+      const long double angle = reference.inv_freq[i % 40] * rows[row * tokens + i / 40];
+      worst.add(got[i / 40 * 80 + i % 40] / reference.gain - std::cos(angle));
+      worst.add(got[i / 40 * 80 + i % 40 + 40] / reference.gain - std::sin(angle));
+    }
+    return worst.value();
+  };
+  CHECK(worst_of(wide, 3) <= 1.5e-7);
+  CHECK(worst_of(narrow, 3) <= 1.5e-7);
+  CHECK(worst_of(narrow, 1) <= 1.5e-7);
+  const std::vector<double> whole(ids.begin(), ids.end());
+  CHECK((turned_units(plan, Positions::fractional(whole, 3), tokens) ==
+         turned_units(plan, Positions::axes(ids, 3), tokens)));
+}
+
+TEST_CASE("fractional positions with float32 angles, and those that are refused") {
+  Spec spec = plain(4);
+  spec.numerics = ropekit::Numerics::transformers;
+  const float time[] = {100000.25F};
+  const volatile float angle = time[0] * 0.01F;
+  CHECK(std::abs(turned_units(plan_of(spec), Positions::fractional(time), 1)[1] -
+                 std::cos(1.0L * angle)) <= 1.5e-7);
+
+  float head[4] = {};
+  const auto x = ropekit::thd(head, 1, 1, 4);
+  const auto at = [&](const Plan& plan, double position) {
+    return kernels::apply(plan, Positions::fractional(std::span<const double>(&position, 1)), x);
+  };
+  const Plan plan = plan_of(plain(4));
+  REQUIRE_OK(at(plan, 0x1p31 - 0.5));
+  CHECK_REFUSED(invalid_argument, "outside", at(plan, 0x1p31));
+  CHECK_REFUSED(invalid_argument, "NaN", at(plan, std::nan("")));
+  CHECK_REFUSED(invalid_argument, "NaN", at(plan, -1e300));
+  CHECK_REFUSED(invalid_argument, "less than pi",
+                at(plan_of({4, 1e4, Pairing::half, ropekit::Linear{0.25}}), 0.5));
+  float row[4] = {};
+  CHECK_REFUSED(
+      invalid_argument, "no rows for fractional",
+      kernels::apply({plan, ropekit::vllm_table<float>(row, 1), Positions::fractional(time)}, x));
 }
 
 TEST_CASE("transformers numerics take cos and sin of the float32 angle, however large") {

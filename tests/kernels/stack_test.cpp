@@ -27,7 +27,7 @@ TEST_CASE("a call takes under 64 KiB of stack") {
       test::stack_used_by([&] { status = apply(late, Positions::start(0), q, k, other); });
   REQUIRE(status);
   std::printf("%zu bytes of stack\n", used);
-#ifndef ROPEKIT_TEST_SANITIZED
+#ifdef ROPEKIT_TEST_CAN_MEASURE_STACK
   CHECK(used > 32768);  // the search for repeated slots takes that much
   CHECK(used < 65536);
 #endif

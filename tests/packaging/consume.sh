@@ -33,6 +33,12 @@ expect() {
   output=$("$@")
   [[ $output == *"$text"* ]] || { echo "error: expected $text, got $output" && exit 1; }
 }
+link_by_pkg_config() {
+  local folder
+  folder=$(dirname "$(find moved -name ropekit-c.pc)")
+  read -ra flags < <(PKG_CONFIG_PATH=$folder pkg-config --cflags --libs "$@" ropekit-c)
+  cc engine/from_c.c "${flags[@]}" -o by_pkg_config
+}
 quickstart() { expect "-1.03511" out/engine; }
 
 # The sine of 1e6 times the slowest frequency, 500000^(-126/128) / factor.
@@ -93,6 +99,28 @@ case $route in
     out/cpp17_engine
     out/extras
     ;;
+  c_static)
+    start from_c
+    install_and_move
+    make_engine "${only_xsimd[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -Dropekit_ROOT="$work/moved"
+    expect 0.5403 out/engine engine
+    link_by_pkg_config --static
+    expect 0.5403 ./by_pkg_config engine
+    ;;
+  c_shared)
+    # As a subproject without JSON, then from what that installs.
+    start from_c
+    copy_source engine/ropekit
+    make_engine "${only_xsimd[@]}" -DBUILD_SHARED_LIBS=ON -DROPEKIT_INSTALL=ON
+    gguf=$source/tests/gguf/files/llama.gguf
+    expect "cos 1" out/engine "$gguf"
+    build=out install_and_move
+    rm -r out engine/ropekit
+    make_engine "${only_xsimd[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -Dropekit_ROOT="$work/moved"
+    expect "cos 1" out/engine "$gguf"
+    expect libropekit_c.so.1 ldd out/engine
+    link_by_pkg_config
+    ;;
   cuda)
     start cuda
     install_and_move
@@ -109,7 +137,7 @@ case $route in
   embedded_subdirectory)
     start embedded
     copy_source engine/ropekit
-    make_engine
+    make_engine --no-warn-unused-cli -DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON
     edit_the_config
     ;;
   *) echo "error: no route named $route" && exit 2 ;;

@@ -217,5 +217,49 @@ TEST_CASE("a stage takes its layers by global number") {
   CHECK_REFUSED(invalid_spec, "spec 2", ModelPlans::make(specs, {2}));
 }
 
+TEST_CASE("a gain, divisors and blocks of axes go beside a scheme") {
+  using namespace ropekit;
+  const auto check = [](const Spec& spec, std::int64_t length) {
+    const Plan plan = *make_plan(spec, length);
+    const test::Reference reference(spec, length);
+    test::WorstError worst;
+    worst.add(plan.gain / reference.gain - 1);
+    for (std::size_t i = 0; i < reference.inv_freq.size(); ++i) {
+      if (plan.inv_freq[i] != reference.inv_freq[i])
+        worst.add(plan.inv_freq[i] / reference.inv_freq[i] - 1);
+      CHECK(plan.axis[i] == static_cast<int>(reference.axis[i]));
+    }
+    CHECK(worst.value() <= 1e-13);
+  };
+  for (int which = 0; which < test::scheme_count; ++which) {
+    INFO(test::scheme_names.at(static_cast<std::size_t>(which)));
+    Spec spec = test::scaled(64, which);
+    spec.gain = 0.75;
+    spec.divisors = test::ramp(32, 1, 0.5);
+    check(spec, 5000);
+    spec.axes = AxisBlocks{{8, 24, 32}};
+    if (make_plan(spec)) check(spec, 5000);  // a scheme's own lists are for one block
+  }
+  Spec spec = test::plain(64);
+  spec.axes = AxisBlocks{{8, 24, 32}};
+  CHECK(make_plan(spec)->axis_count == 3);
+  for (const AxisBlocks& blocks :
+       {AxisBlocks{{8, 24}}, {{8, 0, 56}}, {{31, 33}}, {{64, 2}}, {{-2, 66}}}) {
+    spec.axes = blocks;
+    CHECK_REFUSED(invalid_spec, "add up to 64", make_plan(spec));
+  }
+  CHECK_REFUSED(invalid_spec, "divisors has 1",
+                make_plan({.head_dim = 4, .theta = 2, .pairing = Pairing::half, .divisors = {1}}));
+  CHECK_REFUSED(
+      invalid_spec, "divisors[1] is NaN",
+      make_plan({.head_dim = 4, .theta = 2, .pairing = Pairing::half, .divisors = {1, NAN}}));
+  CHECK_REFUSED(invalid_spec, "gain is 0",
+                make_plan({.head_dim = 4, .theta = 2, .pairing = Pairing::half, .gain = 0}));
+
+  const Spec doubling{64, 1e4, Pairing::half, DynamicNtk{2, 2048, true}};
+  for (const std::int64_t length : {2048, 2049, 4096, 5000}) check(doubling, length);
+  CHECK(make_plan(doubling, 5000)->max_length == 8192);
+}
+
 }  // namespace
 }  // namespace test

@@ -88,6 +88,62 @@ TEST_CASE("prompts that do not match their grids are refused") {
                 prompt_positions(qwen2_5, {Row{5, 5}, {}, {}, two_tokens, seconds}));
 }
 
+TEST_CASE("sounds and slices that do not match their tokens are refused") {
+  const MultimodalRules omni{.video_time = VideoTime::chunked_sound,
+                             .tokens_per_second = 25,
+                             .video_token_id = 5,
+                             .audio_token_id = 8,
+                             .audio_start_token_id = 9};
+  const Grid video[] = {{2, 2, 2}};
+  const auto with = [&](const Row& ids, const Row& sounds, std::size_t videos) {
+    return prompt_positions(
+        omni,
+        {.input_ids = ids, .video_grid_thw = std::span(video, videos), .audio_seqlens = sounds});
+  };
+  CHECK(with({9, 8, 8, 1}, {8}, 0)->audio_tokens == Row{1, 2});
+  CHECK_REFUSED(invalid_argument, "audio_seqlens[0] needs 3 tokens", with({9, 8, 8, 1}, {12}, 0));
+  CHECK_REFUSED(invalid_argument, "audio_seqlens has 0 lengths, too few", with({9, 8, 1}, {}, 0));
+  CHECK_REFUSED(invalid_argument, "audio_seqlens has 2 lengths", with({9, 8, 1}, {4, 4}, 0));
+  CHECK(with({2, 9, 5, 5, 8, 1, 1}, {4}, 1)->video_tokens == Row{2, 3});
+  CHECK_REFUSED(invalid_argument, "video_grid_thw[0] needs 2 tokens",
+                with({2, 9, 5, 8, 1, 1}, {4}, 1));
+  CHECK_REFUSED(invalid_argument, "its video has 1", with({2, 9, 5, 5, 8, 1, 1}, {8}, 1));
+  CHECK_REFUSED(invalid_argument, "end markers", with({2, 9, 5, 5, 8, 1}, {4}, 1));
+  CHECK_REFUSED(invalid_argument, "no place",
+                of(qwen2, {{.kind = Segment::Kind::video, .grid = video[0], .sound_tokens = 1}}));
+
+  MultimodalRules ernie = qwen2;
+  ernie.temporal_merge_size = 2;
+  CHECK_REFUSED(invalid_argument, "3 frames", of(ernie, {Segment::video({3, 2, 2})}));
+
+  const MultimodalRules canvas{.video_time = VideoTime::canvas,
+                               .image_token_id = 4,
+                               .image_start_id = 2,
+                               .image_end_id = 3,
+                               .slice_start_id = 6,
+                               .slice_end_id = 7,
+                               .newline_id = 13};
+  const Grid crops[] = {{1, 2, 2}, {1, 2, 2}, {1, 2, 4}};
+  const auto sliced = [&](const Row& ids, std::size_t count) {
+    return prompt_positions(canvas, {ids, {}, std::span(crops, count)});
+  };
+  REQUIRE_OK(sliced({2, 4, 3, 6, 4, 7}, 2));
+  CHECK_REFUSED(invalid_argument, "image_start_id", sliced({4, 3}, 1));
+  CHECK_REFUSED(invalid_argument, "slice_end_id", sliced({2, 4, 3, 6, 4}, 2));
+  CHECK_REFUSED(invalid_argument, "target_sizes has 1 grids", sliced({2, 4, 3, 6, 4, 7}, 1));
+  CHECK_REFUSED(invalid_argument, "differ in size", sliced({2, 4, 3, 6, 4, 7, 6, 4, 4, 7}, 3));
+}
+
+TEST_CASE("a plain grid runs fastest on its last axis") {
+  const auto grid = [](const std::vector<GridAxis>& axes) { return grid_positions(axes); };
+  CHECK(*grid({{1, 7}, {2, -1}, {3}}) ==
+        Row{7, 7, 7, 7, 7, 7, -1, -1, -1, 0, 0, 0, 0, 1, 2, 0, 1, 2});
+  CHECK_REFUSED(invalid_argument, "0 axes", grid({}));
+  CHECK_REFUSED(invalid_argument, "at least 1", grid({{0}}));
+  CHECK_REFUSED(invalid_argument, "limit", grid({{1 << 16}, {1 << 16}}));
+  CHECK_REFUSED(invalid_argument, "limit", grid({{2, max_position}}));
+}
+
 TEST_CASE("bad grids and overflow are refused") {
   CHECK_REFUSED(invalid_argument, "spatial_merge_size 2 divides",
                 of(qwen2, {Segment::image({1, 3, 2})}));

@@ -1,5 +1,9 @@
 #pragma once
 
+#include "support/sanitizers.hpp"
+
+#if defined(__linux__) && !defined(ROPEKIT_TEST_SANITIZED)
+#define ROPEKIT_TEST_CAN_MEASURE_STACK
 #include <pthread.h>
 
 #include <algorithm>
@@ -9,7 +13,6 @@
 #include <functional>
 
 #include "support/catch.hpp"
-#include "support/sanitizers.hpp"
 
 namespace test {
 
@@ -42,3 +45,4 @@ inline std::size_t stack_used_by(std::function<void()> work) {
 }
 
 }  // namespace test
+#endif

@@ -83,7 +83,8 @@ inline constexpr Architecture architectures[] = {
      .quirks = {Quirk::betas}},
 
     // Only sliding layers rotate.
-    {.names = "cohere2 limite", .mode = normal, .sliding = {.cycle = "LLLG", .full_rotates = false}},
+    {.names = "cohere2 limite", .mode = normal,
+     .sliding = {.cycle = "LLLG", .full_rotates = false}},
     {.names = "cohere2moe", .mode = normal, .sliding = {.cycle = "GLLL", .full_rotates = false},
      .quirks = {Quirk::dense_lead_rotates}},
     {.names = "exaone4", .tensors = Tensors::freqs,

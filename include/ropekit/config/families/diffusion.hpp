@@ -7,14 +7,15 @@
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 // clang-format off
-// Their configs have no block, and their heads are attention_head_dim wide unless a row says else.
+// Their configs have no block, and their heads are attention_head_dim wide if a row has a head_dim.
 constexpr Family dit(Family row) {
-  if (row.head_dim_key == "head_dim") row.head_dim_key = row.head_dim > 0 ? "attention_head_dim" : "";
+  row.head_dim_key = row.head_dim > 0 ? "attention_head_dim" : "";
   if (row.layers_key == Family{}.layers_key) row.layers_key = "num_layers n_layers depth";
-  if (row.sizes.more_layers > 0 && row.more_layers_key.empty()) row.more_layers_key = "num_single_layers";
+  if (row.sizes.more_layers > 0) row.more_layers_key = "num_single_layers";
   row.hidden_key = "hidden_size dim embed_dim dit_dim";
   row.blocks = Blocks::none;
-  row.harmless_keys = "rope_max_seq_len use_layer3d_rope rope_temporal_skip_len rope_axes_dim";
+  row.harmless_keys = "rope_max_seq_len use_layer3d_rope rope_temporal_skip_len rope_axes_dim "
+                      "rope_type ca_rope text_rope_max_pos";
   return row;
 }
 
@@ -114,11 +115,14 @@ inline constexpr Family diffusion_families[] = {
          .theta = {5e6}, .axes = {AxisRule::interleaved, {24, 20, 20}}}),
     dit({.names = "StableAudioDiTModel", .sizes = depth(24), .head_dim = 64, .theta = fixed_theta,
          .window = fixed_front(0.5)}),
+    {.names = "OmniGenTransformer2DModel", .sizes = {3072, 32, 32, 131072},
+     .theta = {1e4, "rope_base"}, .quirks = {Quirk::longrope_only}},
 
     {.names = "MochiTransformer3DModel", .refusal = "it learns frequencies for each head"},
     {.names = "LTXVideoTransformer3DModel LTX2VideoTransformer3DModel "
               "SanaWMLTX2RefinerTransformer3DModel",
      .refusal = "its frequencies run across all heads, so each head has its own"},
+    {.names = "SanaWMTransformer3DModel", .refusal = "its camera branch applies 4 x 4 matrices"},
     {.names = "AllegroTransformer3DModel",
      .refusal = "each third of a head has pairs of its own; rotate the thirds as three tensors"},
     {.names = "ErnieImageTransformer2DModel",

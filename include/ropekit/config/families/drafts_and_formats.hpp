@@ -11,7 +11,8 @@ namespace ropekit::detail::config::inline ROPEKIT_ISA {
 inline constexpr Family latent_draft{
     .names = "k3_dspark",
     .architectures = "Eagle3DeepseekV2ForCausalLM Eagle3DeepseekV3ForCausalLM "
-                     "GigaChat4DFlash2DraftModel LingV3ForCausalLMDSparkMLA MistralLarge4DSparkModel",
+                     "GigaChat4DFlash2DraftModel LingV3ForCausalLMDSparkMLA "
+                     "MistralLarge4DSparkModel",
     .pairing = adjacent, .adjacent_key = "rope_interleave", .window = latent(128, 64)};
 // Drafts borrow a Llama or Qwen model type for their latent attention.
 inline constexpr Variant as_latent_draft{.key = "kv_lora_rank", .family = &latent_draft};
@@ -35,7 +36,8 @@ inline constexpr Family drafts_and_formats[] = {
      .inner_key = "model", .sizes = {4096, 32, 1, 2048}, .window = front(1), .axes = mrope_if_given,
      .variant = as_latent_draft},
     {.names = "dflash2", .architectures = "DFlash2DraftModel", .window = front(1),
-     .layers = listed("no_rope_layers", LayerRule::skipped_layers, "G"), .variant = as_latent_draft},
+     .layers = listed("no_rope_layers", LayerRule::skipped_layers, "G"),
+     .variant = as_latent_draft},
     latent_draft,
     {.names = "minimax_m3_dspark", .window = front(0.5)},
     {.names = "muse_spark_dspark", .pairing = adjacent, .sizes = {5120, 40, 48}, .head_dim = 128,

@@ -11,7 +11,8 @@ inline constexpr Variant without_latent{"use_mla qk_rope_head_dim", "off", &plai
 
 inline constexpr LayerRule ling_layers{.cycle = "-----G", .period_key = "layer_group_size",
                                        .adjust = apply_ling};
-inline constexpr Family ling_linear_attention{.theta = {6e6}, .window = front_by_width("rotary_dim")};
+inline constexpr Family ling_linear_attention{.theta = {6e6},
+                                              .window = front_by_width("rotary_dim")};
 inline constexpr Family ernie_latent_attention{
     .pairing = adjacent,
     .window = latent(128, 0, "hybrid_mla_qk_nope_head_dim", "hybrid_mla_qk_rope_head_dim")};

@@ -36,7 +36,8 @@ inline constexpr Family uniform_families[] = {
               "lasr_encoder mimi unlimited_ocr_text voxtral_realtime_text"},
     {.names = "qwen3 qwen3_asr_text",
      .wrappers = "lighton_ocr qianfan_ocr moss_transcribe_diarize qwen3_asr moss_audio",
-     .sizes = {4096, 32, 32, 32768}, .head_dim = 128, .axes = mrope_if_given, .variant = as_latent_draft},
+     .sizes = {4096, 32, 32, 32768}, .head_dim = 128, .axes = mrope_if_given,
+     .variant = as_latent_draft},
     {.names = "seed_oss cohere_asr_v2_decoder dia_decoder dia_encoder hrm_text internlm3 "
               "iquestcoder qwen3_omni_moe_talker_code_predictor",
      .head_dim = 128},
@@ -60,8 +61,8 @@ inline constexpr Family uniform_families[] = {
     {.names = "phimoe", .theta = {1e6}, .quirks = {Quirk::two_gains}},
     {.names = "deepseek internlm internlm2 iquestloopcoder llama_bidirec minicpm minicpmo minicpmv "
               "molmo orion panguembedded sdar sdar_moe solar teleflm xverse"},
-    {.names = "cohere_asr_v2_encoder gradium_phonon_tts neucodec pocket_tts_audio_tokenizer "
-              "xcodec2"},
+    {.names = "cohere_asr_v2_encoder gradium_phonon_tts neucodec pocket_tts "
+              "pocket_tts_audio_tokenizer xcodec2"},
     {.names = "nanbeige", .theta = {5e4}},
     {.names = "nemotron_labs_diffusion", .sizes = {3072, 32, 26}, .head_dim = 128, .theta = {1e6}},
     {.names = "step3_text", .wrappers = "step3_vl", .sizes = {7168, 64, 61},
@@ -112,12 +113,12 @@ inline constexpr Family uniform_families[] = {
     {.names = "minimax_m3_vl minimax_m3_vl_text minimax_m3_text", .head_dim = 128, .theta = {5e6},
      .window = front(1)},
     {.names = "bailing_moe bailing_moe_v2", .window = front_by_width("rotary_dim")},
-    {.names = "llada2_moe llada2_moe_veomni dots3_note_audio_encoder "
-              "nemotron3_5_transcribe_asr_audio",
-     .window = front(0.5)},
+    {.names = "llada2_moe llada2_moe_veomni dots3_note_audio_encoder", .window = front(0.5)},
+    {.names = "nemotron3_5_transcribe_asr_audio", .window = front(0.5),
+     .default_block = R"({"rope_theta": 1e4, "partial_rotary_factor": 0.5})"},
     {.names = "nemotron3_5_transcribe_word_timestamp", .window = front(1),
-     .default_block = R"({"partial_rotary_factor": 0.5})"},
-    {.names = "nemotron3_diarization_audio pocket_tts", .window = front(1)},
+     .default_block = R"({"rope_theta": 1e4, "partial_rotary_factor": 0.5})"},
+    {.names = "nemotron3_diarization_audio", .window = front(1)},
     {.names = "qwen", .hidden_key = "hidden_size n_embd", .head_dim_key = "kv_channels",
      .theta = {1e4, "rotary_emb_base rope_theta"},
      .window = {.place = Window::front, .fraction_key = "rotary_pct"},

@@ -1,0 +1,153 @@
+// diff, check and vectors, and the tensors and overrides that a porter brings.
+#include <numeric>
+
+#include "folder.hpp"
+
+using namespace cli;
+
+namespace {
+
+const std::string dumps = ROPEKIT_SOURCE_DIR "/tests/cli/dumps/";
+const std::string ggufs = ROPEKIT_SOURCE_DIR "/tests/gguf/files/";
+
+// The model of make_dumps.py.
+void write_llama(const Folder& folder) {
+  folder.write("config.json", R"({"model_type": "llama", "head_dim": 8, "num_hidden_layers": 2,
+                                  "rope_theta": 500})");
+}
+
+std::string first_kind(const Outcome& outcome, const char* list = "faults") {
+  INFO(outcome.err << outcome.out);
+  const json found = json::parse(outcome.out)[list];
+  CHECK(outcome.status == (found.empty() ? 0 : 3));
+  return found.empty() ? "none" : found[0]["kind"];
+}
+
+}  // namespace
+
+TEST_CASE("overrides reach every command that loads a model") {
+  const Folder folder;
+  write_llama(folder);
+  const json plan = json::parse(
+      folder.run("plan . --json --theta 16 --pairing adjacent --scaling linear,factor=4").out);
+  CHECK(plan["plans"][0]["inv_freq"] == json::parse("[0.25, 0.125, 0.0625, 0.03125]"));
+  CHECK(plan["plans"][0]["pairing"] == "adjacent");
+  const auto differs = [&](const std::string& flags) {
+    return first_kind(folder.run("diff . . --json " + flags), "differences");
+  };
+  CHECK(differs("") == "none");
+  CHECK(differs("--theta 16") == "frequencies");
+  CHECK(differs("--pairing adjacent") == "pairing");
+  CHECK(first_kind(folder.run("diff longrope.json longrope.json --json --scaling none"),
+                   "differences") == "gain");
+}
+
+TEST_CASE("a GGUF file is a model") {
+  const Folder folder;
+  for (const char* command : {"plan %", "emit %", "table % out --rows 2", "vectors % out",
+                              "check % out", "apply % out out", "diff % %"}) {
+    std::string line = command;
+    while (contains(line, "%")) line.replace(line.find('%'), 1, "'" + ggufs + "llama.gguf'");
+    INFO(line);
+    CHECK(folder.run(line).status == 0);
+  }
+  fs::create_directory(folder.path / "model");
+  fs::copy(ggufs + "llama.gguf", folder.path / "model");
+  CHECK(contains(folder.run("plan model").out, "adjacent"));
+}
+
+TEST_CASE("vectors pass check, and expose another model") {
+  const Folder folder;
+  for (const std::string model : {"longrope.json", "vision.json", "nope.json --layer 1"}) {
+    INFO(model);
+    REQUIRE(folder.run("vectors " + model + " golden").status == 0);
+    const auto fault_under = [&](const char* flags) {
+      return first_kind(folder.run("check " + model + " golden --json " + flags));
+    };
+    CHECK(fault_under("") == "none");
+    CHECK(fault_under("--pairing adjacent") == "pairing");
+    CHECK(fault_under("--theta 77") == "theta");
+  }
+  REQUIRE(folder.run("vectors longrope.json golden").status == 0);
+  const auto positions = folder.tensor<std::int64_t>("golden", "positions");
+  for (const int wanted : {0, 1, 257, 4095, 4096, 131071}) {
+    CHECK(std::count(positions.begin(), positions.end(), wanted) == 1);
+  }
+  CHECK(folder.tensor<std::int64_t>("golden", "positions_short").back() == 4095);
+  CHECK(folder.run("check longrope.json golden --theta 77 --svg a.svg").status == 3);
+  CHECK(contains(folder.read("a.svg"), "measured"));
+  folder.check_fails("vectors nope.json golden --layer 3", 1, "rotates nothing");
+}
+
+TEST_CASE("check reads what NumPy writes, in every layout") {
+  const Folder folder;
+  write_llama(folder);
+  fs::copy(dumps, folder.path, fs::copy_options::recursive);
+  std::vector<std::string> inputs = {
+      "bhtd.npz",
+      "bthd_float16.npz",
+      "flat_float64.npz",
+      "fortran.npz",
+      "square.npz --layout bhtd",
+      "from_7.npz --start 7",
+      "loose",
+      "loose/q.npy --q-rotated loose/q_rotated.npy --positions loose/positions.npy",
+      "named.npz --q before --q-rotated after --positions pos"};
+#ifdef ROPEKIT_WITH_ZLIB
+  inputs.emplace_back("compressed.npz");
+#endif
+  for (const std::string& input : inputs) {
+    INFO(input);
+    CHECK(first_kind(folder.run("check . --json " + input)) == "none");
+    CHECK(first_kind(folder.run("check . --json --theta 50 " + input)) == "theta");
+  }
+  CHECK(first_kind(folder.run("check . --json from_7.npz")) == "position_offset");
+  folder.check_fails("check . square.npz", 1, "give --layout");
+  folder.check_fails("check . named.npz --q before --q-rotated after", 1, "give --positions");
+  folder.check_fails("check . bhtd.npz --start 1", 1, "--start is for a file without");
+  folder.write("cut.npz", folder.read("bhtd.npz").substr(0, 900));
+  folder.check_fails("check . cut.npz", 1, "cut.npz");
+}
+
+TEST_CASE("apply writes the format that it read") {
+  const Folder folder;
+  write_llama(folder);
+  fs::copy(dumps, folder.path, fs::copy_options::recursive);
+  REQUIRE(folder.run("apply . loose/q.npy out.npy --positions loose/positions.npy").status == 0);
+  const auto values = [&](const char* name) {
+    const std::string bytes = folder.read(name).substr(128);
+    std::vector<float> all(bytes.size() / sizeof(float));
+    std::memcpy(all.data(), bytes.data(), bytes.size());
+    return all;
+  };
+  const std::vector<float> got = values("out.npy");
+  const std::vector<float> want = values("loose/q_rotated.npy");
+  CHECK(std::equal(got.begin(), got.end(), want.begin(), want.end(),
+                   [](float a, float b) { return std::abs(a - b) < 1e-6; }));
+
+  // Rotating q makes it equal to q_rotated.
+  for (const std::string input : {"bhtd.npz", "flat_float64.npz", "fortran.npz"}) {
+    REQUIRE(folder.run("apply . " + input + " out.npz").status == 0);
+    CHECK(first_kind(folder.run("check . out.npz --json")) == "unrotated");
+  }
+}
+
+TEST_CASE("check refuses what it cannot judge") {
+  const Folder folder;
+  const auto refuses = [&](const std::vector<int>& shape, const std::vector<int>& rotated_shape,
+                           float value, const char* words) {
+    const auto filled = [&](const std::vector<int>& dims) {
+      const int count = std::accumulate(dims.begin(), dims.end(), 1, std::multiplies());
+      return std::vector<float>(static_cast<std::size_t>(count), value);
+    };
+    folder.write("in", Tensors()
+                           .add("q", "F32", shape, filled(shape))
+                           .add("q_rotated", "F32", rotated_shape, filled(rotated_shape))
+                           .bytes());
+    folder.check_fails("check longrope.json in", 1, words);
+  };
+  refuses({2, 1, 4}, {2, 1, 4}, std::nanf(""), "NaN");
+  refuses({0, 1, 4}, {0, 1, 4}, 1, "empty");
+  refuses({2, 1, 4}, {2, 3, 4}, 1, "but q_rotated is");
+  refuses({2, 1, 6}, {2, 1, 6}, 1, "heads of 4 dims");
+}

@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.21)
+project(engine C)
+
+if(EXISTS "${PROJECT_SOURCE_DIR}/ropekit")
+  set(ROPEKIT_BUILD_DISPATCH ON)
+  add_subdirectory(ropekit)
+else()
+  find_package(ropekit REQUIRED COMPONENTS c)
+endif()
+add_executable(engine from_c.c)
+target_link_libraries(engine PRIVATE ropekit::c)
