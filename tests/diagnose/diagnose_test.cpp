@@ -164,6 +164,16 @@ TEST_CASE("faults come with their numbers") {
   };
   CHECK(first_fault([](Engine& e) { e.spec.theta = 1e4; }).message ==
         "theta is 10000; the model says 500000");
+  // As in ggml, where the scaling is a tensor that the right theta gave.
+  CHECK(first_fault([](Engine& e) {
+          const Reference scaled(e.spec);
+          e.spec.scaling = Unscaled{};
+          const Reference unscaled(e.spec);
+          for (std::size_t i = 0; i < 64; ++i) {
+            e.spec.divisors.push_back(static_cast<double>(unscaled.inv_freq[i] / scaled.inv_freq[i]));
+          }
+          e.spec.theta = 1e4;
+        }).message == "theta is 10000; the model says 500000");
   CHECK(first_fault([](Engine& e) { e.spec.scaling = Unscaled{}; }).message ==
         "Llama 3 scaling is missing in pairs 29 to 63");
   CHECK(first_fault([](Engine& e) { e.spec.scaling = Llama3{32}; }).message ==

@@ -111,13 +111,14 @@ case $route in
     # As a subproject without JSON, then from what that installs.
     start from_c
     copy_source engine/ropekit
-    make_engine "${only_xsimd[@]}" -DBUILD_SHARED_LIBS=ON -DROPEKIT_INSTALL=ON
+    make_engine "${only_xsimd[@]}" -DBUILD_SHARED_LIBS=ON -DCMAKE_BUILD_TYPE=None -DROPEKIT_INSTALL=ON
     gguf=$source/tests/gguf/files/llama.gguf
-    expect "cos 1" out/engine "$gguf"
+    expect "2 layers" out/layers "$gguf"
+    expect "without nlohmann_json" out/layers engine
     build=out install_and_move
     rm -r out engine/ropekit
     make_engine "${only_xsimd[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -Dropekit_ROOT="$work/moved"
-    expect "cos 1" out/engine "$gguf"
+    expect "2 layers" out/layers "$gguf"
     expect libropekit_c.so.1 ldd out/engine
     link_by_pkg_config
     ;;

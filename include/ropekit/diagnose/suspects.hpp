@@ -120,6 +120,19 @@ inline void add_scaling_suspects(std::int64_t first_limit, std::vector<Suspect>&
   }
 }
 
+// GGUF holds Llama 3's scaling as divisors, which stay as they are under a wrong theta.
+inline void add_stored_divisors(const Plan& right, std::vector<Suspect>& suspects) {
+  if (!suspects[0].spec.scaling.holds<Llama3>()) return;
+  Spec& spec = suspects.emplace_back(Suspect(suspects[0])).spec;
+  spec.scaling = Unscaled{};
+  spec.divisors.size = 0;
+  const auto unscaled = std::make_unique<Plan>();
+  if (!fill_plan(spec, 0, *unscaled)) return;
+  for (int i = 0; i < right.rotary_dim / 2; ++i) {
+    spec.divisors.push_back(unscaled->inv_freq[i] / right.inv_freq[i]);
+  }
+}
+
 // The layer's own spec comes first, if it has one.
 inline std::vector<Suspect> list_suspects(const Model& model, int layer, int head_dim,
                                           std::int64_t length) {
@@ -146,6 +159,7 @@ inline std::vector<Suspect> list_suspects(const Model& model, int layer, int hea
   const auto shortest = std::make_unique<Plan>();
   if (fill_plan(suspects[0].spec, 0, *shortest)) {
     add_scaling_suspects(shortest->max_length, suspects);
+    add_stored_divisors(*shortest, suspects);
   }
   suspects.emplace_back(Suspect(suspects[0])).keeps_frequencies = true;
   return suspects;
