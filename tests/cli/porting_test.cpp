@@ -125,10 +125,12 @@ TEST_CASE("apply writes the format that it read") {
   CHECK(std::equal(got.begin(), got.end(), want.begin(), want.end(),
                    [](float a, float b) { return std::abs(a - b) < 1e-6; }));
 
-  // Rotating q makes it equal to q_rotated.
+  // Turning both tensors once more leaves a right dump, and turning one does not.
   for (const std::string input : {"bhtd.npz", "flat_float64.npz", "fortran.npz"}) {
     REQUIRE(folder.run("apply . " + input + " out.npz").status == 0);
-    CHECK(first_kind(folder.run("check . out.npz --json")) == "unrotated");
+    CHECK(folder.run("check . out.npz").status == 3);
+    REQUIRE(folder.run("apply . out.npz out.npz --q q_rotated").status == 0);
+    CHECK(folder.run("check . out.npz").status == 0);
   }
 }
 

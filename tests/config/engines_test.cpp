@@ -162,6 +162,8 @@ TEST_CASE("what no plan can describe is refused with its reason") {
   }
   CHECK_REFUSED(unsupported, "class of diffusers",
                 parse(R"({"_class_name": "NewDiT", "rope_theta": 1e4, "num_layers": 2})"));
+  CHECK_REFUSED(unsupported, "needs its _class_name",
+                parse(R"({"axes_dims_rope": [16, 56, 56], "head_dim": 128, "num_layers": 2})"));
 }
 
 TEST_CASE("Pixtral's tower gives rows the even frequencies, and columns the odd") {

@@ -170,7 +170,8 @@ TEST_CASE("faults come with their numbers") {
           e.spec.scaling = Unscaled{};
           const Reference unscaled(e.spec);
           for (std::size_t i = 0; i < 64; ++i) {
-            e.spec.divisors.push_back(static_cast<double>(unscaled.inv_freq[i] / scaled.inv_freq[i]));
+            e.spec.divisors.push_back(
+                static_cast<double>(unscaled.inv_freq[i] / scaled.inv_freq[i]));
           }
           e.spec.theta = 1e4;
         }).message == "theta is 10000; the model says 500000");

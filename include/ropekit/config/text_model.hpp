@@ -62,6 +62,9 @@ inline void check_unknown_family(const TextModel& model) {
   };
   if (!shows_rope(config)) refuse("the config has no rope_theta or other sign of RoPE");
   if (const Field alibi = config["alibi"]; alibi && alibi.flag()) refuse("alibi is true");
+  if (const Field axes = config.any("axes_dims_rope rope_axes_dim axes_dim_rope axes_dims")) {
+    refuse(axes.path() + " means a diffusion transformer, which needs its _class_name");
+  }
   if (config["qk_rope_head_dim"]) {
     refuse("qk_rope_head_dim means latent attention, for which Llama's conventions do not hold");
   }
