@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include <barrier>
+#include <atomic>
 #include <fstream>
 #include <sstream>
 #include <thread>
@@ -167,15 +167,20 @@ TEST_CASE("two pipeline stages have the bits of the single run") {
 
 TEST_CASE("two tensor-parallel ranks match the single run", "[threads]") {
   const Recording r(checkpoints / ANY_CHECKPOINT);
-  std::barrier both(2);
+  // Not std::barrier: libc++ has it compiled, where the thread sanitizer cannot see it.
+  std::atomic<int> arrivals = 0;
+  const auto wait_for_both = [&] {
+    const int round = arrivals++ / 2;
+    while (arrivals / 2 == round) std::this_thread::yield();
+  };
   Matrix parts[2];
   float errors[2] = {HUGE_VALF, HUGE_VALF};
   const auto run = [&](Index rank) {
     const auto sum = [&](Matrix& part) {
       parts[rank] = part;
-      both.arrive_and_wait();
+      wait_for_both();
       part = parts[0] + parts[1];
-      both.arrive_and_wait();
+      wait_for_both();
     };
     errors[rank] = r.error_of(whole_model(r, {.rank = rank, .ranks = 2, .sum_over_ranks = sum}));
   };

@@ -130,9 +130,9 @@ int verify(const char* path) {
   while (file >> name) file >> std::hex >> recorded[0][name] >> recorded[1][name];
   int runs = 0;
   int failures = 0;
-  for (const std::string isa : {"sse2", "avx2", "avx512", "neon", "cuda"}) {
+  for (const std::string isa : {"sse2", "avx2", "avx512", "neon", "cuda", "portable"}) {
     if (!dispatch::use_instruction_set(isa.c_str())) continue;
-    Hashes want = recorded[isa == "sse2" ? 1 : 0];
+    Hashes want = recorded[isa == "sse2" || isa == "portable" ? 1 : 0];  // WebAssembly has no FMA
     Hashes got = hash_outputs();
     for (Hashes* hashes : {&want, &got}) {  // CUDA has only exact numerics
       std::erase_if(*hashes,

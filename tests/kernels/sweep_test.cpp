@@ -152,7 +152,7 @@ struct Trial {
       weight[d] = static_cast<float>(weights.at({}, static_cast<int>(d)));
     }
     values = rms_norm(values, weight, epsilon, plus_one);
-    const auto first = values.begin() + (whole_projection ? i.h * shape.head_dim : 0);
+    const auto first = values.data() + (whole_projection ? i.h * shape.head_dim : 0);
     return {first, first + shape.head_dim};
   }
 

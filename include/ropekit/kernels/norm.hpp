@@ -94,9 +94,10 @@ inline const float* float_weights(const NormArgs& norm, std::int64_t first, int 
   if (norm.weight_type == DType::f32) return static_cast<const float*>(norm.weight) + first;
   for (int i = 0; i < count; i += lanes) {
     const bool has_weights = norm.weight_type != DType::unknown;
+    const auto at = static_cast<std::ptrdiff_t>(first + i);
     store<DType::f32>(
         scratch, i,
-        has_weights ? load_any(norm.weight_type, norm.weight, first + i, count - i) : Floats(1.0F));
+        has_weights ? load_any(norm.weight_type, norm.weight, at, count - i) : Floats(1.0F));
   }
   return scratch;
 }
