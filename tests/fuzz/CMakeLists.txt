@@ -15,7 +15,8 @@ endforeach()
 # Compiled again, with the fuzzer's instrumentation.
 target_sources(safetensors_fuzzer PRIVATE "${cli}/formats/safetensors.cpp"
                                           "${cli}/formats/write_file.cpp")
-target_sources(numpy_fuzzer PRIVATE "${cli}/formats/npy.cpp" "${cli}/formats/npz.cpp")
+target_sources(numpy_fuzzer PRIVATE "${cli}/formats/npy.cpp" "${cli}/formats/npz.cpp"
+                                    "${cli}/formats/safetensors.cpp" "${cli}/formats/write_file.cpp")
 target_sources(request_fuzzer PRIVATE "${cli}/positions.cpp")
 find_package(ZLIB REQUIRED)
 target_link_libraries(numpy_fuzzer PRIVATE ZLIB::ZLIB)
