@@ -24,6 +24,7 @@ std::vector<std::int32_t> shuffled_slots(std::int64_t tokens, std::int64_t run) 
   std::iota(pages.begin(), pages.end(), 0);
   std::shuffle(pages.begin(), pages.end(), std::mt19937(1));
   std::vector<std::int32_t> slots;
+  slots.reserve(static_cast<std::size_t>(tokens));
   for (std::int64_t t = 0; t < tokens; ++t) {
     slots.push_back(
         static_cast<std::int32_t>(pages[static_cast<std::size_t>(t / run)] * run + t % run));

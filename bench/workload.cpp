@@ -14,7 +14,7 @@ using ropekit::DType;
 
 namespace {
 
-std::string dtype_name(DType dtype) {
+std::string dtype_name(DType dtype) {  // NOLINT(modernize-use-string-view): callers append to it
   if (dtype == DType::f32) return "f32";
   return dtype == DType::f16 ? "f16" : "bf16";
 }

@@ -41,7 +41,7 @@ double element(const void* data, ropekit::DType dtype, std::int64_t index);
 
 // Registers a benchmark. `prepare` runs untimed, and returns the step to time.
 template <class Prepare>
-void add(const std::string& name, std::int64_t bytes, Prepare prepare) {
+void add(const std::string& name, std::int64_t bytes, const Prepare& prepare) {
   benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) {
     auto step = prepare();
     step();

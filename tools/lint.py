@@ -2,6 +2,8 @@
 """usage: lint.py BUILD_FOLDER JOBS. Runs every linter; `tools/dev lint` prepares the folder."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +22,12 @@ LINTERS = {
     "ruff": (None, "ruff==0.17.8"),
     "mypy": (None, "mypy==2.5.0"),
 }
+# Headers that a machine may lack, and the folders that can have them.
+OPTIONAL_HEADERS = ["omp.h", "fuzzer/FuzzedDataProvider.h", "ggml.h"]
+OPTIONAL_FOLDERS = [
+    *Path("/usr/lib").glob("llvm-*/lib/clang/*/include"),
+    Path(os.environ.get("ggml_ROOT", "/usr"), "include"),  # noqa: SIM112
+]
 
 
 def linter(name: str, build: Path) -> str:
@@ -40,16 +48,36 @@ def files(*suffixes: str) -> list[str]:
     return sorted(str(p) for p in paths if p.suffix in suffixes and p.parent.name != "emitted")
 
 
+def has_its_headers(source: str) -> bool:
+    text = Path(source).read_text()
+    for header in OPTIONAL_HEADERS:
+        if f"<{header}>" in text and not any((f / header).exists() for f in OPTIONAL_FOLDERS):
+            print(f"clang-tidy skips {source}, since {header} is not installed")
+            return False
+    return True
+
+
+def parts_of(entry: dict[str, str]) -> list[dict[str, str]]:
+    """The command of a unity build, once for each of its files."""
+    whole = entry["file"]
+    if "/Unity/" not in whole:
+        return [entry]
+    names = re.findall('#include "(.*)"', Path(whole).read_text())
+    return [entry | {"file": n, "command": entry["command"].replace(whole, n)} for n in names]
+
+
 def tidy_sources(build: Path) -> list[str]:
     """Writes a database with one command a file, but each instruction set's for the kernels."""
     commands = {}
-    for entry in json.loads((build / "compile_commands.json").read_text()):
+    entries = json.loads((build / "compile_commands.json").read_text())
+    for entry in (part for whole in entries for part in parts_of(whole)):
         is_kernels = "ropekit_kernels_" in entry["command"]
         commands[entry["file"], entry["command"] if is_kernels else ""] = entry
     (build / "lint").mkdir(exist_ok=True)
     (build / "lint" / "compile_commands.json").write_text(json.dumps(list(commands.values())))
     # The consumer projects need an installed ropekit; their sources mirror docs/examples.
     sources = [name for name in files(".cpp", ".c") if "/packaging/" not in name]
+    sources = list(filter(has_its_headers, sources))
     return sources + [name for name in files(".cu") if (name, "") in commands]
 
 
@@ -66,7 +94,11 @@ def main() -> int:
     tidy = [tool["clang-tidy"], "--quiet", "-p", str(build / "lint")]
     tidy += [
         "--extra-arg=-Wno-unknown-warning-option",
-        *(f"--extra-arg=-I{ROOT}/tools/{name}" for name in ["cli", "cli/formats", "libraries/dispatch"]),
+        *(f"--extra-arg=-idirafter{folder}" for folder in OPTIONAL_FOLDERS),
+        *(
+            f"--extra-arg=-I{ROOT}/tools/{name}"
+            for name in ["cli", "cli/formats", "libraries/dispatch"]
+        ),
     ]
     formatted = files(".hpp", ".cpp", ".h", ".c", ".cu", ".cuh")
     commands = [

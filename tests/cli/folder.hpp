@@ -44,7 +44,7 @@ struct Folder : test::Scratch {
   Outcome run(const std::string& arguments, const std::string& before = "") const {
     const std::string command =
         "cd '" + path.string() + "'; " + before + ROPEKIT_COMMAND " >stdout 2>stderr " + arguments;
-    const int status = std::system(command.c_str());
+    const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
     return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read("stdout"), read("stderr")};
   }
 

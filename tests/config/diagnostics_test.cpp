@@ -191,7 +191,8 @@ TEST_CASE("files as people save them give the clean file's plans") {
     CHECK(model->warnings.empty());
   }
   CHECK(has_theta(*parse_config(nlohmann::json::parse(clean), "json")->layer(0), 5000.5, 2.5));
-  CHECK(has_theta(*parse_config(clean.c_str(), "C string")->layer(0), 5000.5, 2.5));
+  const char* const c_string = clean.c_str();
+  CHECK(has_theta(*parse_config(c_string, "C string")->layer(0), 5000.5, 2.5));
 
   // A decimal comma, where the machine has such a locale.
   for (const char* locale : {"de_DE.UTF-8", "tr_TR.UTF-8", "ps_AF.UTF-8", "C"}) {

@@ -172,7 +172,7 @@ TEST_CASE("diffusion transformers turn as their modules in diffusers did") {
     const bool loads = row->refusal.empty() && !name.starts_with("HiDream");
     REQUIRE(static_cast<bool>(model) == loads);
     if (!loads) continue;
-    CHECK(model->warnings == std::vector<std::string>());
+    CHECK(model->warnings.empty());
     CHECK(fingerprint(*model) == fingerprint(*parse(json{{"_class_name", name}}.dump())));
     if (!entry.contains("inv_freq") || model->plans().empty()) continue;
     const Plan& plan = model->plans()[0];

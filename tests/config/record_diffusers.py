@@ -16,7 +16,9 @@ from typing import Any
 import diffusers
 import torch
 
-KEPT = re.compile("rope|rotary|axes|theta|head|layers$|blocks$|^depth$|^(hidden_size|dim)$|^scale_f")
+KEPT = re.compile(
+    "rope|rotary|axes|theta|head|layers$|blocks$|^depth$|^(hidden_size|dim)$|^scale_f"
+)
 # Their modules step by more than one position, so a step does not show a frequency.
 STRETCHED = ("ChronoEditTransformer3DModel", "CogView4Transformer2DModel")
 ROPE = re.compile("Rotary|Rope|RoPE3D|PosEmbed$|EmbedND$")
@@ -76,7 +78,10 @@ def record(name: str) -> dict[str, Any] | None:
     config = {p.name: p.default for p in parameters if p.default is not p.empty}
     if not any(re.search("rope|rotary|axes_dim", key) for key in config) and not rope_module(cls):
         return None
-    entry: dict[str, Any] = {"class": name, "config": {k: v for k, v in config.items() if KEPT.search(k)}}
+    entry: dict[str, Any] = {
+        "class": name,
+        "config": {k: v for k, v in config.items() if KEPT.search(k)},
+    }
     if name in STRETCHED:
         return entry
     for call, tokens in unit_steps(rope_module(cls), config):

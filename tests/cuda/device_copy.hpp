@@ -49,8 +49,8 @@ class DeviceCopy {
   // Where a pointer into the host's bytes lies on the device.
   template <class T>
   T* at(T* host) const {
-    const auto offset = static_cast<const char*>(static_cast<const void*>(host)) - host_;
-    return static_cast<T*>(static_cast<void*>(static_cast<char*>(memory_) + before_ + offset));
+    const auto offset = reinterpret_cast<const char*>(host) - host_;
+    return reinterpret_cast<T*>(static_cast<char*>(memory_) + before_ + offset);
   }
 
   void upload() const {

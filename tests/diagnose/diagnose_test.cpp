@@ -111,6 +111,7 @@ bool is_visible(const Run& good, const Run& bad, int bits) {
 
 std::vector<Kind> kinds_of(const Diagnosis& found) {
   std::vector<Kind> kinds;
+  kinds.reserve(found.faults.size());
   for (const Fault& fault : found.faults) kinds.push_back(fault.kind);
   return kinds;
 }

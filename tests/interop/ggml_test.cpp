@@ -31,8 +31,7 @@ enum class Strides { dense, padded, heads_first };
 ggml_tensor* make_input(ggml_context* context, ggml_type type, int width, Strides strides) {
   ggml_tensor* const all = ggml_new_tensor_4d(context, type, width + 6, tokens, tokens, 2);
   Random random(1);
-  for (int i = 0; i < ggml_nelements(all); ++i)
-    ggml_set_f32_1d(all, i, static_cast<float>(random.unit()));
+  for (int i = 0; i < ggml_nelements(all); ++i) ggml_set_f32_1d(all, i, random.unit());
   const bool swaps = strides == Strides::heads_first;
   ggml_tensor* const view =
       ggml_view_4d(context, all, width, swaps ? tokens : 3, swaps ? 3 : tokens, 2, all->nb[1],

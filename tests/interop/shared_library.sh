@@ -14,7 +14,8 @@ case $1 in
   python)
     for python in python3 /usr/bin/python3; do
       "$python" -c 'import numpy' 2>/dev/null || continue
-      exec "$python" "$source/docs/examples/from_python.py" "$library" "$source/tools/demo"
+      "$python" "$source/docs/examples/from_python.py" "$library" "$source/tools/demo"
+      exit
     done
     exit 77
     ;;

@@ -12,7 +12,7 @@ float use_avx512(double factor, const char** instruction_set);
 
 int main(int argc, char** argv) {
   const std::string_view widest = ropekit::dispatch::instruction_set();
-  std::printf("dispatch picks %s\n", widest.data());
+  std::printf("dispatch picks %s\n", ropekit::dispatch::instruction_set());
   bool right = argc < 2 || widest == argv[1];
   const auto run = [&](auto use, std::string_view expected) {
     const char* name = "";

@@ -38,8 +38,7 @@ Status rotate_doubles(const Plan& plan, const Inputs& inputs, const Heads& heads
 Status rotate(const Plan& plan, const Inputs& inputs, const Heads& heads) {
   if (plan.rotary_dim == 0) return {};
   if (heads.tensor->dtype == "F64") return rotate_doubles(plan, inputs, heads);
-  std::vector<std::int64_t> ids;
-  for (const double position : inputs.positions) ids.push_back(static_cast<std::int64_t>(position));
+  const std::vector<std::int64_t> ids(inputs.positions.begin(), inputs.positions.end());
   const Positions positions = std::equal(ids.begin(), ids.end(), inputs.positions.begin())
                                   ? Positions::axes(ids, inputs.axes)
                                   : Positions::fractional(inputs.positions, inputs.axes);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <functional>
 #include <limits>
+#include <stdexcept>
 #include <utility>
 
 #include "cpp_names.hpp"
@@ -26,8 +27,8 @@ Any other file than GGUF may be a pipe; - is standard input, or as OUT standard 
 Exit status: 0 success, 1 bad input, 2 bad usage, 3 diff or check found something.)";
 
 // An option's value. Whatever reads it throws this, and Command::option names the option.
-struct BadValue {
-  std::string allowed;
+struct BadValue : std::runtime_error {
+  using runtime_error::runtime_error;
 };
 
 // CLI11's own conversion would read 010 as 8.
@@ -46,7 +47,7 @@ double real_number(const std::string& text) {
   throw BadValue{message("\"{}\" is not a number", printable(text))};
 }
 
-const std::string& one_of(const std::string& text, const char* names) {
+std::string one_of(const std::string& text, const char* names) {
   if (is_among(text, names)) return text;
   const auto words = detail::words_of(names);
   std::string allowed = "it must be " + std::string(words[0]);
@@ -102,7 +103,7 @@ class Command {
       try {
         read(text);
       } catch (const BadValue& bad) {
-        throw CLI::ValidationError(message("{} is \"{}\"; {}", name, printable(text), bad.allowed));
+        throw CLI::ValidationError(message("{} is \"{}\"; {}", name, printable(text), bad.what()));
       }
     };
     app_.add_option_function<std::string>(name, checked, help)->type_name(value)->take_last();

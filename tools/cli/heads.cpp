@@ -264,7 +264,9 @@ void rotate_in_double(const Plan& plan, const double* position, std::size_t axis
     const auto sin = static_cast<double>(plan.gain * std::sin(angle));
     double& x = head[plan.rotary_offset + (is_half ? i : 2 * i)];
     double& y = head[plan.rotary_offset + (is_half ? i + pairs : 2 * i + 1)];
-    std::tie(x, y) = std::pair(x * cos - y * sin, x * sin + y * cos);
+    const double turned_x = x * cos - y * sin;
+    y = x * sin + y * cos;
+    x = turned_x;
   }
 }
 

@@ -67,8 +67,10 @@ std::string draw_panel(const Model& model, std::size_t index) {
 
 std::string ropekit::cli::draw_plans(const Model& model) {
   std::vector<std::string> panels;
-  for (std::size_t i = 0; i < model.plans().size(); ++i)
+  panels.reserve(model.plans().size());
+  for (std::size_t i = 0; i < model.plans().size(); ++i) {
     panels.push_back(svg::draw_panel(model, i));
+  }
   return svg::page(
       model.model_type + (panels.empty() ? ": no layer rotates" : ": RoPE wavelengths"), panels);
 }

@@ -22,7 +22,8 @@ const Range& > ;
 // A vector or an array. A temporary span may go while its values stay.
 template <class Range>
 concept OwningIndexRange = IndexRange<Range> &&(
-    requires { typename Range::allocator_type; } || requires { std::tuple_size<Range>::value; });
+    requires { typename Range::allocator_type; } ||
+    requires { typename std::tuple_size<Range>::type; });
 
 }  // namespace detail
 

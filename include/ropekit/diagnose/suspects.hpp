@@ -123,7 +123,7 @@ inline void add_scaling_suspects(std::int64_t first_limit, std::vector<Suspect>&
 // GGUF holds Llama 3's scaling as divisors, which stay as they are under a wrong theta.
 inline void add_stored_divisors(const Plan& right, std::vector<Suspect>& suspects) {
   if (!suspects[0].spec.scaling.holds<Llama3>()) return;
-  Spec& spec = suspects.emplace_back(Suspect(suspects[0])).spec;
+  Spec& spec = suspects.emplace_back(suspects[0]).spec;
   spec.scaling = Unscaled{};
   spec.divisors.size = 0;
   const auto unscaled = std::make_unique<Plan>();
@@ -161,7 +161,7 @@ inline std::vector<Suspect> list_suspects(const Model& model, int layer, int hea
     add_scaling_suspects(shortest->max_length, suspects);
     add_stored_divisors(*shortest, suspects);
   }
-  suspects.emplace_back(Suspect(suspects[0])).keeps_frequencies = true;
+  suspects.emplace_back(suspects[0]).keeps_frequencies = true;
   return suspects;
 }
 

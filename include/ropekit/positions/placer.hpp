@@ -20,11 +20,8 @@ class Placer {
   // Fractional positions take float32 steps, as in the model.
   Placer(std::int64_t tokens, bool is_fractional)
       : tokens_(static_cast<std::size_t>(tokens)), start_(0, is_fractional) {
-    if (is_fractional) {
-      out_.fractional_ids.resize(3 * tokens_);
-    } else {
-      out_.ids.resize(3 * tokens_);
-    }
+    out_.fractional_ids.resize(is_fractional ? 3 * tokens_ : 0);
+    out_.ids.resize(is_fractional ? 0 : 3 * tokens_);
   }
 
   double at(double offset) const { return (start_ + offset).value; }

@@ -111,7 +111,11 @@ class PromptParser {
   bool is_picture(std::size_t place) const {
     return is(place, rules_.image_token_id) || is(place, rules_.video_token_id);
   }
-  bool take(std::int64_t id) { return is(at_, id) && ++at_ != 0; }
+  bool take(std::int64_t id) {
+    if (!is(at_, id)) return false;
+    ++at_;
+    return true;
+  }
 
   Status read_next() {
     if (is_picture(at_)) return rule_.has_slices ? read_canvas() : read_picture();

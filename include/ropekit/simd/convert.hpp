@@ -123,7 +123,7 @@ struct Codec<DType::i8> {
 // x as it would be after a trip through memory of that type.
 template <DType Type>
 ROPEKIT_HOT Floats round_to(Floats x) {
-  if constexpr (Type == DType::f32) {
+  if constexpr (Type == DType::f32) {  // NOLINT(bugprone-branch-clone): they are no clones
     return unfused(x);
   } else {
     return unfused(Codec<Type>::widen(Codec<Type>::narrow(unfused(x))));

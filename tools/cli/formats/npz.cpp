@@ -83,7 +83,8 @@ Result<Members> read_npz(std::span<char> archive, Storage& storage) {
     const std::size_t method = field(entry, 10, 2);
     const std::size_t packed = field(entry, 20, 4);
     const std::size_t plain = field(entry, 24, 4);
-    if ((unpacked += plain) > largest_archive) return too_large;
+    unpacked += plain;
+    if (unpacked > largest_archive) return too_large;
 
     const std::string_view local = record_at(all, field(entry, 42, 4), local_mark, local_bytes);
     if (local.empty()) return corrupt;

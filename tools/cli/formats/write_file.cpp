@@ -65,7 +65,8 @@ int inherited_descriptor(const struct stat& target) {
   std::vector<int> descriptors{STDOUT_FILENO, STDERR_FILENO};
   for (std::filesystem::directory_iterator entry("/dev/fd", error), end; !error && entry != end;
        entry.increment(error)) {
-    descriptors.push_back(std::atoi(entry->path().filename().c_str()));
+    descriptors.push_back(
+        static_cast<int>(std::strtol(entry->path().filename().c_str(), nullptr, 10)));
   }
   for (const int descriptor : descriptors) {
     struct stat held {};

@@ -50,7 +50,8 @@ int32_t guarded(ropekit_error* out, const Body& body) noexcept {
   }
 }
 
-inline Status check_given(const char* name, const void* pointer) {
+template <class Pointer>
+Status check_given(const char* name, Pointer pointer) {
   return pointer != nullptr ? Status{} : argument_error("{} must not be null", name);
 }
 

@@ -191,7 +191,7 @@ int32_t ropekit_load(const ropekit_source* source, ropekit_model** model, ropeki
 
 int32_t ropekit_load_config(const char* path, int64_t length, ropekit_model** model,
                             ropekit_error* error) {
-  if (path == nullptr) return guarded(error, [] { return check_given("path", nullptr); });
+  if (path == nullptr) return guarded(error, [&] { return check_given("path", path); });
   ropekit_source source{};
   source.size = sizeof source;
   source.path = path;
