@@ -6,4 +6,3 @@ set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
 set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L /usr/aarch64-linux-gnu)
 # xsimd is header-only, but Debian keeps its CMake package in the host's library folder.
 set(xsimd_DIR "/usr/lib/${CMAKE_HOST_SYSTEM_PROCESSOR}-linux-gnu/cmake/xsimd" CACHE PATH "")
-set(CMAKE_DISABLE_FIND_PACKAGE_MPI ON)

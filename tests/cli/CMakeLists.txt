@@ -2,6 +2,7 @@ set(configs "${CMAKE_CURRENT_SOURCE_DIR}/configs")
 ropekit_add_test(cli_test SOURCES cli_test.cpp porting_test.cpp emit_test.cpp
                  LIBRARIES ropekit::config ropekit::readers ropekit_formats)
 set_target_properties(cli_test PROPERTIES UNITY_BUILD ON)
+target_compile_options(cli_test PRIVATE -O0)  # half the time to compile
 add_dependencies(cli_test ropekit_cli)
 string(JOIN " " emulator ${CMAKE_CROSSCOMPILING_EMULATOR})
 target_compile_definitions(cli_test PRIVATE

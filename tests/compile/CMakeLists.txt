@@ -6,6 +6,9 @@ set(compile "${CMAKE_CXX_COMPILER}" -std=c++20 "-I${PROJECT_SOURCE_DIR}/include"
             "$<$<BOOL:${dependency_folders}>:-isystem$<JOIN:${dependency_folders},$<SEMICOLON>-isystem>>")
 
 function(ropekit_add_misuse name message)
+  if(NOT ROPEKIT_EXTENDED_TESTS)
+    return()
+  endif()
   string(TOUPPER ${name} macro)
   add_test(NAME misuse_${name} COMMAND_EXPAND_LISTS
            COMMAND "${compile}" -fsyntax-only -DMISUSE_${macro} "${CMAKE_CURRENT_SOURCE_DIR}/misuse.cpp")

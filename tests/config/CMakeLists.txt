@@ -6,3 +6,6 @@ set_target_properties(config_test PROPERTIES UNITY_BUILD ON)
 set_source_files_properties(other_isa.cpp PROPERTIES
   COMPILE_OPTIONS "-fno-exceptions;-O0" COMPILE_DEFINITIONS ROPEKIT_ISA=isa_other_part
   SKIP_UNITY_BUILD_INCLUSION ON)
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT ROPEKIT_EXTENDED_TESTS AND NOT CMAKE_CROSSCOMPILING)
+  target_compile_options(config_test PRIVATE -O0)  # half the time to compile
+endif()

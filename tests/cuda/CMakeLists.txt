@@ -4,25 +4,27 @@ set(suite "${CMAKE_CURRENT_SOURCE_DIR}")
 # `backend` is a function(target) that makes the suite's sources compile.
 function(ropekit_add_cuda_suite name backend)
   add_executable(${name}_test "${suite}/cuda_test.cu")
-  target_link_libraries(${name}_test PRIVATE ropekit_catch ropekit_reference ropekit::dispatch)
+  target_link_libraries(${name}_test PRIVATE ropekit_catch ropekit_reference ropekit::dispatch
+                                             ropekit::cuda)
+  cmake_language(CALL ${backend} ${name}_test)
+  add_test(NAME ${name} COMMAND ${name}_test)
+  set_tests_properties(${name} PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
+  if(name STREQUAL "cuda_emulated" AND NOT ROPEKIT_EXTENDED_TESTS)
+    return()  # the CPU's suite takes long in the emulator
+  endif()
 
   add_library(${name}_as_dispatch OBJECT "${suite}/as_dispatch.cu")
   target_include_directories(${name}_as_dispatch PRIVATE "${suite}/.." "${ropekit_dispatch_dir}")
-  foreach(target ${name}_test ${name}_as_dispatch)
-    target_link_libraries(${target} PRIVATE ropekit::cuda)
-    cmake_language(CALL ${backend} ${target})
-  endforeach()
+  target_link_libraries(${name}_as_dispatch PRIVATE ropekit::cuda)
+  cmake_language(CALL ${backend} ${name}_as_dispatch)
   foreach(cases kernel_test_cases exact_bits_cases)
     add_executable(${name}_${cases} $<TARGET_OBJECTS:${name}_as_dispatch>)
     target_link_libraries(${name}_${cases} PRIVATE ${cases} ropekit_kernels_baseline ${ARGN})
   endforeach()
-
-  add_test(NAME ${name} COMMAND ${name}_test)
   add_test(NAME ${name}_kernels COMMAND ${name}_kernel_test_cases "[cuda]")
   add_test(NAME ${name}_exact_bits COMMAND ${name}_exact_bits_cases verify
                                            "${PROJECT_SOURCE_DIR}/tests/golden/exact_bits.txt")
-  set_tests_properties(${name} ${name}_kernels ${name}_exact_bits PROPERTIES LABELS cuda
-                       SKIP_RETURN_CODE 77)
+  set_tests_properties(${name}_kernels ${name}_exact_bits PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
 endfunction()
 
 add_subdirectory(emulator)

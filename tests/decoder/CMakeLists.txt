@@ -1,8 +1,9 @@
 # Eigen must have the same flags in all of these, since they pass its matrices to each other.
 add_library(ropekit_decoder STATIC block.cpp checkpoint.cpp decoder.cpp step.cpp)
-target_link_libraries(ropekit_decoder PUBLIC ropekit::config ropekit::readers ropekit::dispatch ropekit::eigen
-                                             ropekit_formats)
+target_link_libraries(ropekit_decoder PUBLIC ropekit::config ropekit::readers ropekit::dispatch
+                                             ropekit::eigen ropekit_formats)
 ropekit_light_target(ropekit_decoder)
+set_target_properties(ropekit_decoder PROPERTIES UNITY_BUILD ON)
 set_source_files_properties(block.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_compile_options(ropekit_decoder PUBLIC ${ropekit_eigen_warnings})
 
@@ -13,6 +14,9 @@ add_executable(decode decode.cpp)
 target_link_libraries(decode PRIVATE ropekit_decoder)
 ropekit_light_target(decode)
 
+if(NOT ROPEKIT_EXTENDED_TESTS)
+  return()
+endif()
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 if(NOT MPI_FOUND)

@@ -1,5 +1,6 @@
 ropekit_add_test(interop_test SOURCES eigen_test.cpp table_test.cpp
                  LIBRARIES ropekit::eigen ropekit::dispatch ropekit_reference)
+set_target_properties(interop_test PROPERTIES UNITY_BUILD ON)
 target_compile_options(interop_test PRIVATE ${ropekit_eigen_warnings})
 
 add_executable(c_test c_test.c)

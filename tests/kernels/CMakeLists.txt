@@ -5,6 +5,7 @@ if(UNIX AND NOT EMSCRIPTEN)
 endif()
 target_link_libraries(kernel_test_cases PUBLIC ropekit_catch ropekit_reference)
 ropekit_light_target(kernel_test_cases CPU_FLAGS)
+set_target_properties(kernel_test_cases PROPERTIES UNITY_BUILD ON)
 
 function(ropekit_add_kernel_test name program)
   add_test(NAME ${name} COMMAND ${program})
@@ -65,7 +66,7 @@ if(ropekit_x86 AND ROPEKIT_EXTENDED_TESTS)
 endif()
 
 # Some xsimd versions do not fuse under -mavxvnni. These kernels use none of its instructions.
-if(ropekit_x86)
+if(ropekit_x86 AND ROPEKIT_EXTENDED_TESTS)
   add_executable(fused_with_vnni fused.cpp)
   target_link_libraries(fused_with_vnni PRIVATE ropekit::ropekit)
   ropekit_light_target(fused_with_vnni CPU_FLAGS ${ropekit_avx2_flags} -mavxvnni -ffp-contract=off)

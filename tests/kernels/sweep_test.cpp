@@ -66,8 +66,8 @@ Ids random_slots(const Layout& cache, std::int64_t tokens, Random& random) {
 }
 
 // A case with all that its seed picks.
-struct Trial {
-  Trial(const Case& given, const Layout* fixed)
+struct Sweep {
+  Sweep(const Case& given, const Layout* fixed)
       : c(given), random(c.seed), spec(random_spec(c, random)) {
     shape = random_layout(
         {random.between(1, 2), random.between(1, 3), random.between(1, 3), spec.head_dim}, random,
@@ -180,7 +180,7 @@ double scaled_excess(const Tensor& got, Index i, const Reference& reference,
 }
 
 void check(const Case& c, const Layout* fixed = nullptr) {
-  Trial trial(c, fixed);
+  Sweep trial(c, fixed);
   INFO("pairs " << c.pairs << ", pairing " << int(c.pairing) << ", " << name_of(c.in) << " to "
                 << name_of(c.out) << ", normed " << c.normed << ", output " << int(c.output)
                 << ", turn " << int(trial.turn) << ", seed " << c.seed);
