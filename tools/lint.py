@@ -94,6 +94,7 @@ def main() -> int:
     tidy = [tool["clang-tidy"], "--quiet", "-p", str(build / "lint")]
     tidy += [
         "--extra-arg=-Wno-unknown-warning-option",
+        "--extra-arg=-Wno-error",  # the compilers judge their own warnings, in the build
         *(f"--extra-arg=-idirafter{folder}" for folder in OPTIONAL_FOLDERS),
         *(
             f"--extra-arg=-I{ROOT}/tools/{name}"

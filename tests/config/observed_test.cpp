@@ -187,5 +187,5 @@ TEST_CASE("diffusion transformers turn as their modules in diffusers did") {
     }
     ++compared;
   }
-  CHECK(compared >= 25);
+  CHECK(compared >= 27);
 }
