@@ -83,7 +83,6 @@ bool add_peers() {
     benchmark::AddCustomContext(peer.name, peer.prepare ? peer.version : "skipped: not installed");
     if (!peer.prepare) continue;
     report_errors(peer.name, peer.prepare);
-    // Neither peer has bfloat16 on the CPU.
     for_each_workload<float, ropekit::Float16>(token_counts, [&]<class T>(T, const Workload& w) {
       for (const bool in_place : {true, false}) {
         if (w.tokens == 32) all_agree = agrees<T>(peer, w, in_place) && all_agree;
