@@ -2,8 +2,8 @@ ropekit_find(benchmark REQUIRED)
 ropekit_find(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
-add_executable(ropekit_bench main.cpp workload.cpp floor.cpp rotations.cpp variants.cpp fused.cpp
-                             step.cpp setup.cpp peers.cpp ggml.cpp onnxruntime.cpp)
+add_executable(ropekit_bench main.cpp workload.cpp floor.cpp rotations.cpp shapes.cpp variants.cpp
+                             fused.cpp step.cpp setup.cpp peers.cpp ggml.cpp onnxruntime.cpp)
 target_link_libraries(ropekit_bench PRIVATE ropekit::config ropekit::readers ropekit::dispatch benchmark::benchmark
                                             Threads::Threads)
 target_include_directories(ropekit_bench PRIVATE "${PROJECT_SOURCE_DIR}/tests")
@@ -33,3 +33,15 @@ endfunction()
 
 ropekit_add_peer(GGML ggml-cpu.h ggml-cpu ggml-base)
 ropekit_add_peer(ONNXRUNTIME onnxruntime_cxx_api.h onnxruntime)
+
+if(ROPEKIT_GGML_INCLUDE_DIR AND ROPEKIT_ggml-cpu_LIBRARY AND ROPEKIT_ggml-base_LIBRARY)
+  file(STRINGS "${ROPEKIT_GGML_INCLUDE_DIR}/ggml.h" is_new REGEX ggml_rope_set_truncate)
+  if(is_new)
+    target_compile_definitions(ropekit_bench PRIVATE ROPEKIT_NEW_GGML)
+  endif()
+  add_executable(ropekit_in_model in_model.cpp "${PROJECT_SOURCE_DIR}/docs/examples/ggml_op.cpp")
+  target_include_directories(ropekit_in_model SYSTEM PRIVATE "${ROPEKIT_GGML_INCLUDE_DIR}")
+  target_link_libraries(ropekit_in_model PRIVATE ropekit::c ${ROPEKIT_ggml-cpu_LIBRARY}
+                                                 ${ROPEKIT_ggml-base_LIBRARY})
+  ropekit_developer_target(ropekit_in_model)
+endif()

@@ -22,7 +22,9 @@ class Graph {
         positions_(static_cast<std::size_t>(w.tokens)) {
     std::iota(positions_.begin(), positions_.end(), static_cast<std::int32_t>(w.first_position));
     ggml_context* context = context_.get();
-    const ggml_type type = w.dtype == ropekit::DType::f32 ? GGML_TYPE_F32 : GGML_TYPE_F16;
+    const ggml_type type = w.dtype == ropekit::DType::f32   ? GGML_TYPE_F32
+                           : w.dtype == ropekit::DType::f16 ? GGML_TYPE_F16
+                                                            : GGML_TYPE_BF16;
     ggml_tensor* x = ggml_new_tensor_3d(context, type, head_dim, all_heads, w.tokens);
     ggml_tensor* ids = ggml_new_tensor_1d(context, GGML_TYPE_I32, w.tokens);
     x->data = in;
@@ -64,7 +66,12 @@ Peer ggml_peer() {
   if (ggml_cpu_has_avx2() != 0) version += " AVX2";
   if (ggml_cpu_has_avx512() != 0) version += " AVX-512";
   if (ggml_cpu_has_neon() != 0) version += " NEON";
-  return {"ggml", version, [](const Workload& w, void* in, void* out) {
+#ifdef ROPEKIT_NEW_GGML
+  constexpr bool has_bf16 = true;
+#else
+  constexpr bool has_bf16 = false;
+#endif
+  return {"ggml", version, has_bf16, [](const Workload& w, void* in, void* out) {
             return [graph = std::make_shared<Graph>(w, in, out)] { graph->compute(); };
           }};
 }

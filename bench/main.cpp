@@ -40,12 +40,12 @@ std::string baseline_of(const std::string& name) {
   const std::string unpaired = rest.substr(0, rest.find('/', 1)) + rest.substr(rest.rfind('/'));
   if (who == "ropekit") return "floor" + unpaired;
   if (who == "ropekit-copy") return "memcpy" + unpaired;
+  if (who.find('+') != std::string::npos) return "plain" + who.substr(who.find('-')) + unpaired;
   if (who == "separate") return "fused" + rest;
   if (who.ends_with("-separate")) return who.substr(0, who.rfind('-')) + rest;
   if (who.starts_with("step-")) return who + "-prefetched" + unpaired;
   if (who.starts_with("slots-")) return "slots-ordered" + rest;
   if (who.ends_with("-copy")) return "ropekit-copy" + rest;
-  if (who.starts_with("static") && who != "static-d128") return "ropekit" + who.substr(6) + rest;
   return "ropekit" + rest;
 }
 
@@ -81,6 +81,7 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("compiler", __VERSION__);
   bench::add_floors();
   bench::add_rotations();
+  bench::add_shapes();
   bench::add_variants();
   bench::add_fused();
   bench::add_steps();

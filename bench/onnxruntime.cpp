@@ -106,7 +106,8 @@ std::function<void()> prepare(const Workload& w, void* in, void* out) {
 }  // namespace
 
 Peer onnxruntime_peer() {
-  return {"onnxruntime", Ort::GetVersionString(), [](const Workload& w, void* in, void* out) {
+  return {"onnxruntime", Ort::GetVersionString(), false,
+          [](const Workload& w, void* in, void* out) {
             return w.dtype == ropekit::DType::f32 ? prepare<float>(w, in, out)
                                                   : prepare<ropekit::Float16>(w, in, out);
           }};

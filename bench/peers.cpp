@@ -27,8 +27,8 @@ bool agrees(const Peer& peer, const Workload& w, bool in_place) {
   std::vector<T> ours(static_cast<T*>(in), static_cast<T*>(in) + w.elements());
   rotate(w, ours.data());
   peer.prepare(w, in, out)();
-  // ggml's float32 angles drift by 1e-7 radians a position; float16 rounds tables and results.
-  const double tolerance = w.dtype == DType::f32 ? 2e-5 : 3e-3;
+  // ggml's float32 angles drift by 1e-7 radians a position; 16-bit types round tables and results.
+  const double tolerance = w.dtype == DType::f32 ? 2e-5 : w.dtype == DType::f16 ? 3e-3 : 8e-3;
   for (std::int64_t i = 0; i < w.elements(); ++i) {
     const double difference = element(out, w.dtype, i) - element(ours.data(), w.dtype, i);
     if (!(std::abs(difference) <= tolerance)) {
@@ -83,15 +83,17 @@ bool add_peers() {
     benchmark::AddCustomContext(peer.name, peer.prepare ? peer.version : "skipped: not installed");
     if (!peer.prepare) continue;
     report_errors(peer.name, peer.prepare);
-    for_each_workload<float, ropekit::Float16>(token_counts, [&]<class T>(T, const Workload& w) {
-      for (const bool in_place : {true, false}) {
-        if (w.tokens == 32) all_agree = agrees<T>(peer, w, in_place) && all_agree;
-        add(w.name(peer.name + std::string(in_place ? "" : "-copy")), w.bytes(), [=] {
-          void* in = buffer(0, w.dtype, w.elements());
-          return peer.prepare(w, in, in_place ? in : buffer(1, w.dtype, w.elements()));
+    for_each_workload<float, ropekit::Float16, ropekit::BFloat16>(
+        token_counts, [&]<class T>(T, const Workload& w) {
+          if (w.dtype == DType::bf16 && !peer.has_bf16) return;
+          for (const bool in_place : {true, false}) {
+            if (w.tokens == 32) all_agree = agrees<T>(peer, w, in_place) && all_agree;
+            add(w.name(peer.name + std::string(in_place ? "" : "-copy")), w.bytes(), [=] {
+              void* in = buffer(0, w.dtype, w.elements());
+              return peer.prepare(w, in, in_place ? in : buffer(1, w.dtype, w.elements()));
+            });
+          }
         });
-      }
-    });
   }
   return all_agree;
 }

@@ -57,6 +57,7 @@ void add(const std::string& name, std::int64_t bytes, const Prepare& prepare) {
 struct Peer {
   const char* name;
   std::string version{};
+  bool has_bf16 = false;
   std::function<std::function<void()>(const Workload&, void* in, void* out)> prepare{};  // or null
 };
 
@@ -65,6 +66,7 @@ Peer onnxruntime_peer();
 
 void add_floors();
 void add_rotations();
+void add_shapes();
 void add_variants();
 void add_fused();
 void add_steps();

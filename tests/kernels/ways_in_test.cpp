@@ -90,6 +90,62 @@ TEST_CASE("compile-time plans, run-time plans, rotations and dispatch agree") {
   check_ways_in<parity, ropekit::BFloat16>();
 }
 
+// One token takes a short cut in the header-only calls, and the usual way through dispatch.
+TEST_CASE("one token is turned, or refused, as a longer call would be") {
+  const bool has_same_bits{kernels::use_instruction_set(ropekit::instruction_set())};
+  Plan plan = llama3;
+  ropekit::Part part;
+  Tensor memory(DType::f32, dense(1, 1, 1, 2048), 1);
+  float* const data = memory.view().data;
+  const auto outcome_of = [&](const auto&... arguments) {
+    const auto before = memory.bytes;
+    std::string wanted = outcome(kernels::apply(arguments..., part));
+    const auto wanted_bytes = memory.bytes;
+    std::copy(before.begin(), before.end(), memory.bytes.begin());
+    CHECK(outcome(ropekit::apply(arguments..., part)) == wanted);
+    CHECK((memory.bytes == wanted_bytes || (wanted == "ok" && !has_same_bits)));
+    return wanted;
+  };
+  const Positions at = Positions::start(100'000);
+  const View<float> q = ropekit::thd(data, 1, 3, 128);
+  const auto k_at = [&](std::int64_t offset) { return ropekit::thd(data + offset, 1, 2, 128); };
+  const View<float> k = k_at(384);
+
+  CHECK(outcome_of(plan, at, q, k) == "ok");
+  CHECK(outcome_of(plan, at, k, q) == "ok");
+  CHECK(outcome_of(plan, at, q, k_at(383)) != "ok");
+  CHECK(outcome_of(plan, at, k_at(383), q) != "ok");
+  CHECK(outcome_of(plan, at, q, View<float>{k.data, {1, 1, 2, 128, 0, 0, 200}}) == "ok");
+  CHECK(outcome_of(plan, at, q, View<float>{k.data, {1, 1, 2, 128, 0, 0, 127}}) != "ok");
+  CHECK(outcome_of(plan, at, q, View<float>{k.data, {1, 1, 2, 126, 0, 0, 128}}) != "ok");
+  CHECK(outcome_of(plan, at, q, View<float>{nullptr, k.layout}) != "ok");
+  CHECK(outcome_of(plan, at, q, ropekit::thd(k.data, 1, 0, 128)) == "ok");
+  CHECK(outcome_of(plan, at, q, ropekit::thd(k.data, 1, -1, 128)) != "ok");
+  CHECK(outcome_of(plan, at, q, ropekit::thd(k.data, 2, 1, 128)) != "ok");
+  CHECK(outcome_of(plan, at, q, ropekit::bthd(k.data, 2, 1, 1, 128)) != "ok");
+  CHECK(outcome_of(plan, at, q, windowed(k, 2)) != "ok");
+  CHECK(outcome_of(plan, Positions::ids(Ids{7}), q, k) == "ok");
+  CHECK(outcome_of(plan, Positions::ids(Ids{7, 8}), q, k) != "ok");
+  CHECK(outcome_of(plan, Positions::start(ropekit::max_position + 1), q, k) != "ok");
+  CHECK(outcome_of(plan, Positions::fractional(std::span<const float>(k.data, 1)), q, k) != "ok");
+
+  const auto rotation = *make_rotation(plan, at, 1, 1, {data + 1024, 128});
+  CHECK(outcome_of(rotation, q, k) == "ok");
+  CHECK(outcome_of(rotation, q, k_at(1024 - 255)) != "ok");
+  CHECK(outcome_of(*make_rotation(plan, at, 1, 2, {data + 1024, 256}), q, k) != "ok");
+
+  part = {1, 2};
+  CHECK(outcome_of(plan, at, q, k) == "ok");
+  part = {0, 0};
+  CHECK(outcome_of(plan, at, q, k) != "ok");
+  part = {};
+  plan.inv_freq[63] *= 1.000001;
+  CHECK(outcome_of(plan, at, q, k) != "ok");
+  plan = llama3;
+  plan.rotary_offset = 2;
+  CHECK(outcome_of(plan, at, q, k) != "ok");
+}
+
 TEST_CASE("the whole step has the same bits by every way in, and allocates nothing") {
   using ropekit::BFloat16;
   const Ids slots{3, 0};

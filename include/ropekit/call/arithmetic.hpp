@@ -51,10 +51,10 @@ struct Arithmetic {
     return as<Bits>(count) * whole + as<Bits>(L::truncated(L::mul(L::to_floats(count), fraction)));
   }
 
-  // Times `gain`, and before that within 1e-7 of the true values, with or without FMA. The
+  // Within 1e-7 of the true values, with or without FMA. The
   // coefficients are from tools/fit_sincos.py, for x in quarter turns from -1/2 to 1/2.
   ROPEKIT_EITHER_SIDE
-  ROPEKIT_HOST_DEVICE static CosSin cos_sin(Bits phase, Floats gain) {
+  ROPEKIT_HOST_DEVICE static CosSin cos_sin(Bits phase) {
     const Floats x = L::unfused(L::mul(L::to_floats(as<Ints>(phase << 2)), Floats(0x1p-32F)));
     const Floats x2 = L::unfused(L::mul(x, x));
     // pi/2 is split in two, since its rounding alone would take a third of the error budget.
@@ -66,8 +66,14 @@ struct Arithmetic {
         horner(x2, Floats(0x1.d47d5ep-11F), -0x1.55b146p-6F, 0x1.03c1aep-2F, -0x1.3bd3ccp+0F, 1.0F);
 
     const Bits quadrant = phase + Bits(1U << 29);  // the nearest one, in the top two bits
-    return {L::mul(pick(quadrant, sin, cos, quadrant + Bits(1U << 30)), gain),
-            L::mul(pick(quadrant, cos, sin, quadrant), gain)};
+    return {pick(quadrant, sin, cos, quadrant + Bits(1U << 30)),
+            pick(quadrant, cos, sin, quadrant)};
+  }
+
+  ROPEKIT_EITHER_SIDE
+  ROPEKIT_HOST_DEVICE static CosSin cos_sin(Bits phase, Floats gain) {
+    const CosSin unit = cos_sin(phase);
+    return {L::mul(unit.cos, gain), L::mul(unit.sin, gain)};
   }
 
   // One dim of a pair: x cos - partner sin for its first, x cos + partner sin for its second.

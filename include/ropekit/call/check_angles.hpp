@@ -69,8 +69,9 @@ ROPEKIT_INLINE Status check_angle_shape(AngleSource::Kind kind, const AngleSourc
   return kind == Kind::plan_by_sequence ? check_plan_indices(source, batch, tokens) : Status{};
 }
 
-// Whether any list or table of the source lies in `region`.
-ROPEKIT_INLINE bool reads_from(const Region& region, AngleSource::Kind kind,
+// Whether any list or table of the source lies in `region`, a Region or a ByteRange.
+template <class Written>
+ROPEKIT_INLINE bool reads_from(const Written& region, AngleSource::Kind kind,
                                const AngleSource& source) {
   using Kind = AngleSource::Kind;
   if (kind == Kind::stored) {

@@ -35,6 +35,10 @@ struct Handling {
   Target target;
   bool normed = false;
   bool turns = true;
+
+  consteval bool only_turns_in_place() const {
+    return target == Target::in_place && turns && !normed;
+  }
 };
 
 template <Handling H>

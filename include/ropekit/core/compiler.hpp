@@ -172,12 +172,13 @@ ROPEKIT_HOST_DEVICE T read_value(const void* source) {
 #endif
 }
 
-// `address` may be anything.
+// Into the second-level cache: on Zen 4, asking for the first is slower than not asking. `address`
+// may be anything.
 ROPEKIT_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
 #if defined(ROPEKIT_GNU)
-  __builtin_prefetch(reinterpret_cast<const void*>(address));
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 #elif defined(ROPEKIT_MSVC) && defined(_M_X64)
-  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
+  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1);
 #endif
 }
 

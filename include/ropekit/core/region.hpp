@@ -12,12 +12,20 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 // No machine maps more, and sums of a few such sizes cannot overflow.
 inline constexpr std::int64_t max_bytes = std::int64_t{1} << 56;
 
+struct ByteRange {
+  std::uint64_t begin, end;
+};
+
+ROPEKIT_INLINE bool overlap(const ByteRange& a, const ByteRange& b) {
+  return a.begin < b.end && b.begin < a.end;
+}
+
 // A view's address range; empty if it has no elements.
 struct Region {
   const Layout* layout;
   int element_size;
   std::uint64_t begin, end;
-  bool ordered = false;  // known not to overlap itself
+  bool ordered;  // known not to overlap itself
 };
 
 // Any view at all.
@@ -60,24 +68,22 @@ ROPEKIT_COLD inline Status measure_slowly(const char* name, const void* data, Re
 ROPEKIT_INLINE Status measure(const char* name, const void* data, const Layout& layout,
                               int element_size, Region& region) {
   auto covered = static_cast<std::uint64_t>(layout.head_dim);
-  std::uint64_t too_large = (covered - 1) >> 20;
-  bool ordered = data != nullptr;
-  const auto add = [&](std::int64_t size, std::int64_t signed_stride) ROPEKIT_HOT_LAMBDA {
-    if (size == 1) return;
+  const auto steps_over = [&](std::int64_t size, std::int64_t signed_stride) ROPEKIT_HOT_LAMBDA {
     const std::uint64_t steps = static_cast<std::uint64_t>(size) - 1;
     const auto stride = static_cast<std::uint64_t>(signed_stride);
-    too_large |= steps >> 20 | stride >> 32;
-    ordered = ordered && stride >= covered;
+    if (steps == 0) return true;
+    if (steps >= 1 << 20 || stride >> 32 != 0 || stride < covered) return false;
     covered += steps * stride;
+    return true;
   };
-  add(layout.heads, layout.head_stride);
-  add(layout.tokens, layout.token_stride);
-  add(layout.batch, layout.batch_stride);
-  const auto begin = reinterpret_cast<std::uintptr_t>(data);
-  const std::uint64_t end = begin + covered * static_cast<unsigned>(element_size);
-  if (ordered && too_large == 0 && end > begin) [[likely]] {
-    region = {&layout, element_size, begin, end, true};
-    return {};
+  if (data != nullptr && covered - 1 < 1 << 20 && steps_over(layout.heads, layout.head_stride) &&
+      steps_over(layout.tokens, layout.token_stride) &&
+      steps_over(layout.batch, layout.batch_stride)) [[likely]] {
+    const auto begin = reinterpret_cast<std::uintptr_t>(data);
+    region = {&layout, element_size, begin, begin + covered * static_cast<unsigned>(element_size),
+              true};
+    if (region.end > begin) [[likely]]
+      return {};
   }
   region = {&layout, element_size, 0, 0, false};
   return measure_slowly(name, data, region);
@@ -151,22 +157,27 @@ ROPEKIT_INLINE bool overlap(const Region& a, const Region& b) {
   return a.begin < b.end && b.begin < a.end && rows_meet(a, b);
 }
 
-ROPEKIT_COLD inline bool meets_list(const Region& region, const void* data, std::int64_t bytes) {
-  const Layout list{1, 1, 1, bytes};
-  return rows_meet(region, {&list, 1, reinterpret_cast<std::uintptr_t>(data), 0});
+ROPEKIT_COLD inline bool meets_list(const Region& region, const ByteRange& list) {
+  const Layout layout{1, 1, 1, static_cast<std::int64_t>(list.end - list.begin)};
+  return rows_meet(region, {&layout, 1, list.begin, list.end, true});
 }
 
-// For a list or table that a kernel reads while it writes `region`.
-ROPEKIT_INLINE bool overlap(const Region& region, const void* data, std::int64_t count, int size) {
+ROPEKIT_INLINE bool overlap(const Region& region, const ByteRange& list) {
+  return overlap(ByteRange{region.begin, region.end}, list) && meets_list(region, list);
+}
+
+// For a list or table that a kernel reads while it writes `written`, a Region or a ByteRange.
+template <class Written>
+ROPEKIT_INLINE bool overlap(const Written& written, const void* data, std::int64_t count,
+                            int size) {
   const auto begin = reinterpret_cast<std::uintptr_t>(data);
-  const std::int64_t bytes = max<std::int64_t>(min(count, max_bytes), 0) * size;
-  return count > 0 && begin < region.end &&
-         region.begin < begin + static_cast<std::uint64_t>(bytes) &&
-         meets_list(region, data, bytes);
+  return count > 0 && overlap(written, ByteRange{begin, begin + static_cast<std::uint64_t>(
+                                                                    min(count, max_bytes) * size)});
 }
 
-ROPEKIT_INLINE bool overlap(const Region& region, const Integers& list) {
-  return overlap(region, list.data(), list.size(), list.element_size());
+template <class Written>
+ROPEKIT_INLINE bool overlap(const Written& written, const Integers& list) {
+  return overlap(written, list.data(), list.size(), list.element_size());
 }
 
 ROPEKIT_COLD inline bool own_rows_meet(const Layout& layout) {

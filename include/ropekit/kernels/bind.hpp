@@ -3,6 +3,7 @@
 
 #include "ropekit/kernels/narrow.hpp"
 #include "ropekit/kernels/rotate.hpp"
+#include "ropekit/kernels/stream.hpp"
 #include "ropekit/kernels/walk.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
@@ -31,29 +32,25 @@ struct CompileTimePlan {
 
 template <class Known, Handling H>
 ROPEKIT_INLINE BoundKernel bind(const TensorArgs& tensor, const Window& window) {
-  if constexpr (!H.turns && !H.normed) {
-    return {&tensor, walk_in_stages, nullptr, narrow_heads<H.in, H.out>};
-  } else {
-    constexpr DType turned = H.in == H.out ? H.in : DType::f32;
-    [[maybe_unused]] constexpr auto directly =
-        walk_directly < H.target == Target::in_place ? size_of(H.in) : 0 > ;
-    BoundKernel bound{&tensor, nullptr, nullptr, nullptr};
-    if constexpr (H.turns) {
-      bound.rotate = Known::template kernel<H.in, turned, H.normed>(window);
-    } else {
-      bound.rotate = normalise_heads<H.in, turned>;
-    }
-    if constexpr (turned != H.out) {
-      bound.narrow = narrow_heads<DType::f32, H.out>;
-      bound.walk = walk_in_stages;
-    } else if constexpr (H.normed) {
-      const bool is_usual = tensor.norm.weight_type == DType::f32 && !tensor.norm.whole_projection;
-      bound.walk = is_usual ? directly : walk_in_stages;
-    } else {
-      bound.walk = directly;
-    }
-    return bound;
+  constexpr bool changes = H.turns || H.normed;
+  constexpr DType turned = H.in == H.out ? H.in : DType::f32;
+  BoundKernel bound{.tensor = &tensor};
+  if constexpr (H.turns) {
+    bound.rotate = Known::template kernel<H.in, turned, H.normed>(window);
+  } else if constexpr (H.normed) {
+    bound.rotate = normalise_heads<H.in, turned>;
   }
+  if constexpr (H.only_turns_in_place()) {
+    bound.walk = walk_in_blocks;
+  } else if constexpr (!changes || turned != H.out) {
+    bound.finish = narrow_heads<(changes ? turned : H.in), H.out>;
+    bound.walk = walk_by_token;
+  } else {
+    bound.streams = is_worth_streaming(tensor);
+    bound.finish = bound.streams ? stream_heads : nullptr;
+    bound.walk = H.normed || tensor.has_slots || bound.streams ? walk_by_token : walk_in_blocks;
+  }
+  return bound;
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

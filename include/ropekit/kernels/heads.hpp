@@ -7,47 +7,70 @@
 
 namespace ropekit::detail {
 
-// A head in memory, and the bytes to the next. They wrap, since a lone head may have any stride.
+// A head in memory, and the bytes to the next head and token. They wrap, since a lone head or token
+// may have any stride.
 struct HeadCursor {
-  std::uintptr_t address, step;
+  std::uintptr_t address, step, token_step;
 
   ROPEKIT_INLINE char* get() const { return reinterpret_cast<char*>(address); }
   ROPEKIT_INLINE void advance(std::int64_t heads = 1) {
     address += static_cast<std::uintptr_t>(heads) * step;
   }
-  // Cache line number `line` of what lies `ahead` bytes on, which may be outside the tensor.
-  ROPEKIT_INLINE void prefetch_line(std::int64_t ahead, int line) const {
-    prefetch(address + static_cast<std::uintptr_t>(ahead) + 64 * static_cast<std::uintptr_t>(line));
+  ROPEKIT_INLINE void next_token() { address += token_step; }
+};
+
+// Where a token lies: its sequence and token, or its page and its place there.
+struct Place {
+  std::int64_t b, t;
+};
+
+ROPEKIT_INLINE HeadCursor cursor_at(const void* data, const Layout& layout, Place place,
+                                    DType type) {
+  const auto bytes = [&](std::int64_t elements) ROPEKIT_HOT_LAMBDA {
+    return static_cast<std::uintptr_t>(dense_stride(elements, size_of(type)));
+  };
+  return {reinterpret_cast<std::uintptr_t>(data) + bytes(index_of(layout, place.b, place.t, 0)),
+          bytes(layout.head_stride), bytes(layout.token_stride)};
+}
+
+// For the heads of one token, `step` bytes apart.
+ROPEKIT_INLINE HeadCursor cursor_at(const void* data, int step) {
+  return {reinterpret_cast<std::uintptr_t>(data), static_cast<std::uintptr_t>(step), 0};
+}
+
+// Asks, at each head, for memory that will be needed soon. It may lie outside the tensor.
+struct Prefetch {
+  std::int64_t ahead{};  // in bytes; 0 asks for nothing
+  int every{};           // bytes from one cache line that is asked for to the next
+
+  ROPEKIT_INLINE void operator()(HeadCursor head, int head_bytes) const {
+    if (ahead == 0) [[likely]]
+      return;
+    const std::uintptr_t first = head.address + static_cast<std::uintptr_t>(ahead);
+    for (int at = 0; at < head_bytes; at += every) prefetch(first + static_cast<unsigned>(at));
   }
 };
 
-ROPEKIT_INLINE HeadCursor cursor_at(const void* data, std::int64_t index, std::int64_t stride,
-                                    int element_size) {
-  const auto size = static_cast<std::uintptr_t>(element_size);
-  return {reinterpret_cast<std::uintptr_t>(data) + static_cast<std::uintptr_t>(index) * size,
-          static_cast<std::uintptr_t>(stride) * size};
-}
-
-// What one call of a kernel works on: some heads of one token.
-struct Heads {
-  static constexpr int most = 64;  // so that they are still in cache after their norm has read them
-
-  ROPEKIT_INLINE Heads(const TensorArgs& tensor, const Window& planned)
-      : window(window_for(tensor, planned)),
-        norm(&tensor.norm),
-        weights(tensor.has_norm ? static_cast<const float*>(tensor.norm.weight) : nullptr) {}
-
-  HeadWindow window;
-  HeadCursor in{}, out{};
-  int count{};
-  std::int64_t ahead{};      // bytes from a head to input that will be needed soon, or 0
-  std::int64_t out_ahead{};  // the same for the output of narrow.hpp
-  const float* table{};      // the token's row of cos and sin
-
-  const NormArgs* norm;
-  const float* weights;          // of the norm, for one head
+// What only a norm or the stage of narrow.hpp reads.
+struct HeadExtras {
+  const NormArgs* norm{};
+  const float* weights{};        // of the norm, for one head
   const float* shared_factor{};  // of a norm over the whole projection
   HeadCursor scales{};           // of an 8-bit output
+  Prefetch out_prefetch{};
+};
+
+// What one call of a kernel works on: some heads of one token, or of each of a few.
+struct Heads {
+  static constexpr int most = 64;  // with a norm, so that they are still in cache after it
+
+  HeadWindow window{};
+  int tokens = 1;  // more only without extras
+  std::int64_t count{};
+  HeadCursor in{}, out{};
+  Prefetch prefetch{};
+  const float* table{};  // each token's row of cos and sin
+  const HeadExtras* extras{};
 };
 
 using HeadsKernel = void (*)(const Heads&);

@@ -38,15 +38,14 @@ template <DType In, DType Out>
 void narrow_heads(const Heads& given) {
   constexpr Scale kind = storage_of(Out).scale;
   Heads heads = given;  // which no store can change
+  HeadCursor scales = heads.extras->scales;
+  const Prefetch out_prefetch = heads.extras->out_prefetch;
   const int size = heads.window.head_dim;
-  for (int h = 0; h < heads.count;
-       ++h, heads.in.advance(), heads.out.advance(), heads.scales.advance()) {
+  for (int h = 0; h < heads.count; ++h, heads.in.advance(), heads.out.advance(), scales.advance()) {
     const char* in = heads.in.get();
     char* out = heads.out.get();
-    for (int line = 0; heads.ahead != 0 && 64 * line < size * size_of(In); ++line)
-      heads.in.prefetch_line(heads.ahead, line);
-    for (int line = 0; heads.out_ahead != 0 && 64 * line < size * size_of(Out); ++line)
-      heads.out.prefetch_line(heads.out_ahead, line);
+    heads.prefetch(heads.in, size * size_of(In));
+    out_prefetch(heads.out, size * size_of(Out));
     if constexpr (In == Out) {
       for_each_vector<int{sizeof(Bits)} / size_of(In)>(
           size, [&](int at, int count) ROPEKIT_HOT_LAMBDA {
@@ -56,10 +55,10 @@ void narrow_heads(const Heads& given) {
     }
     float scale = 1;
     Bits kept(~0U);
-    if constexpr (kind == Scale::given) copy_bytes(&scale, heads.scales.get(), sizeof scale);
+    if constexpr (kind == Scale::given) copy_bytes(&scale, scales.get(), sizeof scale);
     if constexpr (kind == Scale::computed) {
       scale = int8_scale<In>(in, size);
-      copy_bytes(heads.scales.get(), &scale, sizeof scale);
+      copy_bytes(scales.get(), &scale, sizeof scale);
       if (!is_finite(scale)) kept = Bits(0);
     }
     for_each_vector<lanes>(size, [&](int at, int count) ROPEKIT_HOT_LAMBDA {

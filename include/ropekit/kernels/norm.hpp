@@ -38,28 +38,23 @@ ROPEKIT_HOT void sum_squares(HeadCursor first, int size, float* totals) {
   }
 }
 
-// Memory should be busy all the time, so a norm asks for every other line ahead, and the rotation
-// for the rest. It also asks for the lines that this token is about to be written to.
-ROPEKIT_HOT void prefetch_for_norm(HeadCursor in, HeadCursor out, std::int64_t ahead, int lines) {
-  for (int line = 1; line < lines; line += 2) in.prefetch_line(ahead, line);
-  if (in.address == out.address) return;
-  for (int line = 0; line < lines; ++line) out.prefetch_line(0, line);
-}
-
 // All heads first, so that none waits for its square root.
 template <DType Type>
 ROPEKIT_NOINLINE void find_norm_factors(const Heads& heads, float* factors) {
-  const int count = heads.count;
-  if (heads.shared_factor != nullptr) {
-    for (int h = 0; h < count; ++h) factors[h] = *heads.shared_factor;
+  const auto count = static_cast<int>(heads.count);
+  if (heads.extras->shared_factor != nullptr) {
+    for (int h = 0; h < count; ++h) factors[h] = *heads.extras->shared_factor;
     return;
   }
   const int size = heads.window.head_dim;
-  const float epsilon = heads.norm->epsilon;
-  const std::int64_t ahead = heads.ahead;
-  const int lines = (size * size_of(Type) + 63) / 64;
-  HeadCursor in = heads.in;
+  const float epsilon = heads.extras->norm->epsilon;
+  // Memory should be busy all the time, so the norm asks for the lines that the rotation leaves
+  // out.
+  Prefetch prefetch = heads.prefetch;
+  if (prefetch.ahead != 0) prefetch.ahead += 64;
+  const Prefetch out_prefetch = heads.extras->out_prefetch;
   HeadCursor out = heads.out;
+  HeadCursor in = heads.in;
   constexpr int together = lanes < 8 ? 2 : 4;  // as many as the registers hold
   for (int h = 0; h < count;) {
     const int end = h + (count - h >= together ? together : 1);
@@ -69,7 +64,8 @@ ROPEKIT_NOINLINE void find_norm_factors(const Heads& heads, float* factors) {
       sum_squares<Type, together>(in, size, factors + h);
     }
     for (; h < end; ++h, in.advance(), out.advance()) {
-      if (ahead != 0) prefetch_for_norm(in, out, ahead, lines);
+      prefetch(in, size * size_of(Type));
+      out_prefetch(out, size * size_of(Type));
     }
   }
   for (int h = 0; h < count; ++h) factors[h] = norm_factor(factors[h], size, epsilon);

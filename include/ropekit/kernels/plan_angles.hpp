@@ -8,6 +8,7 @@
 #include "ropekit/kernels/vector_math.hpp"
 #include "ropekit/plan/phases.hpp"
 #include "ropekit/positions/check_values.hpp"
+#include "ropekit/simd/doubles.hpp"
 #include "ropekit/simd/memory.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
@@ -56,49 +57,69 @@ inline Bits fractional_phase(const Plan& plan, int pair, Ints whole, const doubl
   return exact_phase(plan, pair, whole) + Bits::load_unaligned(added);
 }
 
-// Fills `row` with one token's cos and sin. `Usual` promises exact numerics and one row of whole
-// positions, which leaves no decision in the loop.
-template <bool Usual>
-ROPEKIT_HOT void fill_row(const Plan& plan, PositionReader& reader, std::int64_t b, std::int64_t t,
-                          float gain, float* row) {
-  const std::ptrdiff_t pairs = padded_pairs(plan.rotary_dim);
-  const bool exact = Usual || plan.numerics == Numerics::exact;
-  const int axes = Usual ? 1 : reader.axes();
+ROPEKIT_HOT void store_phase(float* row, std::ptrdiff_t pair, Bits phase) {
+  store_raw<DType::f32>(row, pair, phase.data, lanes);
+}
+
+// One token's phases, for any plan and positions.
+ROPEKIT_NOINLINE inline void fill_any_phases(const Plan& plan, PositionReader& reader,
+                                             std::int64_t b, std::int64_t t, float* row) {
+  const bool exact = plan.numerics == Numerics::exact;
+  const int axes = reader.axes();
   std::int32_t at[max_axes]{};
   for (int axis = 0; axis < axes; ++axis)
     at[axis] = static_cast<std::int32_t>(reader.position(b, t, axis));
-  const bool is_fractional = !Usual && reader.is_fractional();
+  const bool is_fractional = reader.is_fractional();
   double part[max_axes]{};
   for (int axis = 0; is_fractional && axis < max_axes; ++axis) {
     part[axis] = reader.fraction(b, t, axis);
   }
-  for (int i = 0; i < pairs; i += lanes) {
+  for (int i = 0, pairs = padded_pairs(plan.rotary_dim); i < pairs; i += lanes) {
     Ints position(at[0]);
     if (axes > 1) {
       position = where_axis(plan, i, 1, Ints(at[1]), position);
       position = where_axis(plan, i, 2, Ints(at[2]), position);
       position = where_axis(plan, i, 3, Ints(at[3]), position);
     }
-    const Bits phase = is_fractional ? fractional_phase(plan, i, position, part)
-                       : exact       ? exact_phase(plan, i, position)
-                                     : float32_phase(to_floats(position), plan.inv_freq + i);
-    const auto [cos, sin] = VectorMath::cos_sin(phase, Floats(gain));
-    cos.store_unaligned(row + i);
-    sin.store_unaligned(row + pairs + i);
+    store_phase(row, i,
+                is_fractional ? fractional_phase(plan, i, position, part)
+                : exact       ? exact_phase(plan, i, position)
+                              : float32_phase(to_floats(position), plan.inv_freq + i));
   }
 }
 
-template <bool Usual>
-ROPEKIT_NOINLINE void fill_rows(const Plan& plan, PositionReader& reader, std::int64_t b,
-                                std::int64_t t, int count, float gain, float* rows) {
-  for (int i = 0; i < count; ++i)
-    fill_row<Usual>(plan, reader, b, t + i, gain, rows + i * row_floats(plan.rotary_dim));
+// Turns rows that start with their phases into cos and sin.
+template <bool HasGain>
+ROPEKIT_HOT void finish_rows(float* row, int count, std::ptrdiff_t pairs, float gain) {
+  for (; count > 0; --count, row += 2 * pairs) {
+    for (std::ptrdiff_t i = 0; i < pairs; i += lanes) {
+      const Bits phase = load_raw<Bits::register_type, DType::f32>(row, i, lanes);
+      const auto [cos, sin] =
+          HasGain ? VectorMath::cos_sin(phase, Floats(gain)) : VectorMath::cos_sin(phase);
+      cos.store_unaligned(row + i);
+      sin.store_unaligned(row + pairs + i);
+    }
+  }
 }
 
-ROPEKIT_HOT auto row_filler(const Plan& plan, const PositionReader& reader) {
+// The cos and sin of `count` tokens. Phases get a pass of their own, which keeps all decisions out
+// of the polynomials' loop, and its chains short enough for the CPU to overlap.
+ROPEKIT_HOT void fill_rows(const Plan& plan, PositionReader& reader, std::int64_t b, std::int64_t t,
+                           int count, float gain, float* rows) {
+  const std::ptrdiff_t pairs = padded_pairs(plan.rotary_dim);
   const bool is_usual =
       plan.numerics == Numerics::exact && reader.axes() == 1 && !reader.is_fractional();
-  return is_usual ? fill_rows<true> : fill_rows<false>;
+  for (int n = 0; n < count; ++n) {
+    float* const row = rows + 2 * pairs * n;
+    if (is_usual) {
+      const Ints position(static_cast<std::int32_t>(reader.position(b, t + n)));
+      for (int i = 0; i < pairs; i += lanes) store_phase(row, i, exact_phase(plan, i, position));
+    } else {
+      fill_any_phases(plan, reader, b, t + n, row);
+    }
+  }
+  gain == 1 ? finish_rows<false>(rows, count, pairs, gain)
+            : finish_rows<true>(rows, count, pairs, gain);
 }
 
 ROPEKIT_HOT PositionBounds bounds_of(const Plan& plan) {
@@ -117,7 +138,7 @@ class OnePlanAngles {
   ROPEKIT_HOT static Status check_values(const AngleSource& source, std::int64_t /*batch*/,
                                          std::int64_t tokens) {
     const Plan& plan = *source.plans;
-    ROPEKIT_TRY(check_frequencies(plan));
+    ROPEKIT_TRY(check_frequencies<DoubleLanes>(plan));
     ROPEKIT_TRY(check_pair_axes(plan, source.positions.axes));
     return check_position_values(source.positions, tokens,
                                  is_shift ? PositionBounds{.what = "delta"} : bounds_of(plan));
@@ -128,7 +149,7 @@ class OnePlanAngles {
 
   ROPEKIT_HOT const float* rows(std::int64_t b, std::int64_t t, int count, float* scratch) {
     const float gain = is_shift ? 1 : static_cast<float>(plan_.gain);
-    row_filler(plan_, reader_)(plan_, reader_, b, t, count, gain, scratch);
+    fill_rows(plan_, reader_, b, t, count, gain, scratch);
     return scratch;
   }
 
@@ -147,7 +168,7 @@ class PlanBySequenceAngles {
   static Status check_values(const AngleSource& source, std::int64_t batch, std::int64_t tokens) {
     for (std::int64_t i = 0; i < source.plan_count; ++i) {
       if (!turn_alike(source.plans[i], source.plans[0])) return plans_differ(i);
-      ROPEKIT_TRY(check_frequencies(source.plans[i]));
+      ROPEKIT_TRY(check_frequencies<DoubleLanes>(source.plans[i]));
       ROPEKIT_TRY(check_pair_axes(source.plans[i], source.positions.axes));
     }
     for (std::int64_t i = 0; i < source.plan_indices.size(); ++i) {
@@ -178,8 +199,8 @@ class PlanBySequenceAngles {
   const float* rows(std::int64_t b, std::int64_t t, int count, float* scratch) {
     for (int i = 0; i < count; ++i) {
       const Plan& plan = plan_of(b, t + i);
-      row_filler(plan, reader_)(plan, reader_, b, t + i, 1, static_cast<float>(plan.gain),
-                                scratch + i * row_floats(plan.rotary_dim));
+      fill_rows(plan, reader_, b, t + i, 1, static_cast<float>(plan.gain),
+                scratch + i * row_floats(plan.rotary_dim));
     }
     return scratch;
   }

@@ -21,18 +21,13 @@ ROPEKIT_INLINE void for_each_step(int count, Visit visit) {
   }
 }
 
+// One token's heads, whose windows start at `in` and `out`. `factors` are those of their norm.
 template <KernelTraits F>
-void rotate_heads(const Heads& heads) {
+ROPEKIT_HOT void rotate_token(const Heads& heads, HeadCursor in, HeadCursor out, const float* row,
+                              const float* factors) {
   using S = Step<F>;
   constexpr bool fixed = F.width != 0;
-  const int offset = heads.window.offset;
   const int pairs = (fixed ? F.width : heads.window.width) / 2;
-
-  float factors[Heads::most];
-  if constexpr (F.normed) find_norm_factors<F.in>(heads, factors);
-  if (heads.window.head_dim != 2 * pairs && (F.normed || heads.in.address != heads.out.address)) {
-    copy_rest<F.in, F.out, F.normed>(heads, F.normed ? factors : nullptr);
-  }
 
   // What the whole steps leave goes to a step that ends with the window, and overlaps the one
   // before. A partial store in its place would stall the load of the dims beside it.
@@ -40,43 +35,61 @@ void rotate_heads(const Heads& heads) {
   const bool has_tail = pairs % S::pairs != 0;
   const int tail_count = min(pairs, S::pairs);
   const int tail_pair = pairs - tail_count;
-
-  // With a fixed width, these stay in registers from head to head.
-  S steps[((fixed ? F.width / 2 : max_pairs) + S::pairs - 1) / S::pairs];
-  const auto prepare = [&](int n, int pair, int count) ROPEKIT_HOT_LAMBDA {
-    const float* cos = heads.table + pair;
-    steps[n].prepare(cos, cos + padded_pairs(2 * pairs), heads, offset + pair * S::dims_per_pair,
-                     pairs, count);
+  const auto step_at = [&](int pair, int count) ROPEKIT_HOT_LAMBDA {
+    S step;
+    step.prepare(row + pair, row + pair + padded_pairs(2 * pairs), heads,
+                 heads.window.offset + pair * S::dims_per_pair, pairs, count);
+    return step;
   };
-  for_each_step<fixed>(whole,
-                       [&](int n) ROPEKIT_HOT_LAMBDA { prepare(n, n * S::pairs, S::pairs); });
-  if (has_tail) prepare(whole, tail_pair, tail_count);
 
-  HeadCursor in = heads.in;
-  HeadCursor out = heads.out;
-  in.address += static_cast<std::uintptr_t>(offset) * size_of(F.in);
-  out.address += static_cast<std::uintptr_t>(offset) * size_of(F.out);
-  const std::int64_t ahead = heads.ahead;
+  // Steps are kept from head to head, in registers if they fit. One that only loads its cos and sin
+  // does that again, rather than copy them to the stack.
+  constexpr int most = ((fixed ? F.width / 2 : max_pairs) + S::pairs - 1) / S::pairs;
+  constexpr int kept = !S::only_loads ? most : fixed ? min(most, (registers - 6) / 2) : 0;
+  S steps[max(kept, 1)];
+  for_each_step<fixed>(min(whole, kept), [&](int n) ROPEKIT_HOT_LAMBDA {
+    steps[n] = step_at(n * S::pairs, S::pairs);
+  });
+  const S tail_step = has_tail ? step_at(tail_pair, tail_count) : S{};
+
+  const Prefetch prefetch = heads.prefetch;
   const std::ptrdiff_t tail_at = std::ptrdiff_t{tail_pair} * S::dims_per_pair;
-  for (int h = 0, count = heads.count; h < count; ++h, in.advance(), out.advance()) {
+  for (std::int64_t h = 0, count = heads.count; h < count; ++h, in.advance(), out.advance()) {
     const Floats factor(F.normed ? factors[h] : 1);
-    if (ahead != 0) {
-      constexpr int every = F.normed ? 2 : 1;  // see prefetch_for_norm
-      for_each_step<fixed>((2 * pairs * size_of(F.in) + 64 * every - 1) / (64 * every),
-                           [&](int n) ROPEKIT_HOT_LAMBDA { in.prefetch_line(ahead, n * every); });
-    }
+    prefetch(in, 2 * pairs * size_of(F.in));
     const auto run_step = [&](int n) ROPEKIT_HOT_LAMBDA {
       const std::ptrdiff_t at = std::ptrdiff_t{n} * S::pairs * S::dims_per_pair;
-      S::store(steps[n].turn(in.get(), at, pairs, S::pairs, factor), out.get(), at, pairs,
-               S::pairs);
+      const S step =
+          kept == most || (kept > 0 && n < kept) ? steps[n] : step_at(n * S::pairs, S::pairs);
+      S::store(step.turn(in.get(), at, pairs, S::pairs, factor), out.get(), at, pairs, S::pairs);
     };
     if (has_tail) {  // read it before the overlap is overwritten
-      const auto tail = steps[whole].turn(in.get(), tail_at, pairs, tail_count, factor);
+      const auto tail = tail_step.turn(in.get(), tail_at, pairs, tail_count, factor);
       for_each_step<fixed>(whole, run_step);
       S::store(tail, out.get(), tail_at, pairs, tail_count);
     } else {
       for_each_step<fixed>(whole, run_step);
     }
+  }
+}
+
+template <KernelTraits F>
+void rotate_heads(const Heads& heads) {
+  const int width = F.width != 0 ? F.width : heads.window.width;
+  float factors[Heads::most];
+  if constexpr (F.normed) find_norm_factors<F.in>(heads, factors);
+  if (heads.window.head_dim != width && (F.normed || heads.in.address != heads.out.address)) {
+    copy_rest<F.in, F.out, F.normed>(heads, F.normed ? factors : nullptr);
+  }
+  HeadCursor in = heads.in;
+  HeadCursor out = heads.out;
+  in.address += static_cast<std::uintptr_t>(heads.window.offset) * size_of(F.in);
+  out.address += static_cast<std::uintptr_t>(heads.window.offset) * size_of(F.out);
+  const float* row = heads.table;
+  for (int left = F.normed ? 1 : heads.tokens; left > 0; --left, row += row_floats(width)) {
+    rotate_token<F>(heads, in, out, row, factors);
+    in.next_token();
+    out.next_token();
   }
 }
 

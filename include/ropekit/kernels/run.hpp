@@ -12,6 +12,7 @@
 
 #include "ropekit/call/check_shapes.hpp"
 #include "ropekit/kernels/bind.hpp"
+#include "ropekit/kernels/one_token.hpp"
 #include "ropekit/kernels/slots.hpp"
 #include "ropekit/kernels/table_angles.hpp"
 
@@ -50,8 +51,8 @@ ROPEKIT_NOINLINE void run_call(const Call& call, const BoundKernel* kernels, Par
   bool has_heads = false;
   for (int i = 0; i < call.count; ++i)
     has_heads = has_heads || call.tensors[i]->in_layout.heads != 0;
-  if (!has_heads) return;
   const Layout& shape = call.shape();
+  if (!has_heads || shape.batch == 0) return;
   const Window& window = call.angles.window;
   Source angles(call.angles, shape.batch, shape.tokens);
   alignas(64) float scratch[tile_floats];
@@ -59,9 +60,14 @@ ROPEKIT_NOINLINE void run_call(const Call& call, const BoundKernel* kernels, Par
                 tokens_per_tile(shape, window), [&](const Tile& tile) ROPEKIT_HOT_LAMBDA {
                   const float* table =
                       angles.rows(tile.sequence, tile.first_token, tile.tokens, scratch);
-                  for (int i = 0; i < call.count; ++i)
-                    kernels[i].walk(kernels[i], window, tile, table);
+                  for (int i = 0; i < call.count; ++i) {
+                    if (call.tensors[i]->in_layout.heads == 0) continue;  // its strides may be wild
+                    kernels[i].walk(kernels[i], call, tile, table);
+                  }
                 });
+  for (int i = 0; i < call.count; ++i) {
+    if (kernels[i].streams) finish_streaming();
+  }
 }
 
 // Stands for Source where the kind is known only at run time.
@@ -92,11 +98,12 @@ struct Typed {
   template <Handling... H>
   ROPEKIT_INLINE static Status apply(const AngleSource& angles, Part part,
                                      const Operand<H>&... operands) {
-    const Call call = call_of(angles, operands...);
-    ROPEKIT_TRY(check_part(part));
-    ROPEKIT_TRY(check_with<Source, traits<H...>>(call));
-    run<H...>(call, part);
-    return {};
+    if constexpr ((H.only_turns_in_place() && ...) && !std::is_same_v<Source, AnyAngles>) {
+      const bool has_first_token = part.index == 0 && part.count > 0;
+      if (has_first_token && turned_one_token<Source, Known>(angles, operands...)) return {};
+    }
+    // Copies, so that the short cut need not put its operands in memory.
+    return check_and_run(angles, part, Operand<H>{operands}...);
   }
 
   template <Handling... H>
@@ -111,6 +118,16 @@ struct Typed {
   template <Handling... H>
   static constexpr CallTraits traits{sizeof...(H),
                                      ((H.target == Target::in_place && !H.normed) && ...)};
+
+  template <Handling... H>
+  ROPEKIT_NOINLINE static Status check_and_run(const AngleSource& angles, Part part,
+                                               const Operand<H>&... operands) {
+    const Call call = call_of(angles, operands...);
+    ROPEKIT_TRY(check_part(part));
+    ROPEKIT_TRY(check_with<Source, traits<H...>>(call));
+    run<H...>(call, part);
+    return {};
+  }
 
   template <Handling... H>
   ROPEKIT_INLINE static void run(const Call& call, Part part) {

@@ -29,6 +29,9 @@ class Step {
  public:
   static constexpr int pairs = half ? Values::size : Values::size / 2;
   static constexpr int dims_per_pair = half ? 1 : 2;  // from one pair's first dim to the next's
+  // Whether prepare() takes cos and sin as the table has them.
+  static constexpr bool only_loads =
+      half && !F.normed && Values::vectors == 1 && F.numerics == Numerics::exact;
 
   struct Turned {
     Values first, second;  // adjacent pairs have no second
@@ -42,10 +45,10 @@ class Step {
     cos_[0] = half ? Values::per_element(cos, readable) : Values::per_two(cos, false);
     sin_[0] = half ? Values::per_element(sin, readable) : Values::per_two(sin, true);
     if constexpr (F.normed) {
-      const bool plus_one = heads.norm->plus_one;
-      const Values own = Values::per_element(heads.weights + at, half ? count : 2 * count);
+      const bool plus_one = heads.extras->norm->plus_one;
+      const Values own = Values::per_element(heads.extras->weights + at, half ? count : 2 * count);
       const Values partner =
-          half ? Values::per_element(heads.weights + at + gap, count) : own.swapped();
+          half ? Values::per_element(heads.extras->weights + at + gap, count) : own.swapped();
       if constexpr (half) {
         cos_[1] = weighed(cos_[0], plus_one, partner);
         sin_[1] = weighed(sin_[0], plus_one, own);
@@ -87,10 +90,12 @@ class Step {
   }
 
   ROPEKIT_HOT static Floats as_factor(Floats x) {
-    if constexpr (F.numerics == Numerics::exact) {
+    if constexpr (F.numerics != Numerics::exact) {
+      return round_to<F.in>(x);
+    } else if constexpr (F.normed) {
       return Values::as_factor(x);
     } else {
-      return round_to<F.in>(x);
+      return unfused(x);  // or GCC would load it again for each use
     }
   }
 

@@ -136,7 +136,8 @@ class TableAngles {
           const Ints read = as<Ints>(table_.read(row % 2, at[axis], i));
           x = axis == 0 ? read : where_axis(plan_, i, axis, read, x);
         }
-        store<DType::f32>(scratch, row * padded + i, as<Floats>(x));
+        // See EvenOddChunk::store.
+        store<DType::f32>(scratch, row * padded + i, with_plain_nan(as<Floats>(x)));
       }
     }
     return scratch;

@@ -37,22 +37,21 @@ ROPEKIT_INLINE bool is_head_major(const Layout& layout) {
          abs(layout.head_stride) > abs(layout.token_stride);
 }
 
-// In elements. The CPU's own prefetcher keeps up with one stream that is likely in cache, and then
-// asking costs more than it gains.
-ROPEKIT_INLINE std::int64_t prefetch_distance(const Layout& layout) {
-  if (is_head_major(layout)) return layout.tokens >= 64 ? 4 * layout.token_stride : 0;
-  return layout.tokens >= 1024 ? layout.token_stride : 0;
+// Whether a call's first tensor probably comes from memory, and not from a cache.
+ROPEKIT_INLINE bool is_long(const Layout& layout) {
+  return layout.tokens > 1 && layout.tokens * layout.heads * layout.head_dim >= 1 << 22;
 }
 
 // So memory use does not grow with the context.
 inline constexpr int tile_floats = 4096;
 
 ROPEKIT_INLINE int tokens_per_tile(const Layout& layout, const Window& window) {
-  const bool head_major = is_head_major(layout);
-  // When prefetching, each token's angles are worked out while its heads are on their way.
-  if (layout.tokens == 1 || (!head_major && prefetch_distance(layout) != 0)) return 1;
+  if (layout.tokens == 1) return 1;
   const int fit = tile_floats / max(static_cast<int>(row_floats(window.width)), 1);
-  return head_major ? fit : min(fit, 8);
+  if (!is_long(layout) || is_head_major(layout)) return fit;
+  // Memory stands idle during a long stretch of cos and sin, so these come a little at a time.
+  const std::int64_t tokens = 4096 / (layout.heads * layout.head_dim);
+  return min(max(static_cast<int>(tokens), 1), fit);
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

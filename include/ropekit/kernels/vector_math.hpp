@@ -14,6 +14,7 @@ struct VectorMath {
     Floats cos, sin;
   };
   static Bits phase_of(Ints, Bits, Floats);
+  static CosSin cos_sin(Bits);
   static CosSin cos_sin(Bits, Floats);
   template <bool First>
   static Floats turn(Floats, Floats, Floats, Floats);

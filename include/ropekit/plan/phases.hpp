@@ -11,7 +11,7 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 
 // The pairs of a window, rounded up to whole vectors.
 ROPEKIT_HOST_DEVICE constexpr int padded_pairs(int width) {
-  return (width / 2 + max_lanes - 1) & -max_lanes;
+  return ((width >> 1) + max_lanes - 1) & -max_lanes;
 }
 
 // A frequency in the form of Plan::phase_whole and Plan::phase_fraction.
@@ -37,18 +37,35 @@ constexpr void set_frequency(Plan& plan, int pair, double radians) {
 // In 2^-32 turns per position: 2e-8 radians at position 2^24.
 inline constexpr double phase_tolerance = 0x1p-20;
 
-// The test of every call, in a loop that compilers vectorise. Frequencies of more than half a turn
-// per position fail it, and are left to check_each_frequency.
+// The lanes of the test below where simd/doubles.hpp has no wider ones.
+struct OneDouble {
+  using Doubles = double;
+  using Bits = std::uint64_t;
+  static constexpr int size = 1;
+
+  ROPEKIT_INLINE static constexpr double load(const double* x) { return *x; }
+  ROPEKIT_INLINE static constexpr double load(const float* x) { return *x; }
+  ROPEKIT_INLINE static constexpr double load(const std::uint32_t* x) {
+    return static_cast<std::int32_t>(*x);
+  }
+  ROPEKIT_INLINE static constexpr bool any_has(Bits x, std::uint64_t bit) { return (x & bit) != 0; }
+};
+
+// The test of every call. Frequencies of more than half a turn per position fail it, and are left
+// to check_each_frequency.
+template <class L>
 ROPEKIT_INLINE constexpr bool phases_plainly_agree(const Plan& plan) {
+  using Doubles = typename L::Doubles;
   // Scaled so that the tolerance is 2. From there on, and in a NaN, the exponent's top bit is set.
   constexpr double scale = 2 / phase_tolerance;
-  std::uint64_t gaps = 0;
-  for (int i = 0, end = padded_pairs(plan.rotary_dim); i < end; ++i) {
-    const double step =
-        static_cast<std::int32_t>(plan.phase_whole[i]) + double{plan.phase_fraction[i]};
-    gaps |= as<std::uint64_t>(plan.inv_freq[i] * (scale * 0x1p32 / two_pi) - step * scale);
+  typename L::Bits gaps(0);
+  ROPEKIT_UNROLL(2)
+  for (int i = 0, end = padded_pairs(plan.rotary_dim); i < end; i += L::size) {
+    const Doubles step = L::load(plan.phase_whole + i) + L::load(plan.phase_fraction + i);
+    const Doubles wanted = L::load(plan.inv_freq + i) * Doubles(scale * 0x1p32 / two_pi);
+    gaps = gaps | as<typename L::Bits>(wanted - step * Doubles(scale));
   }
-  return (gaps >> 62 & 1) == 0;
+  return !L::any_has(gaps, std::uint64_t{1} << 62);
 }
 
 ROPEKIT_COLD constexpr Status check_each_frequency(const Plan& plan) {
@@ -73,12 +90,13 @@ ROPEKIT_COLD constexpr Status check_each_frequency(const Plan& plan) {
 }
 
 // A Plan is open data, so it may have been filled in or edited by hand. Its window must be valid.
+template <class L = OneDouble>
 ROPEKIT_INLINE constexpr Status check_frequencies(const Plan& plan) {
   const auto gain = as<std::uint32_t>(static_cast<float>(plan.gain)) << 1;
   if (gain == 0 || gain >= 0xff000000) {
     return argument_error("the plan's gain is {}; it must be finite and not 0", plan.gain);
   }
-  return phases_plainly_agree(plan) ? Status{} : check_each_frequency(plan);
+  return phases_plainly_agree<L>(plan) ? Status{} : check_each_frequency(plan);
 }
 
 // With `rows` rows of positions, a pair that follows another would stay at position 0.

@@ -42,9 +42,14 @@ ROPEKIT_HOT Floats even_lanes(Floats a, Floats b) {
       _mm256_permute4x64_pd(_mm256_castps_pd(_mm256_shuffle_ps(a, b, 0x88)), 0xd8));
 }
 
+ROPEKIT_HOT Floats odd_lanes(Floats a, Floats b) {
+  return _mm256_castpd_ps(
+      _mm256_permute4x64_pd(_mm256_castps_pd(_mm256_shuffle_ps(a, b, 0xdd)), 0xd8));
+}
+
 ROPEKIT_HOT Floats load_doubled(const float* source) {
-  return _mm256_permutevar8x32_ps(_mm256_castps128_ps256(_mm_loadu_ps(source)),
-                                  _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3));
+  return _mm256_permutevar_ps(_mm256_broadcast_ps(reinterpret_cast<const __m128*>(source)),
+                              _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3));
 }
 
 ROPEKIT_HOT float sum_lanes(Floats x) {

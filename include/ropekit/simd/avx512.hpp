@@ -32,6 +32,11 @@ ROPEKIT_HOT Floats even_lanes(Floats a, Floats b) {
       a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), b);
 }
 
+ROPEKIT_HOT Floats odd_lanes(Floats a, Floats b) {
+  return _mm512_permutex2var_ps(
+      a, _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31), b);
+}
+
 ROPEKIT_HOT Floats load_doubled(const float* source) {
   const __m512i from = _mm512_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7);
   return _mm512_permutexvar_ps(from, _mm512_castps256_ps512(_mm256_loadu_ps(source)));

@@ -17,6 +17,12 @@ using Bits = xsimd::batch<std::uint32_t>;  // wraps on overflow, and shifts in z
 inline constexpr int lanes = static_cast<int>(Floats::size);
 static_assert(lanes <= max_lanes, "vectors wider than 512 bits are not supported");
 
+#if defined(ROPEKIT_SIMD_AVX512) || defined(ROPEKIT_SIMD_NEON)
+inline constexpr int registers = 32;
+#else
+inline constexpr int registers = 16;
+#endif
+
 ROPEKIT_HOT Floats to_floats(Ints x) { return xsimd::to_float(x); }
 ROPEKIT_HOT Ints truncated(Floats x) { return xsimd::to_int(x); }
 

@@ -52,7 +52,8 @@ struct EvenOddChunk {
     const Bits words = load_raw<Bits::register_type, DType::bf16>(base, at, count);
     return {{as<Floats>(words << 16), as<Floats>(words & Bits(0xffff0000))}};
   }
-  // Needs no test for NaN: from bfloat16 elements and as_factor(), a NaN's lower half is zero.
+  // Needs no test for NaN: a NaN's lower half is zero in bfloat16 elements, in rows of cos and sin,
+  // and after as_factor().
   template <DType Out>
   ROPEKIT_HOT void store(void* base, std::ptrdiff_t at, int count) const {
     store_raw<Out>(base, at, round_and_merge(as<Bits>(part[0]), as<Bits>(part[1])).data, count);
@@ -61,7 +62,7 @@ struct EvenOddChunk {
   ROPEKIT_HOT static EvenOddChunk per_element(const float* source, int count) {
     const Floats a = detail::load<DType::f32>(source, 0, count);
     const Floats b = count > lanes ? detail::load<DType::f32>(source, lanes, count - lanes) : a;
-    return {{even_lanes(a, b), even_lanes(swap_neighbours(a), swap_neighbours(b))}};
+    return {{even_lanes(a, b), odd_lanes(a, b)}};
   }
   ROPEKIT_HOT static EvenOddChunk per_two(const float* source, bool negate_first) {
     const Floats x = Floats::load_unaligned(source);

@@ -26,6 +26,7 @@ ROPEKIT_HOT Halves narrow_f16(Floats x) { return vreinterpret_u16_f16(vcvt_f16_f
 ROPEKIT_HOT Floats swap_neighbours(Floats x) { return vrev64q_f32(x.data); }
 
 ROPEKIT_HOT Floats even_lanes(Floats a, Floats b) { return vuzp1q_f32(a.data, b.data); }
+ROPEKIT_HOT Floats odd_lanes(Floats a, Floats b) { return vuzp2q_f32(a.data, b.data); }
 
 ROPEKIT_HOT Floats load_doubled(const float* source) {
   return vcombine_f32(vld1_dup_f32(source), vld1_dup_f32(source + 1));

@@ -58,6 +58,10 @@ ROPEKIT_HOT Floats even_lanes(Floats a, Floats b) {
   return Floats::load_unaligned(lane);
 }
 
+ROPEKIT_HOT Floats odd_lanes(Floats a, Floats b) {
+  return even_lanes(swap_neighbours(a), swap_neighbours(b));
+}
+
 // Half a vector from memory, as (a, a, b, b, ...).
 ROPEKIT_HOT Floats load_doubled(const float* source) {
   float lane[lanes];

@@ -28,6 +28,7 @@ ROPEKIT_HOT Bytes from_low_bytes(Bits x) {
 ROPEKIT_HOT Floats swap_neighbours(Floats x) { return _mm_shuffle_ps(x, x, 0xb1); }
 
 ROPEKIT_HOT Floats even_lanes(Floats a, Floats b) { return _mm_shuffle_ps(a, b, 0x88); }
+ROPEKIT_HOT Floats odd_lanes(Floats a, Floats b) { return _mm_shuffle_ps(a, b, 0xdd); }
 
 ROPEKIT_HOT Floats load_doubled(const float* source) {
   return _mm_set_ps(source[1], source[1], source[0], source[0]);
