@@ -101,6 +101,10 @@ def main() -> None:
         sys.exit(__doc__)
     library = ctypes.CDLL(sys.argv[1])
     torch.set_num_threads(1)
+    # glibc then keeps freed memory, so that PyTorch's results do not pay for new pages each time.
+    trim_threshold, mmap_max = -1, -4
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(mmap_max, 0)
     print("| Tokens | " + " | ".join(TYPES) + " |\n|---|---|---|---|")
     for tokens in [1, 32, 512, 8192]:
         cells = [f"{torch_over_ropekit(library, name, tokens):.1f}" for name in TYPES]

@@ -25,7 +25,7 @@ ROPEKIT_INLINE void for_each_step(int count, Visit visit) {
 template <KernelTraits F>
 ROPEKIT_HOT void rotate_token(const Heads& heads, HeadCursor in, HeadCursor out, const float* row,
                               const float* factors) {
-  using S = Step<F>;
+  using S = StepOf<F>;
   constexpr bool fixed = F.width != 0;
   const int pairs = (fixed ? F.width : heads.window.width) / 2;
 

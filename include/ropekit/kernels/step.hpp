@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
 #include "ropekit/kernels/norm.hpp"
 #include "ropekit/kernels/vector_math.hpp"
-#include "ropekit/simd/chunk.hpp"
+#include "ropekit/simd/split_pairs.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
@@ -121,5 +122,41 @@ class Step {
 
   Values cos_[last + 1], sin_[last + 1];
 };
+
+// The same for adjacent pairs that are cheap to split, and then turn as half pairs do.
+template <DType Type>
+class SplitStep {
+ public:
+  using Turned = SplitPairs<Type>;
+  static constexpr int pairs = lanes;
+  static constexpr int dims_per_pair = 2;
+  static constexpr bool only_loads = Turned::keeps_order;
+
+  ROPEKIT_HOT void prepare(const float* cos, const float* sin, const Heads& /*heads*/,
+                           std::ptrdiff_t /*at*/, int /*gap*/, int /*count*/) {
+    cos_ = unfused(Turned::per_pair(cos));
+    sin_ = unfused(Turned::per_pair(sin));
+  }
+
+  ROPEKIT_HOT Turned turn(const char* in, std::ptrdiff_t at, int /*gap*/, int count,
+                          Floats /*factor*/) const {
+    const Turned x = Turned::load(in, at, 2 * count);
+    return {VectorMath::turn<true>(x.first, x.second, cos_, sin_),
+            VectorMath::turn<false>(x.second, x.first, cos_, sin_)};
+  }
+
+  ROPEKIT_HOT static void store(const Turned& turned, char* out, std::ptrdiff_t at, int /*gap*/,
+                                int count) {
+    turned.store(out, at, 2 * count);
+  }
+
+ private:
+  Floats cos_, sin_;
+};
+
+template <KernelTraits F>
+using StepOf = std::conditional_t<F.pairing == Pairing::adjacent && F.in == F.out && !F.normed &&
+                                      F.numerics == Numerics::exact && Splittable<F.in>,
+                                  SplitStep<F.in>, Step<F>>;
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

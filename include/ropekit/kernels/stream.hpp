@@ -11,14 +11,15 @@
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
 // Smaller outputs may still be in the last-level cache when attention reads them.
-inline constexpr std::int64_t least_streamed_bytes = std::int64_t{32} << 20;
+inline constexpr std::int64_t least_streamed_floats = std::int64_t{8} << 20;
 
+// The 16-bit types are bound by their conversions, and gain nothing.
 ROPEKIT_INLINE bool is_worth_streaming(const TensorArgs& tensor) {
   if (!has_streaming_stores || !tensor.has_output || tensor.has_slots) return false;
   const Layout& to = tensor.out.layout;
-  const int size = size_of(tensor.out_type);
-  return tensor.out.data != tensor.in && to.head_stride == to.head_dim &&
-         to.batch * to.tokens * to.heads * to.head_dim * size >= least_streamed_bytes;
+  return tensor.out_type == DType::f32 && tensor.out.data != tensor.in &&
+         to.head_stride == to.head_dim &&
+         to.batch * to.tokens * to.heads * to.head_dim >= least_streamed_floats;
 }
 
 // Copies heads that lie side by side, both in the input and in the output.

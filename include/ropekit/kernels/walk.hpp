@@ -9,13 +9,13 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// A tensor with its kernels. Either may be null; with both, heads pass between them in a buffer.
+// A tensor with its kernels. Either may be null; with both, heads pass between them as float32.
 struct BoundKernel {
   const TensorArgs* tensor{};
   // `table` holds the tile's rows of cos and sin.
   void (*walk)(const BoundKernel&, const Call& call, const Tile& tile, const float* table){};
   HeadsKernel rotate{}, finish{};
-  bool streams{};  // `finish` is stream_heads, and the buffer has the output's type, not float32
+  bool streams{};  // `finish` is stream_heads
 };
 
 // The CPU's own prefetcher follows one steady stream best with no more than a nudge for each head.
@@ -27,6 +27,7 @@ ROPEKIT_INLINE Prefetch prefetch_for(const Call& call, const BoundKernel& bound)
   const std::int64_t token = tensor.in_layout.token_stride * size;
   const int every = tensor.has_norm ? 128 : 64;  // see find_norm_factors
   if (is_head_major(tensor.in_layout)) return {8 * token, every};
+  if (bound.streams) return {std::int64_t{1024} * size, every};
   if (tensor.has_norm || (bound.rotate != nullptr && bound.finish != nullptr))
     return {token, every};
   return {std::int64_t{1024} * size, max_head_dim * size};
@@ -97,9 +98,10 @@ inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile
               .prefetch = prefetch_for(call, bound),
               .extras = &extras};
   const int head_dim = heads.window.head_dim;
-  const HeadCursor buffer =
-      cursor_at(staging, head_dim * (bound.streams ? size_of(tensor.out_type) : 4));
-  int group = is_staged ? min(max_head_dim / head_dim, Heads::most) : Heads::most;
+  const HeadCursor buffer = cursor_at(staging, 4 * head_dim);
+  // Streaming takes little at a time, so that memory is read and written at once.
+  const int staged_floats = bound.streams ? max(256, head_dim) : max_head_dim;
+  int group = is_staged ? min(staged_floats / head_dim, Heads::most) : Heads::most;
   if (whole_projection) {
     group = 1;  // each head has weights of its own
     extras.shared_factor = &factor;
