@@ -2,9 +2,7 @@ add_subdirectory(cli)
 add_executable(ropekit::cli ALIAS ropekit_cli)
 
 if(ropekit_IS_TOP_LEVEL)
-  set(tests "${PROJECT_SOURCE_DIR}/tests")
-  add_executable(ropekit_demo demo/demo.cpp "${tests}/support/reference.cpp")
-  target_include_directories(ropekit_demo PRIVATE "${tests}")
+  add_executable(ropekit_demo demo/demo.cpp)
   target_link_libraries(ropekit_demo PRIVATE ropekit::ropekit ropekit_readers_object)
   ropekit_developer_target(ropekit_demo)
   # One target, because make builds those that it is given one after the other.

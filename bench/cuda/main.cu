@@ -74,7 +74,7 @@ struct Memory {
          .page_ends = uploaded(std::vector<std::int32_t>{0, most_tokens / page_size}),
          .zeros = uploaded(std::vector<std::int32_t>(most_tokens)),
          .table = uploaded(table),
-         .faults = uploaded(std::vector<unsigned>(1))};
+         .refusals = uploaded(std::vector<unsigned>(1))};
   }
 
   Workload of(int tokens) const {
@@ -90,7 +90,7 @@ struct Memory {
 };
 
 cudaError_t queue_ours(Job job, const Workload& w, cudaStream_t stream) {
-  const ropekit::cuda::Launch launch{stream, w.faults};
+  const ropekit::cuda::Launch launch{stream, w.refusals};
   const auto at = ropekit::Positions::ids({w.positions, w.tokens});
   const auto q = ropekit::thd(w.q, w.tokens, q_heads, head_dim);
   const auto k = ropekit::thd(w.k, w.tokens, k_heads, head_dim);
@@ -214,7 +214,7 @@ int run() {
                   all[i].name.c_str(), tokens, times[i], times[i] / times[ours(all[i])]);
     }
   }
-  return downloaded(memory.w.faults, 1)[0] == 0 ? 0 : 1;
+  return downloaded(memory.w.refusals, 1)[0] == 0 ? 0 : 1;
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ struct Workload {
   std::int32_t *positions, *slots;
   std::int32_t *pages, *page_ends, *zeros;  // the same slots as a page table
   float* table;                             // vLLM's cos_sin_cache
-  unsigned* faults;
+  unsigned* refusals;
 };
 
 struct Contestant {

@@ -13,7 +13,7 @@ struct Memory {
   alignas(16) __nv_bfloat16 q[32 * 128], k[8 * 128], v[8 * 128];
   alignas(16) __nv_bfloat16 keys[4 * 16 * 8 * 128], values[4 * 16 * 8 * 128];
   int position, slot;
-  unsigned faults;
+  unsigned refusals;
 };
 
 int main() {
@@ -31,14 +31,14 @@ int main() {
 
   const ropekit::Integers slots(&m->slot, 1);
   const ropekit::Status queued = ropekit::cuda::apply(
-      {.stream = stream, .faults = &m->faults}, llama31, ropekit::Positions::ids({&m->position, 1}),
-      ropekit::thd(m->q, 1, 32, 128),
+      {.stream = stream, .refusals = &m->refusals}, llama31,
+      ropekit::Positions::ids({&m->position, 1}), ropekit::thd(m->q, 1, 32, 128),
       into(ropekit::thd(m->k, 1, 8, 128), ropekit::bthd(m->keys, 4, 16, 8, 128), slots),
       into(unrotated(ropekit::thd(m->v, 1, 8, 128)), ropekit::bthd(m->values, 4, 16, 8, 128),
            slots));
   if (!queued) std::fprintf(stderr, "%s\n", queued.error().message);
 
-  const bool is_done = queued && cudaStreamSynchronize(stream) == cudaSuccess && m->faults == 0;
+  const bool is_done = queued && cudaStreamSynchronize(stream) == cudaSuccess && m->refusals == 0;
   const float cached = __bfloat162float(m->keys[17L * 8 * 128]);
   std::printf("cached k[0] = %.2f\n", cached);  // cos 100000 = -1.00
   cudaStreamDestroy(stream);

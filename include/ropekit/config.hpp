@@ -2,3 +2,4 @@
 #pragma once
 
 #include "ropekit/config/load.hpp"
+#include "ropekit/config/request.hpp"

@@ -39,7 +39,7 @@ ROPEKIT_INLINE Status dispatch_tensors(const AngleSource& angles, Part part, con
 ROPEKIT_INLINE Result<PreparedCall> dispatch_prepare(const Call& call) {
   const Kernels& kernels = active_kernels();
   ROPEKIT_TRY(kernels.check(call));
-  return PreparedCall(call, kernels.run);
+  return prepared(call, kernels.run);
 }
 
 }  // namespace ropekit::detail
@@ -60,42 +60,43 @@ inline namespace ROPEKIT_ISA {
 template <Rotatable First, Rotatable Second, Rotatable... More>
 Status apply(const Angles& angles, const First& first, const Second& second,
              const More&... more) noexcept {
-  return detail::dispatch_tensors(angles.source(), {}, first, second, more...);
+  return detail::dispatch_tensors(detail::source_of(angles), {}, first, second, more...);
 }
 
 template <class A = Angles, class X>
 requires detail::AnglesOrRotation<A> && Rotatable<X> Status apply(A&& angles, X&& x)
-noexcept { return detail::dispatch_tensors(Angles(angles).source(), {}, x); }
+noexcept { return detail::dispatch_tensors(detail::source_of(angles), {}, x); }
 
 template <Rotatable... X>
 Result<PreparedCall> prepare(const Angles& angles, const X&... tensors) noexcept {
-  return detail::dispatch_prepare(detail::call_of(angles.source(), detail::operand_of(tensors)...));
+  return detail::dispatch_prepare(
+      detail::call_of(detail::source_of(angles), detail::operand_of(tensors)...));
 }
 
 template <Rotatable X>
 Status apply(const Plan& plan, const Positions& positions, const X& x, Part part = {}) noexcept {
-  return detail::dispatch_tensors(Angles(plan, positions).source(), part, x);
+  return detail::dispatch_tensors(detail::source_of({plan, positions}), part, x);
 }
 
 template <Rotatable Q, Rotatable K>
 Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k,
              Part part = {}) noexcept {
-  return detail::dispatch_tensors(Angles(plan, positions).source(), part, q, k);
+  return detail::dispatch_tensors(detail::source_of({plan, positions}), part, q, k);
 }
 
 template <Rotatable... X>
 requires(sizeof...(X) > 2) Status
     apply(const Plan& plan, const Positions& positions, const X&... tensors)
-noexcept { return detail::dispatch_tensors(Angles(plan, positions).source(), {}, tensors...); }
+noexcept { return detail::dispatch_tensors(detail::source_of({plan, positions}), {}, tensors...); }
 
 template <Rotatable X>
 Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
-  return detail::dispatch_tensors(Angles(rotation).source(), part, x);
+  return detail::dispatch_tensors(detail::source_of(rotation), part, x);
 }
 
 template <Rotatable Q, Rotatable K>
 Status apply(const Rotation& rotation, const Q& q, const K& k, Part part = {}) noexcept {
-  return detail::dispatch_tensors(Angles(rotation).source(), part, q, k);
+  return detail::dispatch_tensors(detail::source_of(rotation), part, q, k);
 }
 
 template <CachedKeys K>
@@ -112,7 +113,8 @@ Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) n
 
 inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
-  return detail::active_kernels().make_rotation(angles.source(), batch, tokens, storage, part);
+  return detail::active_kernels().make_rotation(detail::source_of(angles), batch, tokens, storage,
+                                                part);
 }
 
 inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positions,
@@ -124,7 +126,7 @@ inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positio
 template <class T>
 Status fill_table(const Plan& plan, const Positions& positions, const Table<T>& table,
                   Part part = {}) noexcept {
-  return detail::active_kernels().fill_table(Angles(plan, positions).source(),
+  return detail::active_kernels().fill_table(detail::source_of({plan, positions}),
                                              detail::writable_args_of(table), part);
 }
 

@@ -184,6 +184,7 @@ TEST_CASE("a failed apply names the cause and harms no file") {
       {good.substr(0, good.size() - 1), "truncated"},
       {framed("{,", ""), "invalid JSON"},
       {framed("[]", ""), "not a JSON object"},
+      {framed(R"({"q": )" + std::string(64, '['), ""), "limit of 64 levels"},
       {framed(R"({"q": 1, "q": 2})", ""), "twice"},
       {entry(R"("dtype": "F99")"), "q.dtype"},
       {entry(R"("dtype": "F32", "shape": [-1])"), "q.shape[0]"},

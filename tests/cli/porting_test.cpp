@@ -107,6 +107,10 @@ TEST_CASE("check reads what NumPy writes, in every layout") {
   folder.check_fails("check . bhtd.npz --start 1", 1, "--start is for a file without");
   folder.write("cut.npz", folder.read("bhtd.npz").substr(0, 900));
   folder.check_fails("check . cut.npz", 1, "cut.npz");
+  std::string flipped = folder.read("bhtd.npz");
+  flipped[900] ^= 1;
+  folder.write("flipped.npz", flipped);
+  folder.check_fails("check . flipped.npz", 1, "checksum is wrong");
 }
 
 TEST_CASE("apply writes the format that it read") {

@@ -32,6 +32,11 @@ if grep -rnE '__builtin_|__attribute__|gnu::|asm\(|pragma GCC|__(AVX|SSE|ARM_|FM
   status=1
 fi
 
+if grep -rnE 'detail::|"support/' ../../tools/{cli,demo,embed} ../../docs/examples; then
+  echo "error: the command line, the demo and the examples may use only the public API"
+  status=1
+fi
+
 machine=$("$1" -dumpmachine)
 while read -r header; do
   flags=()

@@ -70,8 +70,8 @@ void launch_tensor(AngleSource source, TensorArgs tensor) {
   mirror.list(source.positions.list);
   mirror.list(source.positions.starts);
   if (source.kind == AngleSource::Kind::plan_by_sequence) mirror.list(source.plan_indices);
-  unsigned faults = 0;
-  const cuda::Launch launch{.faults = mirror.view(&faults, {1, 1, 1, 1}, DType::f32, true)};
+  unsigned refusals = 0;
+  const cuda::Launch launch{.refusals = mirror.view(&refusals, {1, 1, 1, 1}, DType::f32, true)};
   Call call(source);
   call.add(tensor);
   with_type(InputTypes{}, tensor.in_type, [&]<DType In>() {
@@ -81,7 +81,7 @@ void launch_tensor(AngleSource source, TensorArgs tensor) {
     });
   });
   mirror.copy_back();
-  if (faults != 0) test::stop("the kernel found a fault in a call that the CPU takes");
+  if (refusals != 0) test::stop("the kernel refused a token of a call that the CPU takes");
   ++count.launches;
 }
 

@@ -1,4 +1,4 @@
-// What only the CUDA back end has: faults, graphs, launch shapes, refusals and cos_sin.
+// What only the CUDA back end has: refusals, graphs, launch shapes, limits and cos_sin.
 #include "ropekit/cuda.cuh"
 
 #include "device_copy.hpp"
@@ -32,18 +32,18 @@ struct Step {
   Ids ids = Ids(static_cast<std::size_t>(tokens));
   Ids slots = ids;
   std::vector<float> scales{0.01F, 0.02F};
-  std::vector<unsigned> faults{0};
+  std::vector<unsigned> refusals{0};
   DeviceCopy d_qkv{qkv.bytes}, d_cache{cache.bytes}, d_weight{weight.bytes}, d_ids{ids},
-      d_slots{slots}, d_scales{scales}, d_faults{faults};
+      d_slots{slots}, d_scales{scales}, d_refusals{refusals};
 
   void upload() const {
-    for (const DeviceCopy* copy : {&d_qkv, &d_cache, &d_ids, &d_slots, &d_scales, &d_faults})
+    for (const DeviceCopy* copy : {&d_qkv, &d_cache, &d_ids, &d_slots, &d_scales, &d_refusals})
       copy->upload();
   }
   void download() const {
-    for (const DeviceCopy* copy : {&d_qkv, &d_cache, &d_faults}) copy->download();
+    for (const DeviceCopy* copy : {&d_qkv, &d_cache, &d_refusals}) copy->download();
   }
-  cuda::Launch launch(cudaStream_t stream = {}) { return {stream, d_faults.at(faults.data())}; }
+  cuda::Launch launch(cudaStream_t stream = {}) { return {stream, d_refusals.at(refusals.data())}; }
   Positions device_ids() const { return Positions::ids({d_ids.at(ids.data()), tokens}); }
 
   // Returns call(q, k, v), with the tensors on the device or on the host.
@@ -77,7 +77,7 @@ struct Step {
     upload();
     REQUIRE_OK(queue(angles));
     download();
-    return std::exchange(faults[0], 0);
+    return std::exchange(refusals[0], 0);
   }
 
   // Whether this holds what the CPU makes of a fresh step with the same lists.
@@ -144,12 +144,12 @@ TEST_CASE("a graph replays with other positions and slots") {
   must(cudaStreamDestroy(stream));
 }
 
-TEST_CASE("a bad value on the device skips its token and sets a fault") {
+TEST_CASE("a bad value on the device skips its token and sets a refusal") {
   const Plan plans[] = {yarn, *make_plan(scaled(128, 4))};
-  const auto check = [](unsigned fault, auto spoil, auto angles_of) {
+  const auto check = [](unsigned refusal, auto spoil, auto angles_of) {
     Step s(3);
     spoil(s);
-    CHECK(s.run(angles_of(s)) == fault);
+    CHECK(s.run(angles_of(s)) == refusal);
     CHECK((!s.skipped(0) && s.skipped(1)));
   };
   const auto by_ids = [](Step& s) { return ropekit::Angles(yarn, s.device_ids()); };
@@ -217,7 +217,7 @@ TEST_CASE("what CUDA leaves out is refused by name") {
   CHECK_REFUSED(invalid_argument, "plan_from_fields", with({plans[0], first}));
   CHECK_REFUSED(invalid_argument, "has head_dim 128; the plan has 8",
                 with({plan_of(plain(8)), first}));
-  CHECK_REFUSED(invalid_argument, "no word for faults", cuda::apply({}, yarn, first, x));
+  CHECK_REFUSED(invalid_argument, "no word for refusals", cuda::apply({}, yarn, first, x));
   auto* const odd = reinterpret_cast<__half*>(reinterpret_cast<char*>(x.data) + 1);
   CHECK_REFUSED(invalid_argument, "not aligned",
                 cuda::apply(s.launch(), yarn, first, thd(odd, 1, 1, 128)));
@@ -231,7 +231,7 @@ TEST_CASE("what CUDA leaves out is refused by name") {
   CHECK_REFUSED(device, "the launch failed", with({yarn, first}));
 #endif
   s.download();
-  CHECK(s.faults[0] == 0);
+  CHECK(s.refusals[0] == 0);
 }
 
 struct Probe {

@@ -13,11 +13,10 @@ foreach(source IN LISTS fuzzers)
 endforeach()
 
 # Compiled again, with the fuzzer's instrumentation.
-target_sources(safetensors_fuzzer PRIVATE "${cli}/formats/safetensors.cpp"
-                                          "${cli}/formats/write_file.cpp")
-target_sources(numpy_fuzzer PRIVATE "${cli}/formats/npy.cpp" "${cli}/formats/npz.cpp"
-                                    "${cli}/formats/safetensors.cpp" "${cli}/formats/write_file.cpp")
-target_sources(request_fuzzer PRIVATE "${cli}/positions.cpp")
+set(safetensors safetensors.cpp safetensors_header.cpp write_file.cpp)
+list(TRANSFORM safetensors PREPEND "${cli}/formats/")
+target_sources(safetensors_fuzzer PRIVATE ${safetensors})
+target_sources(numpy_fuzzer PRIVATE "${cli}/formats/npy.cpp" "${cli}/formats/npz.cpp" ${safetensors})
 find_package(ZLIB REQUIRED)
 target_link_libraries(numpy_fuzzer PRIVATE ZLIB::ZLIB)
 target_compile_definitions(numpy_fuzzer PRIVATE ROPEKIT_WITH_ZLIB)

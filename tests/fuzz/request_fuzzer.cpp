@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "commands.hpp"
+#include "ropekit/config/request.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using ropekit::VideoTime;
@@ -22,7 +22,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   for (int time = 1; time <= static_cast<int>(VideoTime::canvas); ++time) {
     rules.video_time = static_cast<VideoTime>(time);
     const auto answer =
-        ropekit::cli::answer_request(rules, {reinterpret_cast<const char*>(data), size});
+        ropekit::request_positions(rules, {reinterpret_cast<const char*>(data), size});
     if (!answer && answer.error().message[0] == 0) std::abort();
   }
   return 0;

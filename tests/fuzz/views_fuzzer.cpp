@@ -93,7 +93,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
                          (!has_values || (mark(v, base, reads) && mark(codes, base, writes) &&
                                           mark(scales, base, writes)));
   // With a plan for each sequence the check visits every token, of which there may be 2^50.
-  if (!is_inside && angles.source().plan_count > 1) return 0;
+  if (!is_inside && detail::source_of(angles).plan_count > 1) return 0;
   const auto call = has_values ? prepare(angles, q, keys, values) : prepare(angles, q, keys);
   if (!is_inside) return 0;
   if (call) call->run().value();

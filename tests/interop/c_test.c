@@ -283,7 +283,7 @@ static void test_prompts(void) {
   CHECK(whole[2] == 2 && whole[6] == 1 && whole[11] == 3 && delta == 0);
   REFUSED("there are 12",
           ropekit_prompt_positions(&prompt, whole, 11, ROPEKIT_I64, &delta, &error));
-  rules[0].number = 6; /* merged_sound */
+  rules[0].number = 6; /* merged_audio */
   REFUSED("need F32 or F64",
           ropekit_prompt_positions(&prompt, whole, 12, ROPEKIT_I64, &delta, &error));
   OK(ropekit_prompt_positions(&prompt, fractional, 12, ROPEKIT_F32, &delta, &error));

@@ -88,17 +88,17 @@ TEST_CASE("prompts that do not match their grids are refused") {
                 prompt_positions(qwen2_5, {Row{5, 5}, {}, {}, two_tokens, seconds}));
 }
 
-TEST_CASE("sounds and slices that do not match their tokens are refused") {
-  const MultimodalRules omni{.video_time = VideoTime::chunked_sound,
+TEST_CASE("audio and slices that do not match their tokens are refused") {
+  const MultimodalRules omni{.video_time = VideoTime::chunked_audio,
                              .tokens_per_second = 25,
                              .video_token_id = 5,
                              .audio_token_id = 8,
                              .audio_start_token_id = 9};
   const Grid video[] = {{2, 2, 2}};
-  const auto with = [&](const Row& ids, const Row& sounds, std::size_t videos) {
+  const auto with = [&](const Row& ids, const Row& audio, std::size_t videos) {
     return prompt_positions(
         omni,
-        {.input_ids = ids, .video_grid_thw = std::span(video, videos), .audio_seqlens = sounds});
+        {.input_ids = ids, .video_grid_thw = std::span(video, videos), .audio_seqlens = audio});
   };
   CHECK(with({9, 8, 8, 1}, {8}, 0)->audio_tokens == Row{1, 2});
   CHECK_REFUSED(invalid_argument, "audio_seqlens[0] needs 3 tokens", with({9, 8, 8, 1}, {12}, 0));
@@ -110,7 +110,7 @@ TEST_CASE("sounds and slices that do not match their tokens are refused") {
   CHECK_REFUSED(invalid_argument, "its video has 1", with({2, 9, 5, 5, 8, 1, 1}, {8}, 1));
   CHECK_REFUSED(invalid_argument, "end markers", with({2, 9, 5, 5, 8, 1}, {4}, 1));
   CHECK_REFUSED(invalid_argument, "no place",
-                of(qwen2, {{.kind = Segment::Kind::video, .grid = video[0], .sound_tokens = 1}}));
+                of(qwen2, {{.kind = Segment::Kind::video, .grid = video[0], .audio_tokens = 1}}));
 
   MultimodalRules ernie = qwen2;
   ernie.temporal_merge_size = 2;

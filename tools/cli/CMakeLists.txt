@@ -1,5 +1,6 @@
 add_library(ropekit_formats STATIC formats/npy.cpp formats/npz.cpp formats/safetensors.cpp
-                                   formats/tensor_file.cpp formats/write_file.cpp)
+                                   formats/safetensors_header.cpp formats/tensor_file.cpp
+                                   formats/write_file.cpp)
 target_include_directories(ropekit_formats PUBLIC formats)
 target_link_libraries(ropekit_formats PUBLIC ropekit::ropekit PRIVATE ropekit::config)
 set_target_properties(ropekit_formats PROPERTIES UNITY_BUILD ON)

@@ -6,7 +6,7 @@
 
 #include "commands.hpp"
 #include "heads.hpp"
-#include "ropekit/model/text.hpp"
+#include "text.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -20,8 +20,7 @@ Status rotate_as(const Plan& plan, const Positions& positions, const Heads& head
 
 Status rotate_doubles(const Plan& plan, const Inputs& inputs, const Heads& heads) {
   if (inputs.axes != 1 && inputs.axes != plan.axis_count) {
-    return detail::argument_error("positions has {} axes; the plan takes {}", inputs.axes,
-                                  plan.axis_count);
+    return bad_argument("positions has {} axes; the plan takes {}", inputs.axes, plan.axis_count);
   }
   const auto stride = static_cast<std::size_t>(inputs.axes == 1 ? 0 : heads.tokens());
   std::vector<double> head(static_cast<std::size_t>(plan.head_dim));
@@ -49,7 +48,6 @@ Status rotate(const Plan& plan, const Inputs& inputs, const Heads& heads) {
 
 // Tensors that look like Q or K, by name or by shape.
 void warn_of_unrotated(const TensorFile& file, const std::vector<std::string>& rotated) {
-  using detail::has_word;
   const std::vector<std::int64_t>& q = file.find(rotated[0])->shape;
   std::string names;
   for (const auto& [name, tensor] : file.tensors()) {
@@ -64,7 +62,7 @@ void warn_of_unrotated(const TensorFile& file, const std::vector<std::string>& r
     }
   }
   if (names.empty()) return;
-  warn("only the tensors of --q and --k are rotated, not " + detail::printable(names, 200));
+  warn("only the tensors of --q and --k are rotated, not " + printable(names, 200));
 }
 
 }  // namespace
@@ -75,7 +73,7 @@ Result<Output> run_apply(const Model& model, const Arguments& arguments) {
   std::vector<std::string> names{arguments.q.empty() ? "q" : arguments.q};
   if (!arguments.k.empty() || (file.find("k") && names[0] != "k")) {
     names.push_back(arguments.k.empty() ? "k" : arguments.k);
-    if (names[0] == names[1]) return detail::argument_error("--q and --k name one tensor");
+    if (names[0] == names[1]) return bad_argument("--q and --k name one tensor");
   }
   const auto positions = positions_name(file, arguments);
   ROPEKIT_TRY(positions);

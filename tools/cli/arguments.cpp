@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <functional>
 #include <limits>
@@ -11,15 +12,11 @@
 
 #include "cpp_names.hpp"
 #include "ropekit/core/version.hpp"
-#include "ropekit/model/scheme_info.hpp"
+#include "ropekit/model/named_scheme.hpp"
+#include "text.hpp"
 
 namespace ropekit::cli {
 namespace {
-
-using detail::did_you_mean;
-using detail::is_among;
-using detail::message;
-using detail::printable;
 
 constexpr const char* footer =
     R"(MODEL is a config.json, a params.json, a GGUF file, or a folder that holds one.
@@ -43,14 +40,14 @@ double real_number(const std::string& text) {
   if (is_among(text, "true false")) return text == "true" ? 1 : 0;
   char* end = nullptr;
   const double value = std::strtod(text.c_str(), &end);
-  if (!text.empty() && *end == 0 && detail::is_finite(value)) return value;
+  if (!text.empty() && *end == 0 && std::isfinite(value)) return value;
   throw BadValue{message("\"{}\" is not a number", printable(text))};
 }
 
 std::string one_of(const std::string& text, const char* names) {
   if (is_among(text, names)) return text;
-  const auto words = detail::words_of(names);
-  std::string allowed = "it must be " + std::string(words[0]);
+  const auto words = split(names);
+  std::string allowed = "it must be " + words[0];
   for (std::size_t i = 1; i < words.size(); ++i) {
     allowed.append(i + 1 < words.size() ? ", " : " or ").append(words[i]);
   }
@@ -59,19 +56,19 @@ std::string one_of(const std::string& text, const char* names) {
 
 // "yarn,factor=4,truncate=false". A list has colons between its values.
 Scaling scaling_of(const std::string& text) {
-  const std::vector<std::string> parts = CLI::detail::split(text, ',');
-  detail::NamedValues values;
+  const std::vector<std::string> parts = split(text, ',');
+  std::map<std::string, std::vector<double>> values;
   for (std::size_t i = 1; i < parts.size(); ++i) {
     const std::size_t equals = parts[i].find('=');
     if (equals == std::string::npos) throw BadValue{"it must read SCHEME,KEY=VALUE,..."};
-    for (const std::string& value : CLI::detail::split(parts[i].substr(equals + 1), ':')) {
+    for (const std::string& value : split(parts[i].substr(equals + 1) + ':', ':')) {
       values[parts[i].substr(0, equals)].push_back(real_number(value));
     }
   }
-  Scaling scaling;
-  const Status set = detail::set_scheme(parts[0] == "none" ? "default" : parts[0], values, scaling);
-  if (!set) throw BadValue{set.error().message};
-  return scaling;
+  const std::string name = parts.empty() ? "" : parts[0];
+  const Result<Scaling> scaling = make_scaling(name == "none" ? "default" : name, values);
+  if (!scaling) throw BadValue{scaling.error().message};
+  return *scaling;
 }
 
 // Declares one command, whose words go into `to`.
@@ -230,7 +227,7 @@ void declare_commands(CLI::App& app, Arguments& to) {
       .numerics();
 }
 
-Error misuse(const std::string& text) { return detail::argument_error("{}", text.c_str()); }
+Error misuse(const std::string& text) { return bad_argument("{}", text.c_str()); }
 
 Status check_leftovers(const CLI::App& command) {
   for (const std::string& word : command.remaining()) {

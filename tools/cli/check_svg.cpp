@@ -1,16 +1,9 @@
 // `ropekit check --svg`: for each tensor, the measured wavelengths against the model's.
-#include <numbers>
-
 #include "examine.hpp"
 #include "svg.hpp"
 
 namespace ropekit::cli::svg {
 namespace {
-
-// 0 for a pair that stands still.
-double wavelength_of(double frequency) {
-  return detail::is_stopped(frequency) ? 0 : 2 * std::numbers::pi / std::abs(frequency);
-}
 
 std::string draw_tensor(const Plan& right, const Examined& tensor) {
   const Diagnosis& found = tensor.diagnosis;
@@ -36,9 +29,8 @@ std::string draw_tensor(const Plan& right, const Examined& tensor) {
     dots += wavelength > 0 ? dot(scales.x(i), scales.y(wavelength), is_off[i] ? orange : blue)
                            : dot(scales.x(i), bottom, grey);
   }
-  return heading(
-             tensor.name + ": " +
-             (found.faults.empty() ? "right" : detail::printable(found.faults[0].message, 84))) +
+  return heading(tensor.name + ": " +
+                 (found.faults.empty() ? "right" : printable(found.faults[0].message, 84))) +
          draw_axes(scales) +
          draw_legend(
              "the model",

@@ -38,7 +38,5 @@ Result<Output> run_emit(const Model& model, const Arguments& arguments);
 
 // The picture of `plan --svg`.
 std::string draw_plans(const Model& model);
-// The answer of `positions` to the text of a request.
-Result<std::string> answer_request(MultimodalRules rules, std::string_view request);
 
 }  // namespace ropekit::cli

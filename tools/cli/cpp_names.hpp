@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "ropekit/model/text.hpp"
+#include "text.hpp"
 
 namespace ropekit::cli {
 
@@ -26,14 +26,13 @@ inline constexpr std::string_view global_names =
 // Why `name`, one identifier or several joined by "::", will not do; empty if it will.
 inline std::string namespace_fault(std::string_view name, bool is_outermost = true) {
   const std::size_t end = name.find("::");
-  const std::string first = detail::printable(name.substr(0, end), name.size());
-  const std::string lower = detail::lower_case(first);
-  if (lower.empty() || lower[0] <= '9' ||
-      lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos) {
+  const std::string first(name.substr(0, end));
+  const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  if (first.empty() || first[0] <= '9' || !std::all_of(first.begin(), first.end(), is_allowed)) {
     return "it must be a C++ name";
   }
-  if (detail::is_among(first, keywords_and_macros) || first.starts_with("__") ||
-      first.starts_with("ROPEKIT_") || (is_outermost && detail::is_among(first, global_names))) {
+  if (is_among(first, keywords_and_macros) || first.starts_with("__") ||
+      first.starts_with("ROPEKIT_") || (is_outermost && is_among(first, global_names))) {
     return "it must be a C++ name that is free, and " + first + " is taken";
   }
   return end == std::string_view::npos ? "" : namespace_fault(name.substr(end + 2), false);

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "ropekit/model/model.hpp"
-#include "ropekit/model/scheme_info.hpp"
+#include "text.hpp"
 
 namespace ropekit::cli {
 
@@ -46,7 +46,9 @@ inline std::string string_literal(const std::string& text) {
   return literal + '"';
 }
 
-using detail::name_of;
+inline const char* name_of(Pairing pairing) {
+  return pairing == Pairing::half ? "half" : "adjacent";
+}
 inline const char* name_of(Numerics numerics) {
   return numerics == Numerics::exact ? "exact" : "transformers";
 }
@@ -69,9 +71,24 @@ inline std::string layers_with(const Model& model, int index) {
   return (text.find_first_of(",-") == std::string::npos ? "layer " : "layers ") + text;
 }
 
+// The scheme's member of that name; 0 if it has no such number.
+inline double number_in(const Scaling& scaling, std::string_view name) {
+  for (const auto& [key, value] : named_scheme(scaling).members) {
+    if (key != name) continue;
+    if (const auto* whole = std::get_if<std::int64_t>(&value)) return static_cast<double>(*whole);
+    if (const auto* real = std::get_if<double>(&value)) return *real;
+  }
+  return 0;
+}
+
+// In tokens; 0 for a pair that stands still, as one does under GGUF's divisor of 1e30.
+inline double wavelength_of(double frequency) {
+  return std::abs(frequency) < 1e-25 ? 0 : 2 * std::numbers::pi / std::abs(frequency);
+}
+
 // The context that a spec's scaling starts from, in tokens; 0 if the config does not say.
 inline double trained_context(const Model& model, const Spec& spec) {
-  const double original = detail::scheme_value(spec.scaling, "original_max_position_embeddings");
+  const double original = number_in(spec.scaling, "original_max_position_embeddings");
   return original > 0 ? original : static_cast<double>(model.trained_length);
 }
 
@@ -85,20 +102,17 @@ struct PairScaling {
 };
 
 inline std::vector<PairScaling> compare_with_unscaled(Spec spec, const Plan& plan) {
-  const double factor = detail::scheme_value(spec.scaling, "factor");
+  const double factor = number_in(spec.scaling, "factor");
   spec.scaling = Unscaled{};
   spec.divisors.size = 0;
   const Result<Plan> unscaled = make_plan(spec);
-  const auto wavelength = [](double frequency) {
-    return detail::is_stopped(frequency) ? 0 : 2 * std::numbers::pi / std::abs(frequency);
-  };
   std::vector<PairScaling> pairs;
   for (int i = 0; i < plan.rotary_dim / 2; ++i) {
-    PairScaling pair{PairScaling::other, wavelength(plan.inv_freq[i]),
-                     wavelength((unscaled ? *unscaled : plan).inv_freq[i])};
+    PairScaling pair{PairScaling::other, wavelength_of(plan.inv_freq[i]),
+                     wavelength_of((unscaled ? *unscaled : plan).inv_freq[i])};
     if (std::abs(pair.slowdown() - factor) < 1e-6 * factor) pair.band = PairScaling::by_factor;
     if (std::abs(pair.slowdown() - 1) < 1e-6) pair.band = PairScaling::kept;
-    if (detail::is_stopped(plan.inv_freq[i])) pair.band = PairScaling::stopped;
+    if (pair.wavelength == 0) pair.band = PairScaling::stopped;
     pairs.push_back(pair);
   }
   return pairs;

@@ -17,21 +17,24 @@ std::string code(double value) {
 std::string code(std::int64_t value) { return std::to_string(value); }
 std::string code(bool value) { return value ? "true" : "false"; }
 
-std::string code(const PairValues& list) {
-  const auto item = [&](int i) {
-    return (i % 4 == 0 ? "\n            " : "") + code(list.values[i]);
+std::string code(const std::vector<double>& list) {
+  const auto item = [&](std::size_t i) {
+    return (i % 4 == 0 ? "\n            " : "") + code(list[i]);
   };
-  return format("{%s}", joined(list.size, item));
+  return format("{%s}", joined(list.size(), item));
+}
+std::string code(const PairValues& list) {
+  return code(std::vector(list.values, list.values + list.size));
 }
 
 std::string code(const Scaling& scaling) {
-  return scaling.visit([]<class T>(const T& scheme) {
-    std::string members;
-    detail::Scheme<T>::keys(scheme, [&](const char* key, const auto& value, detail::Key /*need*/) {
-      members += format("%s\n        .%s = %s", members.empty() ? "" : ",", key, code(value));
-    });
-    return format("::ropekit::%s{%s}", detail::Scheme<T>::type_name, members);
-  });
+  const NamedScheme scheme = named_scheme(scaling);
+  std::string members;
+  for (const auto& [key, value] : scheme.members) {
+    members += format("%s\n        .%s = %s", members.empty() ? "" : ",", key,
+                      std::visit([](const auto& held) { return code(held); }, value));
+  }
+  return format("::ropekit::%s{%s}", scheme.struct_name, members);
 }
 
 std::string code(OneAxis /*axes*/) { return "OneAxis{}"; }

@@ -4,6 +4,7 @@
 
 #include "heads.hpp"
 #include "ropekit/diagnose/diagnose.hpp"
+#include "text.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -23,22 +24,21 @@ Status examine_sequence(const Model& model, const TensorFile& file,
     const Heads& after = inputs->tensors[i + 1];
     const Layout& layout = before.layout;
     if (after.layout.heads != layout.heads || after.layout.head_dim != layout.head_dim) {
-      return detail::argument_error(
-          "{} is {}, but {} is {}", detail::printable(before.name).c_str(),
-          shape_text(*before.tensor).c_str(), detail::printable(after.name).c_str(),
-          shape_text(*after.tensor).c_str());
+      return bad_argument("{} is {}, but {} is {}", printable(before.name),
+                          shape_text(*before.tensor), printable(after.name),
+                          shape_text(*after.tensor));
     }
     const Dump dump{before.tokens(), layout.heads,
-                    static_cast<int>(detail::min<std::int64_t>(layout.head_dim, 1 << 30)),
+                    static_cast<int>(std::min<std::int64_t>(layout.head_dim, 1 << 30)),
                     inputs->positions,
                     [&](std::int64_t token, std::int64_t head, float* x, float* y) {
                       before.read(token, head, x);
                       after.read(token, head, y);
                     }};
     auto diagnosis = diagnose(model, findings.layer, dump, length);
-    if (!diagnosis) return detail::labelled(diagnosis.error(), before.name);
+    if (!diagnosis) return labelled(diagnosis.error(), before.name);
     findings.tensors.push_back(
-        {detail::printable(before.name), dump.tokens, dump.heads, length, *std::move(diagnosis)});
+        {printable(before.name), dump.tokens, dump.heads, length, *std::move(diagnosis)});
   }
   return {};
 }

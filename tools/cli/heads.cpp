@@ -1,6 +1,7 @@
 #include "heads.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <optional>
@@ -9,23 +10,21 @@
 
 #include "commands.hpp"
 #include "describe.hpp"
-#include "ropekit/model/text.hpp"
+#include "text.hpp"
 
 namespace ropekit::cli {
 namespace {
 
-using detail::is_among;
-
 Error mismatch(const std::string& name, const Tensor& tensor, const std::string& wanted) {
-  return detail::argument_error("{} is {} {}; {}", detail::printable(name).c_str(),
-                                tensor.dtype.c_str(), shape_text(tensor).c_str(), wanted.c_str());
+  return bad_argument("{} is {} {}; {}", printable(name), tensor.dtype, shape_text(tensor), wanted);
 }
 
 template <class Stored, class Value, class Convert>
 void convert(const char* bytes, std::int64_t count, Value* values, const Convert& value_of) {
   for (std::int64_t i = 0; i < count; ++i) {
-    values[i] = static_cast<Value>(
-        value_of(detail::read_value<Stored>(bytes + i * std::int64_t{sizeof(Stored)})));
+    Stored stored{};
+    std::memcpy(&stored, bytes + i * std::int64_t{sizeof stored}, sizeof stored);
+    values[i] = static_cast<Value>(value_of(stored));
   }
 }
 
@@ -36,9 +35,9 @@ void convert(const char* bytes, std::int64_t count, Value* values) {
 
 float from_float16(std::uint32_t bits) {
   const std::uint32_t shifted = (bits & 0x7fff) << 13;
-  const float magnitude = shifted >= 0x0f800000 ? detail::as<float>(shifted | 0x7f800000)
-                                                : detail::as<float>(shifted) * 0x1p112F;
-  return detail::as<float>(detail::as<std::uint32_t>(magnitude) | (bits & 0x8000) << 16);
+  const float magnitude = shifted >= 0x0f800000 ? std::bit_cast<float>(shifted | 0x7f800000)
+                                                : std::bit_cast<float>(shifted) * 0x1p112F;
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude) | (bits & 0x8000) << 16);
 }
 
 struct NamedLayout {
@@ -128,7 +127,7 @@ Result<std::vector<Heads>> lay_out(const TensorFile& file, const std::vector<std
     heads.layout = readings[0].layout;
     if (heads.layout.batch != all[0].layout.batch || heads.layout.tokens != all[0].layout.tokens) {
       return mismatch(heads.name, *heads.tensor,
-                      "its tokens must be those of " + detail::printable(all[0].name));
+                      "its tokens must be those of " + printable(all[0].name));
     }
   }
   return all;
@@ -170,7 +169,8 @@ Status read_positions(const std::string& name, const Tensor& tensor, int plan_ax
 char* Heads::head_at(std::int64_t token, std::int64_t head) const {
   const std::int64_t size = tensor->dtype == "F64" ? 8 : tensor->dtype == "F32" ? 4 : 2;
   return tensor->bytes.data() +
-         size * detail::index_of(layout, token / layout.tokens, token % layout.tokens, head);
+         size * (token / layout.tokens * layout.batch_stride +
+                 token % layout.tokens * layout.token_stride + head * layout.head_stride);
 }
 
 void Heads::read(std::int64_t token, std::int64_t head, float* values) const {
@@ -185,7 +185,7 @@ void Heads::read(std::int64_t token, std::int64_t head, float* values) const {
                            [](std::uint32_t bits) { return from_float16(bits); });
   } else {
     convert<std::uint16_t>(bytes, count, values,
-                           [](std::uint32_t bits) { return detail::as<float>(bits << 16); });
+                           [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16); });
   }
 }
 
@@ -216,9 +216,8 @@ Result<Inputs> find_inputs(const TensorFile& file, const std::vector<std::string
         static_cast<double>(arguments.start.value_or(0) + i % first.layout.tokens));
   }
   for (const double position : inputs.positions) {
-    if (!detail::is_within(position, -max_position, max_position)) {
-      return detail::argument_error("position {} is outside {} to {}", position, -max_position,
-                                    max_position);
+    if (!(std::abs(position) <= max_position)) {
+      return bad_argument("position {} is outside {} to {}", position, -max_position, max_position);
     }
     inputs.length = std::max(inputs.length, static_cast<std::int64_t>(position) + 1);
   }
@@ -245,7 +244,7 @@ Result<std::string> positions_name(const TensorFile& file, const Arguments& argu
     if (file.find(name)) return std::string(name);
   }
   for (const auto& [name, tensor] : file.tensors()) {
-    if (arguments.start || !detail::has_word(name, "pos position positions")) continue;
+    if (arguments.start || !has_word(name, "pos position positions")) continue;
     return mismatch(name, tensor, "give --positions if those are the positions, or else --start");
   }
   return std::string("positions");

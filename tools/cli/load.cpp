@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "commands.hpp"
-#include "ropekit/model/text.hpp"
 #include "ropekit/readers.hpp"
+#include "text.hpp"
 
 namespace ropekit::cli {
 
@@ -16,8 +16,8 @@ int choose_layer(const Model& model, const Arguments& arguments, int fallback) {
   const std::vector<int>& layers = model.layers();
   if (!arguments.layer &&
       std::count(layers.begin(), layers.end(), layers[0]) != std::ssize(layers)) {
-    warn(detail::message(
-        "the layers of this model differ; using layer {}, since --layer is not given", fallback));
+    warn(message("the layers of this model differ; using layer {}, since --layer is not given",
+                 fallback));
   }
   return arguments.layer.value_or(fallback);
 }
@@ -34,9 +34,8 @@ Result<Plan> choose_plan(const Model& model, const Arguments& arguments, std::in
   const auto plan = model.plan(choose_layer(model, arguments, 0), given != 0 ? given : length);
   ROPEKIT_TRY(plan);
   if (given == 0 || given >= length) return *plan;
-  warn(
-      detail::message("the positions reach {}, past --seq-len {}; keeping the plan for that length",
-                      length - 1, given));
+  warn(message("the positions reach {}, past --seq-len {}; keeping the plan for that length",
+               length - 1, given));
   return pinned(*plan);
 }
 

@@ -28,16 +28,15 @@ std::string row(const char* label, std::string text) {
 }
 
 std::string describe_scheme(const Scaling& scaling) {
-  std::string text = detail::scheme_name(scaling);
-  scaling.visit([&]<class T>(const T& scheme) {
-    detail::Scheme<T>::keys(scheme, [&]<class Value>(const char* key, const Value& value, auto) {
-      if constexpr (std::is_same_v<Value, bool>) {
-        text += format(", %s %s", key, value ? "true" : "false");
-      } else if constexpr (std::is_arithmetic_v<Value>) {
-        if (value != 0) text += format(", %s %.10g", key, static_cast<double>(value));
-      }
-    });
-  });
+  const NamedScheme scheme = named_scheme(scaling);
+  std::string text = scheme.rope_type;
+  for (const auto& [key, value] : scheme.members) {
+    if (const bool* flag = std::get_if<bool>(&value)) {
+      text += format(", %s %s", key, *flag ? "true" : "false");
+    } else if (const double number = number_in(scaling, key); number != 0) {
+      text += format(", %s %.10g", key, number);
+    }
+  }
   return text;
 }
 
@@ -130,7 +129,7 @@ Json as_json(const Spec& spec, const Plan& plan) {
           {"rotary_offset", plan.rotary_offset},
           {"rotary_dim", plan.rotary_dim},
           {"pairing", name_of(plan.pairing)},
-          {"scheme", detail::scheme_name(spec.scaling)},
+          {"scheme", named_scheme(spec.scaling).rope_type},
           {"theta", spec.theta},
           {"attention_factor", plan.gain},
           {"softmax_multiplier", plan.softmax_multiplier},

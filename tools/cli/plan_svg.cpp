@@ -34,9 +34,9 @@ std::string draw_panel(const Model& model, std::size_t index) {
     scales.include(pair.unscaled_wavelength);
   }
 
-  std::string svg = heading(
-      format("plan %zu: %s, theta %.10g; %s", index, detail::scheme_name(spec.scaling), spec.theta,
-             detail::printable(layers_with(model, static_cast<int>(index)), 44)));
+  std::string svg =
+      heading(format("plan %zu: %s, theta %.10g; %s", index, named_scheme(spec.scaling).rope_type,
+                     spec.theta, printable(layers_with(model, static_cast<int>(index)), 44)));
   svg += draw_axes(scales) + draw_bands(pairs);
   if (context > 0) {
     svg += level(scales.y(context), "stroke='#222' stroke-dasharray='5 4'");

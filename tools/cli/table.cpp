@@ -3,8 +3,8 @@
 
 #include "commands.hpp"
 #include "describe.hpp"
-#include "ropekit/model/text.hpp"
 #include "safetensors.hpp"
+#include "text.hpp"
 
 namespace ropekit::cli {
 
@@ -14,14 +14,14 @@ Result<Output> run_table(const Model& model, const Arguments& arguments) {
   const auto plan = choose_plan(model, arguments, rows);
   ROPEKIT_TRY(plan);
   if (plan->rotary_dim == 0) {
-    return detail::argument_error("layer {} rotates nothing, so it has no table",
-                                  arguments.layer.value_or(0));
+    return bad_argument("layer {} rotates nothing, so it has no table",
+                        arguments.layer.value_or(0));
   }
   const bool is_vllm = arguments.layout.empty() || arguments.layout == "vllm";
   const bool is_onnx = arguments.layout == "onnx";
   const std::int64_t width = is_onnx ? plan->rotary_dim / 2 : plan->rotary_dim;
   if (rows * width * (is_vllm ? 1 : 2) > max_floats) {
-    return detail::argument_error("{} rows of {} are over the limit of 4 GiB", rows, width);
+    return bad_argument("{} rows of {} are over the limit of 4 GiB", rows, width);
   }
   std::vector<float> cos(static_cast<std::size_t>(rows * width));
   std::vector<float> sin(is_vllm ? 0 : cos.size());

@@ -97,7 +97,7 @@ Result<Output> run_vectors(const Model& model, const Arguments& arguments) {
   const Result<Plan> shortest = model.plan(layer, 0);
   ROPEKIT_TRY(shortest);
   if (shortest->rotary_dim == 0) {
-    return detail::argument_error("layer {} rotates nothing, so it has no vectors", layer);
+    return bad_argument("layer {} rotates nothing, so it has no vectors", layer);
   }
   // Within the trained length, as an engine's table is, unless the plan changes only after it.
   const int axes = shortest->axis_count;

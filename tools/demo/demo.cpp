@@ -3,36 +3,40 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <complex>
 #include <random>
 #include <vector>
 
 #include "ropekit/readers.hpp"
 #include "ropekit/ropekit.hpp"
-#include "support/reference.hpp"
-#include "support/worst.hpp"
 
 namespace {
+
+using Pair = std::complex<long double>;
 
 constexpr std::int64_t tokens = 4096;
 constexpr std::int64_t q_heads = 32;
 constexpr std::int64_t k_heads = 8;
 constexpr std::int64_t heads = q_heads + k_heads;
 
-// Over one head of every token, as a share of its pair's length.
-double largest_error(const test::Reference& reference, std::int64_t first, std::int64_t width,
-                     const std::vector<float>& before, const std::vector<float>& after) {
-  test::WorstError worst;
+// Over one head of every token, as a share of its pair's length. NaN if any result is one.
+double largest_error(const ropekit::Plan& plan, std::int64_t first, const float* before,
+                     const float* after) {
+  const int pairs = plan.rotary_dim / 2;
+  const bool is_half = plan.pairing == ropekit::Pairing::half;
+  long double largest = 0;
   for (std::int64_t t = 0; t < tokens; ++t) {
-    const std::int64_t at = (t * heads + t % heads) * width;
-    const auto want = reference.rotate({before.begin() + at, before.begin() + at + width},
-                                       test::text_at(first + t));
-    const auto lengths = reference.pair_lengths(want);
-    for (std::size_t d = 0; d < want.size(); ++d) {
-      const float got = after[static_cast<std::size_t>(at) + d];
-      if (got != want[d]) worst.add((got - want[d]) / lengths[d]);
+    for (int pair = 0; pair < pairs; ++pair) {
+      const std::int64_t a = (t * heads + t % heads) * plan.head_dim + plan.rotary_offset +
+                             (is_half ? pair : 2 * pair);
+      const std::int64_t b = a + (is_half ? pairs : 1);
+      const long double angle = static_cast<long double>(first + t) * plan.inv_freq[pair];
+      const auto want = Pair(before[a], before[b]) * std::polar<long double>(plan.gain, angle);
+      const long double error = std::abs(Pair(after[a], after[b]) - want) / std::abs(want);
+      if (std::isnan(error) || error > largest) largest = error;
     }
   }
-  return worst.value();
+  return static_cast<double>(largest);
 }
 
 ropekit::Status demonstrate(const char* config) {
@@ -64,7 +68,7 @@ ropekit::Status demonstrate(const char* config) {
     seconds = std::min(seconds, taken.count());
   }
 
-  const double error = largest_error(test::Reference(spec, length), first, width, input, qk);
+  const double error = largest_error(*plan, first, input.data(), qk.data());
   std::printf("\nRotated float32 Q and K, %d + %d heads of %d, at positions %lld to %lld\n",
               int{q_heads}, int{k_heads}, plan->head_dim, static_cast<long long>(first),
               static_cast<long long>(length - 1));

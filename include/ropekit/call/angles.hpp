@@ -10,6 +10,9 @@
 #include "ropekit/positions/positions.hpp"
 
 namespace ropekit {
+
+class Angles;
+
 namespace detail {
 
 // As in TensorArgs, each union is set only for the kinds that read it.
@@ -42,6 +45,8 @@ struct AngleSource {
 ROPEKIT_INLINE AngleSource shift_source(const Plan& plan, const PositionRule& deltas) {
   return {AngleSource::Kind::shift, plan, deltas};
 }
+
+ROPEKIT_INLINE const AngleSource& source_of(const Angles& angles) noexcept;
 
 }  // namespace detail
 
@@ -78,17 +83,22 @@ class Angles {
     source_.table = detail::args_of(table);
   }
 
-  /// For the kernels; not part of the API.
-  ROPEKIT_INLINE const detail::AngleSource& source() const noexcept { return source_; }
-
  private:
+  friend const detail::AngleSource& detail::source_of(const Angles& angles) noexcept;
+
   detail::AngleSource source_;
 };
 
 namespace detail {
+
+ROPEKIT_INLINE const AngleSource& source_of(const Angles& angles) noexcept {
+  return angles.source_;
+}
+
 template <class T>
 concept AnglesOrRotation =
     std::same_as<std::remove_cvref_t<T>, Angles> || std::same_as<std::remove_cvref_t<T>, Rotation>;
+
 }  // namespace detail
 
 }  // namespace ropekit

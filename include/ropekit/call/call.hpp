@@ -6,6 +6,9 @@
 #include "ropekit/core/part.hpp"
 
 namespace ropekit {
+
+class PreparedCall;
+
 namespace detail {
 
 struct Call {
@@ -54,6 +57,8 @@ ROPEKIT_INLINE HeadWindow window_for(const TensorArgs& tensor, const Window& pla
 // Does one part of a Call that has been checked.
 using Runner = void (*)(const Call&, Part);
 
+ROPEKIT_INLINE PreparedCall prepared(const Call& checked, Runner runner) noexcept;
+
 }  // namespace detail
 
 /// A call that `prepare` has checked, for many threads to run without checking it again. It borrows
@@ -75,17 +80,22 @@ class PreparedCall {
     return {};
   }
 
-  // For the kernels; not part of the API.
-  ROPEKIT_INLINE PreparedCall(const detail::Call& checked, detail::Runner runner) noexcept
-      : angles_(checked.angles), count_(checked.count), runner_(runner) {
-    for (int i = 0; i < count_; ++i) tensors_[i] = *checked.tensors[i];
-  }
-
  private:
+  friend PreparedCall detail::prepared(const detail::Call& checked, detail::Runner runner) noexcept;
+
   detail::AngleSource angles_{};
   detail::TensorArgs tensors_[max_tensors]{};
   int count_ = 0;
   detail::Runner runner_ = nullptr;
 };
+
+ROPEKIT_INLINE PreparedCall detail::prepared(const Call& checked, Runner runner) noexcept {
+  PreparedCall call;
+  call.angles_ = checked.angles;
+  for (; call.count_ < checked.count; ++call.count_)
+    call.tensors_[call.count_] = *checked.tensors[call.count_];
+  call.runner_ = runner;
+  return call;
+}
 
 }  // namespace ropekit

@@ -72,7 +72,7 @@ ROPEKIT_NOINLINE inline Status check_norm(const char* name, const TensorArgs& te
     return argument_error("the norm of {} has {} weights; it needs {}head_dim, {}", name, norm.size,
                           norm.whole_projection ? "heads x " : "", size);
   }
-  if (!is_within(norm.epsilon, 1e-30, 1e30)) {
+  if (!is_within(norm.epsilon, least_scale, greatest_scale)) {
     return argument_error("the norm of {} has epsilon {}; it must be from 1e-30 to 1e30", name,
                           static_cast<double>(norm.epsilon));
   }
@@ -80,7 +80,7 @@ ROPEKIT_NOINLINE inline Status check_norm(const char* name, const TensorArgs& te
 }
 
 ROPEKIT_INLINE Status check_scale(const char* name, float scale) {
-  if (is_within(scale, 1e-30, 1e30)) return {};
+  if (is_within(scale, least_scale, greatest_scale)) return {};
   return argument_error("{} has a scale of {}; it must be from 1e-30 to 1e30", name,
                         static_cast<double>(scale));
 }

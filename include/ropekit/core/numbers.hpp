@@ -47,4 +47,18 @@ constexpr bool is_within(double x, double low, double high) {
   return is_finite(x) && low <= x && x <= high;
 }
 
+// The lanes of a loop over doubles, where simd/doubles.hpp has no wider ones.
+struct OneDouble {
+  using Doubles = double;
+  using Bits = std::uint64_t;
+  static constexpr int size = 1;
+
+  ROPEKIT_INLINE static constexpr double load(const double* x) { return *x; }
+  ROPEKIT_INLINE static constexpr double load(const float* x) { return *x; }
+  ROPEKIT_INLINE static constexpr double load(const std::uint32_t* x) {
+    return static_cast<std::int32_t>(*x);
+  }
+  ROPEKIT_INLINE static constexpr bool any_has(Bits x, std::uint64_t bit) { return (x & bit) != 0; }
+};
+
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

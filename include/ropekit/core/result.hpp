@@ -104,7 +104,7 @@ class [[nodiscard]] Result<T&> {
 
 }  // namespace ropekit
 
-// Returns the error of a Status or Result from the enclosing function. Not part of the API.
+/// If a Status or Result holds an error, returns that Error from the enclosing function.
 #define ROPEKIT_TRY(...)                                             \
   do {                                                               \
     if (const auto& ropekit_tried = (__VA_ARGS__); !ropekit_tried) { \

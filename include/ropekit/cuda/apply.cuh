@@ -10,11 +10,11 @@ namespace ropekit::cuda::inline ROPEKIT_ISA {
 /// memory, and are copied at once; tensors, lists, weights and scales are in device memory, and are
 /// read when the kernel runs. It never allocates or waits, so a graph can capture it.
 /// Errors: the shapes that apply refuses; `unsupported` for transformers numerics, a Rotation or a
-/// Table; `device` if the launch fails. Bad values in device memory set a Fault instead, and a slot
-/// that is used twice is not detected.
+/// Table; `device` if the launch fails. Bad values in device memory set a Refusal instead, and a
+/// slot that is used twice is not detected.
 template <Rotatable... X>
 Status apply(const Launch& launch, const Angles& angles, const X&... tensors) noexcept {
-  return detail::gpu::launch_any(launch, angles.source(), detail::operand_of(tensors)...);
+  return detail::gpu::launch_any(launch, detail::source_of(angles), detail::operand_of(tensors)...);
 }
 
 /// Short for apply(launch, {plan, positions}, ...).
@@ -31,7 +31,7 @@ Status apply(const Launch& launch, const Positions& positions, const X&... tenso
   static_assert(gpu::check_plan(P), "CUDA needs a plan from make_plan, with exact numerics");
   using Pool = std::conditional_t<P.rotary_dim <= 2 * gpu::SmallPool::most_pairs, gpu::SmallPool,
                                   gpu::LargePool>;
-  return gpu::launch_operands<Pool>(launch, Angles(P, positions).source(),
+  return gpu::launch_operands<Pool>(launch, detail::source_of({P, positions}),
                                     detail::operand_of(tensors)...);
 }
 

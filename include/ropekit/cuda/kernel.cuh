@@ -36,8 +36,8 @@ ROPEKIT_DEVICE float projection_factor(const DeviceTensor& tensor, const char* i
 
 // As integers, positive floats keep their order, and fast math cannot drop the test for NaN.
 ROPEKIT_DEVICE bool is_usable_scale(float scale) {
-  return as<std::uint32_t>(scale) >= as<std::uint32_t>(1e-30F) &&
-         as<std::uint32_t>(scale) <= as<std::uint32_t>(1e30F);
+  return as<std::uint32_t>(scale) >= as<std::uint32_t>(least_scale) &&
+         as<std::uint32_t>(scale) <= as<std::uint32_t>(greatest_scale);
 }
 
 struct SharedMemory {
@@ -80,7 +80,7 @@ ROPEKIT_DEVICE void do_tensor(const DeviceCall& call, const DeviceTensor& tensor
     if (storage_of(T::out).scale == Scale::given && scales.is_list) {
       scale = scales.data[scales.layout.heads == 1 ? 0 : head];
       if (!is_usable_scale(scale)) {
-        if (lane_in_group() == 0) atomicOr(call.faults, cuda::bad_scale);
+        if (lane_in_group() == 0) atomicOr(call.refusals, cuda::bad_scale);
         continue;
       }
     }
@@ -110,11 +110,11 @@ __global__ void __launch_bounds__(block_threads, 5)
   const DeviceCall& call = params.call;
   // Every thread finds the same, so a block leaves as one.
   Token token{blockIdx.x, blockIdx.x / call.tokens, blockIdx.x % call.tokens, 0, {}};
-  unsigned faults = locate(call, params.plans, token);
+  unsigned refusals = locate(call, params.plans, token);
   ROPEKIT_UNROLL(4)
-  for (const DeviceTensor& tensor : params.tensors) faults |= slot_fault(tensor, token);
-  if (faults != 0) {
-    if (threadIdx.x == 0) atomicOr(call.faults, faults);
+  for (const DeviceTensor& tensor : params.tensors) refusals |= slot_refusal(tensor, token);
+  if (refusals != 0) {
+    if (threadIdx.x == 0) atomicOr(call.refusals, refusals);
     return;
   }
 

@@ -106,12 +106,12 @@ void fill_pool(const AngleSource& source, Pool& pool) {
   }
 }
 
-inline DeviceCall device_call(const Call& call, unsigned* faults) {
+inline DeviceCall device_call(const Call& call, unsigned* refusals) {
   const AngleSource& source = call.angles;
   const bool has_indices = source.kind == AngleSource::Kind::plan_by_sequence;
   return {source.positions,
           has_indices ? source.plan_indices : Integers{},
-          faults,
+          refusals,
           static_cast<std::uint32_t>(call.shape().tokens),
           static_cast<int>(source.plan_count),
           source.window.width / 2,
@@ -125,12 +125,11 @@ inline constexpr std::int64_t few_tokens = 512;
 
 template <class Pool, class... T>
 Status launch_with(const cuda::Launch& launch, const Call& call) {
-  if (launch.faults == nullptr) return argument_error("the launch has no word for faults");
-  ROPEKIT_TRY(check_window(call.angles.window));
+  if (launch.refusals == nullptr) return argument_error("the launch has no word for refusals");
   ROPEKIT_TRY(check_source(call.angles));
   ROPEKIT_TRY(check_shapes<CallTraits{}>(call.angles.kind, call));
   Params<Pool, sizeof...(T)> params{};
-  params.call = device_call(call, launch.faults);
+  params.call = device_call(call, launch.refusals);
   const Integers lists[] = {params.call.positions.list, params.call.positions.starts,
                             params.call.plan_indices};
   for (const Integers& list : lists) {

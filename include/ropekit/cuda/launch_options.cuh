@@ -4,8 +4,9 @@
 
 namespace ropekit::cuda {
 
-/// What a kernel met in device memory, where the host cannot check. These are bits.
-enum Fault : unsigned {
+/// Why a kernel left something unwritten: a bad value in device memory, which the host cannot
+/// check. These are bits.
+enum Refusal : unsigned {
   bad_position = 1,    ///< Out of range, or bad padding or lengths. The token is skipped.
   bad_slot = 2,        ///< Past the cache. The token is skipped, in every tensor.
   bad_plan_index = 4,  ///< The token is skipped.
@@ -15,9 +16,9 @@ enum Fault : unsigned {
 /// Where a call runs, and where it reports.
 struct Launch {
   cudaStream_t stream{};
-  /// One word that the device can write. Kernels only ever set Fault bits in it; clear it once, and
-  /// read it whenever you synchronise anyway. Required.
-  unsigned* faults{};
+  /// One word that the device can write. Kernels only ever set Refusal bits in it; clear it once,
+  /// and read it whenever you synchronise anyway. Required.
+  unsigned* refusals{};
 };
 
 /// Most plans in one call.

@@ -48,7 +48,7 @@ using LargePool = PlanPool<cuda::max_total_pairs, cuda::max_plans>;
 struct DeviceCall {
   PositionRule positions;
   Integers plan_indices;  // empty for one plan
-  unsigned* faults;
+  unsigned* refusals;
   std::uint32_t tokens;  // of one sequence
   int plan_count, pairs;
   bool index_by_token, adjacent;

@@ -23,7 +23,7 @@ struct Token {
   }
 };
 
-// Fills in the plan and the positions of a token, and returns its faults.
+// Fills in the plan and the positions of a token, and returns its refusals.
 template <class Pool>
 ROPEKIT_DEVICE unsigned locate(const DeviceCall& call, const Pool& plans, Token& token) {
   const PositionRule& rule = call.positions;
@@ -45,7 +45,7 @@ ROPEKIT_DEVICE unsigned locate(const DeviceCall& call, const Pool& plans, Token&
   return 0;
 }
 
-ROPEKIT_DEVICE unsigned slot_fault(const DeviceTensor& tensor, const Token& token) {
+ROPEKIT_DEVICE unsigned slot_refusal(const DeviceTensor& tensor, const Token& token) {
   const Layout& cache = tensor.out.layout;
   return tensor.has_slots && tensor.slots[token.index] >= cache.batch * cache.tokens
              ? cuda::bad_slot

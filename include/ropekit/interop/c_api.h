@@ -27,17 +27,10 @@ enum {
   ROPEKIT_IO
 };
 
-/* Tensors take the first three types, and outputs the next two as well. */
-enum {
-  ROPEKIT_F32 = 1,
-  ROPEKIT_F16,
-  ROPEKIT_BF16,
-  ROPEKIT_F8_E4M3,
-  ROPEKIT_I8,
-  ROPEKIT_I32,
-  ROPEKIT_I64,
-  ROPEKIT_F64
-};
+/* Storage types. Inputs take the first three, and outputs all. */
+enum { ROPEKIT_F32 = 1, ROPEKIT_F16, ROPEKIT_BF16, ROPEKIT_F8_E4M3, ROPEKIT_I8 };
+/* Further types, for lists alone. */
+enum { ROPEKIT_I32 = 64, ROPEKIT_I64, ROPEKIT_F64 };
 
 typedef struct ropekit_model ropekit_model;
 typedef struct ropekit_plan ropekit_plan;

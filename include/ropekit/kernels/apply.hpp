@@ -13,9 +13,9 @@ namespace ropekit::inline ROPEKIT_ISA {
 template <Rotatable First, Rotatable Second, Rotatable... More>
 Status apply(const Angles& angles, const First& first, const Second& second,
              const More&... more) noexcept {
-  return detail::Typed<detail::AnyAngles>::apply(angles.source(), {}, detail::operand_of(first),
-                                                 detail::operand_of(second),
-                                                 detail::operand_of(more)...);
+  return detail::Typed<detail::AnyAngles>::apply(
+      detail::source_of(angles), {}, detail::operand_of(first), detail::operand_of(second),
+      detail::operand_of(more)...);
 }
 
 /// One tensor. The parameters match as closely as std::apply's, so this wins where that is visible.
@@ -24,26 +24,27 @@ requires detail::AnglesOrRotation<A> && Rotatable<X> Status apply(A&& angles, X&
 noexcept {
   constexpr bool is_stored = std::is_same_v<std::remove_cvref_t<A>, Rotation>;
   using Source = std::conditional_t<is_stored, detail::StoredAngles, detail::AnyAngles>;
-  return detail::Typed<Source>::apply(Angles(angles).source(), {}, detail::operand_of(x));
+  return detail::Typed<Source>::apply(detail::source_of(angles), {}, detail::operand_of(x));
 }
 
 /// Checks that call once, for threads to run its parts. Errors: as for apply.
 template <Rotatable... X>
 Result<PreparedCall> prepare(const Angles& angles, const X&... tensors) noexcept {
-  return detail::Typed<detail::AnyAngles>::prepare(angles.source(), detail::operand_of(tensors)...);
+  return detail::Typed<detail::AnyAngles>::prepare(detail::source_of(angles),
+                                                   detail::operand_of(tensors)...);
 }
 
 /// Short forms of apply({plan, positions}, ...). With a Part, each part checks the whole call.
 template <Rotatable X>
 Status apply(const Plan& plan, const Positions& positions, const X& x, Part part = {}) noexcept {
-  return detail::Typed<detail::PlanAngles>::apply(Angles(plan, positions).source(), part,
+  return detail::Typed<detail::PlanAngles>::apply(detail::source_of({plan, positions}), part,
                                                   detail::operand_of(x));
 }
 
 template <Rotatable Q, Rotatable K>
 Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k,
              Part part = {}) noexcept {
-  return detail::Typed<detail::PlanAngles>::apply(Angles(plan, positions).source(), part,
+  return detail::Typed<detail::PlanAngles>::apply(detail::source_of({plan, positions}), part,
                                                   detail::operand_of(q), detail::operand_of(k));
 }
 
@@ -51,32 +52,32 @@ template <Rotatable... X>
 requires(sizeof...(X) > 2) Status
     apply(const Plan& plan, const Positions& positions, const X&... tensors)
 noexcept {
-  return detail::Typed<detail::PlanAngles>::apply(Angles(plan, positions).source(), {},
+  return detail::Typed<detail::PlanAngles>::apply(detail::source_of({plan, positions}), {},
                                                   detail::operand_of(tensors)...);
 }
 
 /// The same with a constexpr plan: the same bits, and only that plan's loop is compiled.
 template <const Plan& P, Rotatable X>
 Status apply(const Positions& positions, const X& x, Part part = {}) noexcept {
-  return detail::Constant<P>::apply(Angles(P, positions).source(), part, detail::operand_of(x));
+  return detail::Constant<P>::apply(detail::source_of({P, positions}), part, detail::operand_of(x));
 }
 
 template <const Plan& P, Rotatable Q, Rotatable K>
 Status apply(const Positions& positions, const Q& q, const K& k, Part part = {}) noexcept {
-  return detail::Constant<P>::apply(Angles(P, positions).source(), part, detail::operand_of(q),
+  return detail::Constant<P>::apply(detail::source_of({P, positions}), part, detail::operand_of(q),
                                     detail::operand_of(k));
 }
 
 template <const Plan& P, Rotatable... X>
 requires(sizeof...(X) > 2) Status apply(const Positions& positions, const X&... tensors)
 noexcept {
-  return detail::Constant<P>::apply(Angles(P, positions).source(), {},
+  return detail::Constant<P>::apply(detail::source_of({P, positions}), {},
                                     detail::operand_of(tensors)...);
 }
 
 template <const Plan& P, Rotatable... X>
 Result<PreparedCall> prepare(const Positions& positions, const X&... tensors) noexcept {
-  return detail::Constant<P>::prepare(Angles(P, positions).source(),
+  return detail::Constant<P>::prepare(detail::source_of({P, positions}),
                                       detail::operand_of(tensors)...);
 }
 

@@ -53,28 +53,28 @@ inline namespace ROPEKIT_ISA {
 /// Errors: too little storage; angles that apply would refuse.
 inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
-  return detail::store_any_angles(angles.source(), batch, tokens, storage, part);
+  return detail::store_any_angles(detail::source_of(angles), batch, tokens, storage, part);
 }
 
 /// Short for make_rotation({plan, positions}, ...).
 inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positions,
                                       std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
-  return detail::store_angles<detail::PlanAngles>(Angles(plan, positions).source(), batch, tokens,
-                                                  storage, part);
+  return detail::store_angles<detail::PlanAngles>(detail::source_of({plan, positions}), batch,
+                                                  tokens, storage, part);
 }
 
 /// Rotates Q and K with the same bits as the rotation's plan and positions would give.
 template <Rotatable Q, Rotatable K>
 Status apply(const Rotation& rotation, const Q& q, const K& k, Part part = {}) noexcept {
-  return detail::Typed<detail::StoredAngles>::apply(Angles(rotation).source(), part,
+  return detail::Typed<detail::StoredAngles>::apply(detail::source_of(rotation), part,
                                                     detail::operand_of(q), detail::operand_of(k));
 }
 
 /// Rotates one tensor.
 template <Rotatable X>
 Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
-  return detail::Typed<detail::StoredAngles>::apply(Angles(rotation).source(), part,
+  return detail::Typed<detail::StoredAngles>::apply(detail::source_of(rotation), part,
                                                     detail::operand_of(x));
 }
 

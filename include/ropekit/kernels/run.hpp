@@ -111,7 +111,7 @@ struct Typed {
                                                      const Operand<H>&... operands) {
     const Call call = call_of(angles, operands...);
     ROPEKIT_TRY(check_with<Source, traits<H...>>(call));
-    return PreparedCall(call, [](const Call& checked, Part part) { run<H...>(checked, part); });
+    return prepared(call, [](const Call& checked, Part part) { run<H...>(checked, part); });
   }
 
  private:

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ropekit/model/named_scheme.hpp"
 #include "ropekit/plan/model_plans.hpp"
 #include "ropekit/positions/multimodal_rules.hpp"
 

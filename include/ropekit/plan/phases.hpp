@@ -37,22 +37,8 @@ constexpr void set_frequency(Plan& plan, int pair, double radians) {
 // In 2^-32 turns per position: 2e-8 radians at position 2^24.
 inline constexpr double phase_tolerance = 0x1p-20;
 
-// The lanes of the test below where simd/doubles.hpp has no wider ones.
-struct OneDouble {
-  using Doubles = double;
-  using Bits = std::uint64_t;
-  static constexpr int size = 1;
-
-  ROPEKIT_INLINE static constexpr double load(const double* x) { return *x; }
-  ROPEKIT_INLINE static constexpr double load(const float* x) { return *x; }
-  ROPEKIT_INLINE static constexpr double load(const std::uint32_t* x) {
-    return static_cast<std::int32_t>(*x);
-  }
-  ROPEKIT_INLINE static constexpr bool any_has(Bits x, std::uint64_t bit) { return (x & bit) != 0; }
-};
-
 // The test of every call. Frequencies of more than half a turn per position fail it, and are left
-// to check_each_frequency.
+// to check_each_frequency. `L` is OneDouble, or the wider lanes of simd/doubles.hpp.
 template <class L>
 ROPEKIT_INLINE constexpr bool phases_plainly_agree(const Plan& plan) {
   using Doubles = typename L::Doubles;

@@ -68,33 +68,33 @@ inline double omni_time(const Picture& picture, double frame) {
   return min((seconds * picture.rules.tokens_per_second).value, 0x1p32);
 }
 
-// Picture and sound start together. Each token has a turn, turn_of(time, the turn before); the
+// Picture and audio start together. Each token has a turn, turn_of(time, the turn before); the
 // lower turn goes first, and at a tie the picture.
 template <class Origin, class Turn, class Put>
-void mix_in_sound(const Picture& picture, const Origin& origin_of, const Turn& turn_of,
+void mix_in_audio(const Picture& picture, const Origin& origin_of, const Turn& turn_of,
                   const Put& put) {
-  double sound = 0;
-  double sound_turn = turn_of(0.0, 0.0);
-  const auto put_sound_before = [&](double turn) {
-    while (sound < static_cast<double>(picture.segment.sound_tokens) && sound_turn < turn) {
-      put(Segment::Kind::audio, Offset{sound, sound, sound}, sound_turn);
-      sound_turn = turn_of(++sound, sound_turn);
+  double audio = 0;
+  double audio_turn = turn_of(0.0, 0.0);
+  const auto put_audio_before = [&](double turn) {
+    while (audio < static_cast<double>(picture.segment.audio_tokens) && audio_turn < turn) {
+      put(Segment::Kind::audio, Offset{audio, audio, audio}, audio_turn);
+      audio_turn = turn_of(++audio, audio_turn);
     }
   };
   double turn = 0;
   picture.for_each_token(origin_of, [&](const Offset& offset) {
     turn = turn_of(offset.time, turn);
-    put_sound_before(turn);
+    put_audio_before(turn);
     put(Segment::Kind::video, offset, turn);
   });
-  put_sound_before(0x1p62);
+  put_audio_before(0x1p62);
 }
 
-inline void with_chunked_sound(const Picture& picture, Placer& placer) {
+inline void with_chunked_audio(const Picture& picture, Placer& placer) {
   const auto origin_of = [&](double frame) {
     return Offset{floor(omni_time(picture, frame)), 0, 0};
   };
-  if (picture.segment.sound_tokens == 0) return picture.place(placer, origin_of);
+  if (picture.segment.audio_tokens == 0) return picture.place(placer, origin_of);
   const auto put_two_markers = [&] {
     placer.put_marker(0, 0);
     placer.put_run(Segment::Kind::text, 1);
@@ -107,7 +107,7 @@ inline void with_chunked_sound(const Picture& picture, Placer& placer) {
   put_two_markers();
   Segment::Kind last_kind{};
   double last_chunk = 0;
-  mix_in_sound(picture, origin_of, chunk_of, [&](Segment::Kind kind, Offset offset, double number) {
+  mix_in_audio(picture, origin_of, chunk_of, [&](Segment::Kind kind, Offset offset, double number) {
     // The model goes on from its last chunk, even if an earlier one reached further.
     if (kind != last_kind || number != last_chunk) placer.forget_recent();
     last_kind = kind;
@@ -118,12 +118,12 @@ inline void with_chunked_sound(const Picture& picture, Placer& placer) {
   put_two_markers();
 }
 
-inline void with_merged_sound(const Picture& picture, Placer& placer) {
+inline void with_merged_audio(const Picture& picture, Placer& placer) {
   const auto origin_of = [&](double frame) { return Offset{omni_time(picture, frame), 0, 0}; };
-  if (picture.segment.sound_tokens == 0) return picture.place(placer, origin_of);
+  if (picture.segment.audio_tokens == 0) return picture.place(placer, origin_of);
   placer.put_run(Segment::Kind::text, 2);
   Segment::Kind last_kind{};
-  mix_in_sound(
+  mix_in_audio(
       picture, origin_of, [&](double time, double /*before*/) { return placer.at(time); },
       [&](Segment::Kind kind, Offset offset, double /*turn*/) {
         // The model goes on from the tail of whichever lasts longer.
@@ -198,10 +198,10 @@ inline constexpr FamilyRule family_rules[] = {
     {.place = by_seconds, .counts_seconds = true},
     {.place = as_separate_frames, .frame_by_frame = true},
     {.place = along_the_diagonal, .extra_columns = 1},
-    {.place = with_chunked_sound,
+    {.place = with_chunked_audio,
      .counts_seconds = true,
      .audio_tokens = [](std::int64_t frames, std::int64_t /*window*/) { return (frames + 1) / 4; }},
-    {.place = with_merged_sound,
+    {.place = with_merged_audio,
      .counts_seconds = true,
      .audio_tokens =
          [](std::int64_t frames, std::int64_t window) {

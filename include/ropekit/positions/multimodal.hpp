@@ -24,8 +24,8 @@ void add_padding(std::span<const std::int32_t> kept, std::size_t tokens, std::ve
   rows = std::move(padded);
 }
 
-// A processor may order picture and sound otherwise than the model counts them, at a tie.
-inline void find_sound_and_video(const MultimodalRules& rules, const Prompt& prompt,
+// A processor may order picture and audio otherwise than the model counts them, at a tie.
+inline void find_audio_and_video(const MultimodalRules& rules, const Prompt& prompt,
                                  std::span<const std::int32_t> kept, PromptPositions& out) {
   out.video_tokens.clear();
   out.audio_tokens.clear();
@@ -39,7 +39,7 @@ inline void find_sound_and_video(const MultimodalRules& rules, const Prompt& pro
 
 namespace ropekit::inline ROPEKIT_ISA {
 
-/// As for segments, finding images, videos and sounds by their token ids. A video has sound if the
+/// As for segments, finding images, videos and audio by their token ids. A video has audio if the
 /// audio's start marker opens it.
 /// Errors, besides: the grid or length that does not match its tokens; lists of the wrong length.
 inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
@@ -62,7 +62,7 @@ inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
   }
   for (std::int32_t& token : out.image_tokens) token = (*kept)[static_cast<std::size_t>(token)];
   for (std::int32_t& token : out.video_tokens) token = (*kept)[static_cast<std::size_t>(token)];
-  if (rule.audio_tokens != nullptr) detail::find_sound_and_video(rules, prompt, *kept, out);
+  if (rule.audio_tokens != nullptr) detail::find_audio_and_video(rules, prompt, *kept, out);
   return out;
 }
 

@@ -10,10 +10,10 @@ enum class VideoTime {
   seconds,          ///< At floor(f x (seconds x tokens_per_second)), in float32 (Qwen2.5-VL).
   separate_frames,  ///< Each frame is an image of its own, with text between (Qwen3-VL, GLM-4V).
   diagonal_frames,  ///< Each frame moves all axes on, and each row has one more token (HY-V4).
-  /// At floor((f x seconds) x tokens_per_second). Picture and sound alternate in chunks
+  /// At floor((f x seconds) x tokens_per_second). Picture and audio alternate in chunks
   /// (Qwen2.5-Omni).
-  chunked_sound,
-  merged_sound,  ///< The same, not rounded. Picture and sound merge by time (Qwen3-Omni).
+  chunked_audio,
+  merged_audio,  ///< The same, not rounded. Picture and audio merge by time (Qwen3-Omni).
   canvas,        ///< Each image or frame is a thumbnail, then the slices that tile it (MiniCPM-V).
 };
 
@@ -29,10 +29,10 @@ struct MultimodalRules {
   /// Between these two, the image token stands for video (GLM-4V).
   std::int64_t video_start_token_id = -1, video_end_token_id = -1;
 
-  /// For the two rules with sound.
+  /// For the two rules with audio.
   std::int64_t audio_token_id = -1, audio_start_token_id = -1;
-  double seconds_per_chunk = 2;  ///< For `chunked_sound`.
-  int audio_window = 50;         ///< For `merged_sound`: the audio encoder's `n_window`.
+  double seconds_per_chunk = 2;  ///< For `chunked_audio`.
+  int audio_window = 50;         ///< For `merged_audio`: the audio encoder's `n_window`.
 
   /// The markers of `canvas`.
   std::int64_t image_start_id = -1, image_end_id = -1;

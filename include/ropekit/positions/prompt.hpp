@@ -19,7 +19,7 @@ struct Prompt {
   std::span<const Grid> image_grid_thw{};
   std::span<const Grid> video_grid_thw{};
   std::span<const double> second_per_grid_ts{};  ///< One for each video; empty means 1 second.
-  Integers audio_seqlens{};  ///< Spectrogram frames of each sound, those in videos too.
+  Integers audio_seqlens{};  ///< Spectrogram frames of each audio clip, those in videos too.
 };
 
 namespace detail::inline ROPEKIT_ISA {
@@ -99,9 +99,9 @@ class PromptParser {
     end_text(0);
     ROPEKIT_TRY(images_.check_empty());
     ROPEKIT_TRY(videos_.check_empty());
-    if (sounds_ == prompt_.audio_seqlens.size()) return segments_;
+    if (clips_ == prompt_.audio_seqlens.size()) return segments_;
     return argument_error("audio_seqlens has {} lengths, but the prompt has tokens for only {}",
-                          prompt_.audio_seqlens.size(), sounds_);
+                          prompt_.audio_seqlens.size(), clips_);
   }
 
  private:
@@ -131,7 +131,7 @@ class PromptParser {
   // segments of their own, so that fractional positions take the model's float32 steps.
   void end_text(std::int64_t markers) {
     text_ -= markers;
-    const bool is_after_marker = !segments_.empty() && segments_.back().sound_tokens == 0;
+    const bool is_after_marker = !segments_.empty() && segments_.back().audio_tokens == 0;
     const std::int64_t first = is_after_marker ? min<std::int64_t>(text_, 1) : 0;
     const std::int64_t last =
         markers == 0 && at_ < kept_.size() ? min<std::int64_t>(text_ - first, 1) : 0;
@@ -150,26 +150,26 @@ class PromptParser {
     return {};
   }
 
-  Result<std::int64_t> next_sound() {
-    if (sounds_ == prompt_.audio_seqlens.size()) {
-      return argument_error("audio_seqlens has {} lengths, too few: token {} needs another",
-                            sounds_, kept_[at_]);
+  Result<std::int64_t> next_clip() {
+    if (clips_ == prompt_.audio_seqlens.size()) {
+      return argument_error("audio_seqlens has {} lengths, too few: token {} needs another", clips_,
+                            kept_[at_]);
     }
-    const std::int64_t frames = prompt_.audio_seqlens[sounds_++];
+    const std::int64_t frames = prompt_.audio_seqlens[clips_++];
     if (frames >= 1 && frames <= max_sequence_length) {
       const std::int64_t tokens = rule_.audio_tokens(frames, rules_.audio_window);
       if (tokens > 0) return tokens;
     }
-    return argument_error("audio_seqlens[{}] is {}, which gives no token or too many", sounds_ - 1,
+    return argument_error("audio_seqlens[{}] is {}, which gives no token or too many", clips_ - 1,
                           frames);
   }
 
   Status read_audio() {
     end_text(0);
-    const Result<std::int64_t> tokens = next_sound();
+    const Result<std::int64_t> tokens = next_clip();
     ROPEKIT_TRY(tokens);
     segments_.push_back(Segment::audio(*tokens));
-    return take_run("audio_seqlens", static_cast<std::size_t>(sounds_ - 1), rules_.audio_token_id,
+    return take_run("audio_seqlens", static_cast<std::size_t>(clips_ - 1), rules_.audio_token_id,
                     *tokens);
   }
 
@@ -203,37 +203,37 @@ class PromptParser {
   }
 
   Status read_picture() {
-    const bool has_sound = rule_.audio_tokens != nullptr && is(at_, rules_.video_token_id) &&
+    const bool has_audio = rule_.audio_tokens != nullptr && is(at_, rules_.video_token_id) &&
                            text_ >= 2 && is(at_ - 1, rules_.audio_start_token_id);
-    end_text(has_sound ? 2 : 0);
-    const Result<Segment> segment = has_sound ? read_video_with_sound() : read_crop();
+    end_text(has_audio ? 2 : 0);
+    const Result<Segment> segment = has_audio ? read_video_with_audio() : read_crop();
     ROPEKIT_TRY(segment);
     segments_.push_back(*segment);
     return {};
   }
 
-  Result<Segment> read_video_with_sound() {
-    const Result<std::int64_t> sound = next_sound();
-    ROPEKIT_TRY(sound);
+  Result<Segment> read_video_with_audio() {
+    const Result<std::int64_t> audio = next_clip();
+    ROPEKIT_TRY(audio);
     const Result<Crop> video = next_crop();
     ROPEKIT_TRY(video);
     std::int64_t pictures = 0;
-    std::int64_t sounds = 0;
+    std::int64_t audio_count = 0;
     for (; is(at_, rules_.video_token_id) || is(at_, rules_.audio_token_id); ++at_) {
-      ++(is(at_, rules_.video_token_id) ? pictures : sounds);
+      ++(is(at_, rules_.video_token_id) ? pictures : audio_count);
     }
     if (pictures != video->tokens) {
       return argument_error("video_grid_thw[{}] needs {} tokens, but its video has {}",
                             video->index, video->tokens, pictures);
     }
-    if (sounds != *sound) {
-      return argument_error("audio_seqlens[{}] needs {} tokens, but its video has {}", sounds_ - 1,
-                            *sound, sounds);
+    if (audio_count != *audio) {
+      return argument_error("audio_seqlens[{}] needs {} tokens, but its video has {}", clips_ - 1,
+                            *audio, audio_count);
     }
     at_ += 2;
-    if (at_ > kept_.size()) return argument_error("a video with sound lacks its two end markers");
+    if (at_ > kept_.size()) return argument_error("a video with audio lacks its two end markers");
     Segment segment = video->segment;
-    segment.sound_tokens = sounds;
+    segment.audio_tokens = audio_count;
     return segment;
   }
 
@@ -281,9 +281,9 @@ class PromptParser {
   const Prompt& prompt_;
   std::span<const std::int32_t> kept_;
   MediaQueue images_, videos_;
-  std::int64_t sounds_ = 0;  // taken so far
-  std::size_t at_ = 0;       // in kept_
-  std::int64_t text_ = 0;    // tokens since the last segment
+  std::int64_t clips_ = 0;  // taken so far
+  std::size_t at_ = 0;      // in kept_
+  std::int64_t text_ = 0;   // tokens since the last segment
   bool is_in_video_ = false;
   std::vector<Segment> segments_;
 };

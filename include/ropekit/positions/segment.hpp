@@ -15,7 +15,7 @@ struct Segment {
   Grid grid{};                  ///< Of an image or video.
   double seconds_per_grid = 1;  ///< Of a video, where time counts.
   /// The audio tokens mixed into a video. With any, the segment includes two markers at each end.
-  std::int64_t sound_tokens{};
+  std::int64_t audio_tokens{};
   /// Under VideoTime::canvas, `grid` is one frame's thumbnail. The segment includes a marker at
   /// each end of it and of each slice, a newline between rows of slices, and those that trail.
   struct Slices {
@@ -40,7 +40,7 @@ struct PromptPositions {
   std::int64_t delta = 0;
   /// The indices of the tokens that stand for image, video and audio features, in order.
   std::vector<std::int32_t> image_tokens, video_tokens, audio_tokens{};
-  /// Under VideoTime::merged_sound `ids` is empty, and these are for `Positions::fractional`.
+  /// Under VideoTime::merged_audio `ids` is empty, and these are for `Positions::fractional`.
   std::vector<float> fractional_ids{};
   /// Then a generated token lies this much, less than 1, past its decode_position.
   double delta_fraction = 0;

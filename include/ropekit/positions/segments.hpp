@@ -73,16 +73,16 @@ inline Result<std::int64_t> count_tokens(const MultimodalRules& rules, const Seg
     return segment.tokens;
   }
   const FamilyRule& rule = rule_of(rules);
-  const bool takes_sound = rule.audio_tokens != nullptr && segment.kind == Segment::Kind::video;
-  if ((segment.sound_tokens != 0 && !takes_sound) ||
+  const bool takes_audio = rule.audio_tokens != nullptr && segment.kind == Segment::Kind::video;
+  if ((segment.audio_tokens != 0 && !takes_audio) ||
       (segment.slices.rows != 0 && !rule.has_slices)) {
-    return argument_error("a segment has sound or slices, for which these rules have no place");
+    return argument_error("a segment has audio or slices, for which these rules have no place");
   }
-  ROPEKIT_TRY(check_count("sound tokens", segment.sound_tokens));
+  ROPEKIT_TRY(check_count("audio tokens", segment.audio_tokens));
   const Result<Grid> size = merged_grid(rules, segment);
   ROPEKIT_TRY(size);
   const Result<std::int64_t> more = rule.has_slices            ? count_canvas_tokens(rules, segment)
-                                    : segment.sound_tokens > 0 ? segment.sound_tokens + 4
+                                    : segment.audio_tokens > 0 ? segment.audio_tokens + 4
                                                                : 0;
   ROPEKIT_TRY(more);
   return size->frames * size->height * size->width + *more;

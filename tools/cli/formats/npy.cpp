@@ -2,17 +2,13 @@
 #include <cstring>
 #include <string_view>
 
+#include "../text.hpp"
 #include "numpy.hpp"
-#include "ropekit/model/text.hpp"
 
 namespace ropekit::numpy {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-
-Error bad_npy(const std::string& text) {
-  return detail::make_error(ErrorCode::io, "{}", text.c_str());
-}
 
 struct ElementType {
   std::string_view descr;
@@ -30,17 +26,18 @@ std::string_view value_of(std::string_view header, const std::string& key) {
   const std::size_t at = header.find("'" + key + "':");
   if (at == std::string_view::npos) return {};
   header.remove_prefix(at + key.size() + 3);
-  return header.substr(detail::min(header.find_first_not_of(' '), header.size()));
+  return header.substr(std::min(header.find_first_not_of(' '), header.size()));
 }
 
 Status read_shape(std::string_view text, std::vector<std::int64_t>& shape) {
   const std::size_t end = text.find(')');
-  if (!text.starts_with('(') || end == std::string_view::npos) return bad_npy("it has no shape");
+  if (!text.starts_with('(') || end == std::string_view::npos)
+    return cli::bad_file("it has no shape");
   for (std::size_t at = 1; (at = text.find_first_not_of(", ", at)) < end;) {
     std::int64_t& size = shape.emplace_back();
     const auto [next, error] = std::from_chars(&text[at], &text[end], size);
     if (error != std::errc{} || size < 0 || shape.size() > 64)
-      return bad_npy("its shape is corrupt");
+      return cli::bad_file("its shape is corrupt");
     at = static_cast<std::size_t>(next - text.data());
   }
   return {};
@@ -76,12 +73,12 @@ std::span<char> to_row_major(safetensors::Tensor& tensor, const ElementType& typ
 Result<safetensors::Tensor> read_npy(std::span<char>& file, Storage& storage) {
   const std::string_view bytes(file.data(), file.size());
   if (bytes.size() < 12 || !bytes.starts_with(magic) || bytes[6] < 1 || bytes[6] > 3) {
-    return bad_npy("it is not a .npy file of version 1, 2 or 3");
+    return cli::bad_file("it is not a .npy file of version 1, 2 or 3");
   }
   const std::size_t start = bytes[6] == 1 ? 10 : 12;
   std::uint32_t length = 0;
   std::memcpy(&length, &bytes[8], start - 8);
-  if (length > bytes.size() - start) return bad_npy("it is truncated in its header");
+  if (length > bytes.size() - start) return cli::bad_file("it is truncated in its header");
   const std::string_view header = bytes.substr(start, length);
 
   safetensors::Tensor tensor;
@@ -89,21 +86,19 @@ Result<safetensors::Tensor> read_npy(std::span<char>& file, Storage& storage) {
   std::string_view descr = value_of(header, "descr");
   const std::string_view order = value_of(header, "fortran_order");
   if (descr.empty() || !(order.starts_with("True") || order.starts_with("False"))) {
-    return bad_npy("its header lacks descr or fortran_order");
+    return cli::bad_file("its header lacks descr or fortran_order");
   }
   descr = descr.substr(1, descr.find('\'', 1) - 1);
-  tensor.dtype = detail::printable(descr, 16);
+  tensor.dtype = cli::printable(descr, 16);
   for (const ElementType& type : element_types) {
     if (descr != type.descr) continue;
     tensor.dtype = type.name;
     tensor.bytes = file.subspan(start + length);
-    std::int64_t size = type.bytes;
-    for (const std::int64_t side : tensor.shape) {
-      if (detail::product_overflows(size, side, size)) return bad_npy("its shape is corrupt");
-    }
-    if (size != std::ssize(tensor.bytes)) {
-      return bad_npy(detail::message("it has {} bytes of data, but {} {} needs {}",
-                                     tensor.bytes.size(), type.name, shape_text(tensor), size));
+    const std::optional<std::int64_t> size = safetensors::size_of(tensor.shape, type.bytes);
+    if (!size) return cli::bad_file("its shape is corrupt");
+    if (*size != std::ssize(tensor.bytes)) {
+      return cli::bad_file("it has {} bytes of data, but {} {} needs {}", tensor.bytes.size(),
+                           type.name, shape_text(tensor), *size);
     }
     if (order.starts_with("True")) file = to_row_major(tensor, type, storage);
   }

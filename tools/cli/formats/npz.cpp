@@ -8,8 +8,8 @@
 #include <zlib.h>
 #endif
 
+#include "../text.hpp"
 #include "numpy.hpp"
-#include "ropekit/model/text.hpp"
 
 namespace ropekit::numpy {
 namespace {
@@ -31,7 +31,7 @@ std::size_t field(std::string_view record, std::size_t offset, std::size_t bytes
 // All from `offset` on; empty unless a whole record with that mark begins there.
 std::string_view record_at(std::string_view all, std::size_t offset, std::string_view mark,
                            std::size_t bytes) {
-  const std::string_view rest = all.substr(detail::min(offset, all.size()));
+  const std::string_view rest = all.substr(std::min(offset, all.size()));
   return rest.size() >= bytes && rest.starts_with(mark) ? rest : std::string_view{};
 }
 
@@ -52,6 +52,10 @@ Status unpack([[maybe_unused]] std::span<char> packed, [[maybe_unused]] std::str
 }
 
 std::uint32_t checksum_of(std::span<const char> bytes) {
+#ifdef ROPEKIT_WITH_ZLIB
+  return static_cast<std::uint32_t>(
+      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+#else
   std::array<std::uint32_t, 256> table{};
   for (std::uint32_t i = 0; i < table.size(); ++i) {
     table[i] = i;
@@ -60,6 +64,7 @@ std::uint32_t checksum_of(std::span<const char> bytes) {
   std::uint32_t crc = ~0U;
   for (const char c : bytes) crc = table[(crc ^ static_cast<unsigned char>(c)) & 0xff] ^ crc >> 8;
   return ~crc;
+#endif
 }
 
 std::string little_endian(std::size_t value, std::size_t bytes) {
@@ -97,9 +102,12 @@ Result<Members> read_npz(std::span<char> archive, Storage& storage) {
       ROPEKIT_TRY(unpack(file, storage.emplace_back(plain, '\0')));
       file = storage.back();
     }
+    if (checksum_of(file) != field(entry, 16, 4)) {
+      return cli::bad_file("{} is damaged: its checksum is wrong", cli::printable(name));
+    }
     if (name.ends_with(".npy")) name.remove_suffix(4);
     if (!members.emplace(name, file).second) {
-      return detail::make_error(ErrorCode::io, "it has {} twice", detail::printable(name).c_str());
+      return cli::bad_file("it has {} twice", cli::printable(name));
     }
   }
   return members;

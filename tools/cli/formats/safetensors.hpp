@@ -6,6 +6,7 @@
 #include <istream>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,6 +26,9 @@ struct Tensor {
 
 /// "[2, 3]", for messages.
 std::string shape_text(const Tensor& tensor);
+
+/// The product of the shape and the size of each element, unless it overflows.
+std::optional<std::int64_t> size_of(const std::vector<std::int64_t>& shape, std::int64_t each);
 
 /// Writes a new file, all or nothing.
 Status write(const std::filesystem::path& path, const std::map<std::string, Tensor>& tensors,

@@ -2,8 +2,7 @@
 
 #include <fstream>
 
-#include "ropekit/model/files.hpp"
-#include "ropekit/model/text.hpp"
+#include "open_file.hpp"
 #include "write_file.hpp"
 
 namespace ropekit::cli {
@@ -15,33 +14,33 @@ Result<std::span<char>> TensorFile::slurp(std::istream& in, const std::string& s
   std::string& bytes = storage_.emplace_back(start);
   if (const auto here = in.tellg(); here >= 0) {  // a pipe has no size
     const std::streamoff rest = in.seekg(0, std::ios::end).tellg() - here;
-    bytes.reserve(bytes.size() + static_cast<std::size_t>(detail::max<std::streamoff>(rest, 0)));
+    bytes.reserve(bytes.size() + static_cast<std::size_t>(std::max<std::streamoff>(rest, 0)));
     in.seekg(here);
   }
   for (std::string chunk(1 << 18, '\0'); in;) {
     in.read(chunk.data(), std::ssize(chunk));
     bytes.append(chunk, 0, static_cast<std::size_t>(in.gcount()));
   }
-  if (in.bad()) return detail::cannot_read(errno);
+  if (in.bad()) return read_failure();
   return std::span<char>(bytes);
 }
 
 Result<std::span<char>> TensorFile::slurp(const fs::path& path) {
   std::ifstream in;
-  ROPEKIT_TRY(detail::open_file(path, in));
+  ROPEKIT_TRY(open_file(path, in));
   return slurp(in, "");
 }
 
 Status TensorFile::add_member(const std::string& name, std::span<char>& file) {
   const Result<Tensor> tensor = numpy::read_npy(file, storage_);
-  if (!tensor) return detail::labelled(tensor.error(), name);
+  if (!tensor) return labelled(tensor.error(), name);
   tensors_[name] = *tensor;
   return {};
 }
 
 Status TensorFile::add_npy(const std::string& path) {
   const Result<std::span<char>> read = slurp(path);
-  if (!read) return detail::labelled(read.error(), path);
+  if (!read) return labelled(read.error(), path);
   std::span<char> file = *read;
   return add_member(path, file);
 }
@@ -54,7 +53,7 @@ Status TensorFile::read_numpy(const fs::path& path, std::istream& in, const std:
     for (fs::directory_iterator entry(path, error), end; entry != end; entry.increment(error)) {
       if (entry->path().extension() != ".npy") continue;
       const auto file = slurp(entry->path());
-      if (!file) return detail::labelled(file.error(), entry->path().filename().string());
+      if (!file) return labelled(file.error(), entry->path().filename().string());
       members_[entry->path().stem().string()] = *file;
     }
     if (members_.empty()) return Error{ErrorCode::io, "it is a folder without .npy files"};
@@ -77,8 +76,8 @@ Status TensorFile::read(const fs::path& path, const std::string& name) {
   std::ifstream in;
   std::string start;
   if (!fs::is_directory(path, error)) {
-    if (const Status opened = detail::open_file(path, in); !opened) {
-      return detail::labelled(opened.error(), label_);
+    if (const Status opened = open_file(path, in); !opened) {
+      return labelled(opened.error(), label_);
     }
     start.resize(8);
     start.resize(static_cast<std::size_t>(in.read(start.data(), 8).gcount()));
@@ -94,7 +93,7 @@ Status TensorFile::read(const fs::path& path, const std::string& name) {
     }
   }
   const Status read = read_numpy(path, in, start, name);
-  return read ? read : detail::labelled(read.error(), label_);
+  return read ? read : labelled(read.error(), label_);
 }
 
 Result<const Tensor&> TensorFile::find(const std::string& name) const {
@@ -103,10 +102,8 @@ Result<const Tensor&> TensorFile::find(const std::string& name) const {
   for (const auto& entry : tensors_) {
     if (names.size() < 200) names += (names.empty() ? "; it has " : ", ") + entry.first;
   }
-  return detail::labelled(
-      detail::make_error(ErrorCode::io, "it has no tensor named \"{}\"{}",
-                         detail::printable(name).c_str(), detail::printable(names, 200).c_str()),
-      label_);
+  return labelled(
+      bad_file("it has no tensor named \"{}\"{}", printable(name), printable(names, 200)), label_);
 }
 
 std::string TensorFile::metadata(const std::string& key) const {

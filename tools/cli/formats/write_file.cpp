@@ -11,7 +11,7 @@
 #include <system_error>
 #include <vector>
 
-#include "ropekit/model/text.hpp"
+#include "../text.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -103,9 +103,8 @@ int write_to(const std::filesystem::path& path, Parts parts) {
 Status write_file(const std::filesystem::path& path, Parts parts) {
   const int code = write_to(path, parts);
   if (code == 0) return {};
-  return detail::make_error(ErrorCode::io, "{}: cannot write it: {}",
-                            detail::printable_path(path.string()).c_str(),
-                            std::generic_category().message(code).c_str());
+  return labelled(bad_file("cannot write it: {}", std::generic_category().message(code)),
+                  path.string());
 }
 
 }  // namespace ropekit::cli

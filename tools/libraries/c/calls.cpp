@@ -52,10 +52,14 @@ Status read_norm(const ropekit_tensor& tensor, TensorArgs& args) {
 
 Status read_output(const ropekit_tensor& tensor, TensorArgs& args) {
   const ropekit_view& out = tensor.out;
-  ROPEKIT_TRY(check_enum("the dtype of out", out.dtype, 0, ROPEKIT_I8));
+  const detail::Storage storage = detail::storage_of(static_cast<DType>(out.dtype));
+  if (out.dtype != 0 && storage.bytes == 0) {
+    return argument_error("the dtype of out is {}; it must be a storage type, or 0", out.dtype);
+  }
   const bool has_scales = tensor.scales.count != 0 && tensor.scales.dtype == ROPEKIT_F32;
-  if ((out.dtype == ROPEKIT_F8_E4M3 ? !has_scales : tensor.scales.count != 0) ||
-      tensor.int8_scales.dtype != (out.dtype == ROPEKIT_I8 ? ROPEKIT_F32 : 0)) {
+  const bool writes_scales = storage.scale == detail::Scale::computed;
+  if ((storage.scale == detail::Scale::given ? !has_scales : tensor.scales.count != 0) ||
+      tensor.int8_scales.dtype != (writes_scales ? ROPEKIT_F32 : 0)) {
     return argument_error(
         "an F8_E4M3 output needs F32 scales, an I8 one F32 int8_scales, and no other has any");
   }
@@ -71,7 +75,7 @@ Status read_output(const ropekit_tensor& tensor, TensorArgs& args) {
                        {1, 1, tensor.scales.count, 1, 0, 0, 1},
                        0,
                        true};
-  } else if (out.dtype == ROPEKIT_I8) {
+  } else if (writes_scales) {
     args.out.scales = {static_cast<float*>(tensor.int8_scales.data), layout_of(tensor.int8_scales)};
   }
   const Result<Integers> slots = integers_of("slots", tensor.slots);
@@ -224,7 +228,7 @@ int32_t ropekit_apply(const ropekit_plan* plan, const ropekit_positions* positio
                           ? Positions::axes({positions->ids, positions->id_count}, positions->axes)
                           : Positions::start(positions->start));
     TensorArgs args[2];
-    detail::Call call(angles.source());
+    detail::Call call(detail::source_of(angles));
     for (const ropekit_view* const view : {q, k}) {
       if (view == nullptr) continue;
       ROPEKIT_TRY(read_input(*view, args[call.count]));

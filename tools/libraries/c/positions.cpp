@@ -95,15 +95,15 @@ Result<PromptPositions> positions_of(const ropekit_prompt* prompt) {
                               [&](const ropekit_key& key) { return set_rule(key, rules); }));
   const auto ids = integers_of("input_ids", prompt->input_ids);
   const auto mask = integers_of("attention_mask", prompt->attention_mask);
-  const auto sounds = integers_of("audio_seqlens", prompt->audio_seqlens);
+  const auto audio = integers_of("audio_seqlens", prompt->audio_seqlens);
   const auto images = grids_of("image_grid_thw", prompt->image_grid_thw);
   const auto videos = grids_of("video_grid_thw", prompt->video_grid_thw);
   const auto seconds = numbers_of("second_per_grid_ts", prompt->second_per_grid_ts);
-  for (const Error* error : {&ids.error(), &mask.error(), &sounds.error(), &images.error(),
+  for (const Error* error : {&ids.error(), &mask.error(), &audio.error(), &images.error(),
                              &videos.error(), &seconds.error()}) {
     if (error->code != ErrorCode{}) return *error;
   }
-  return prompt_positions(rules, Prompt{*ids, *mask, *images, *videos, *seconds, *sounds});
+  return prompt_positions(rules, Prompt{*ids, *mask, *images, *videos, *seconds, *audio});
 }
 
 Result<std::vector<int32_t>> positions_of(const ropekit_array& sizes, int32_t merge_size) {

@@ -69,9 +69,9 @@ inline constexpr PromptFamily prompt_families[] = {
      {.video_time = VideoTime::diagonal_frames, .image_token_id = 120120,
       .video_token_id = 120124}},
     {"minicpmv4_7", {.video_time = VideoTime::canvas, .spatial_merge_size = 4}},
-    {"qwen2_5_omni qwen2_5_omni_thinker", like_omni(VideoTime::chunked_sound), usual_tower,
+    {"qwen2_5_omni qwen2_5_omni_thinker", like_omni(VideoTime::chunked_audio), usual_tower,
      {3584, 16}},
-    {"qwen3_omni_moe qwen3_omni_moe_thinker", like_omni(VideoTime::merged_sound), usual_tower,
+    {"qwen3_omni_moe qwen3_omni_moe_thinker", like_omni(VideoTime::merged_audio), usual_tower,
      {1152, 16}},
 };
 // clang-format on

@@ -4,8 +4,9 @@
 
 namespace ropekit {
 
-/// Llama 3.1. With O the original length: wavelengths under O / high_freq_factor tokens are kept,
-/// those over O / low_freq_factor are stretched by `factor`, and those between are blended.
+/// Llama 3.1. Wavelengths under original_max_position_embeddings / high_freq_factor tokens are
+/// kept, those over original_max_position_embeddings / low_freq_factor are stretched by `factor`,
+/// and those between are blended.
 struct Llama3 {
   double factor{};
   double low_freq_factor = 1;

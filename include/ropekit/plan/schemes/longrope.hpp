@@ -4,16 +4,17 @@
 
 namespace ropekit {
 
-/// LongRoPE (Phi-3). Pair i is slowed by `short_factor[i]` in sequences up to the original length
-/// O, and by `long_factor[i]` in longer ones. The gain is `attention_factor` if that is set, else
-/// sqrt(1 + ln(max(factor, 1)) / ln(O)); one of the two must be set. Zero means not set.
+/// LongRoPE (Phi-3). Pair i is slowed by `short_factor[i]` in sequences of up to
+/// original_max_position_embeddings tokens, and by `long_factor[i]` in longer ones. The gain is
+/// `attention_factor`, or else sqrt(1 + ln(max(factor, 1)) / ln(original_max_position_embeddings));
+/// one of the two must be set. Zero means not set.
 struct LongRope {
   PairValues short_factor{};
   PairValues long_factor{};
   std::int64_t original_max_position_embeddings{};
   double factor{};  ///< The extended length over the original one.
   double attention_factor{};
-  double long_mscale{};  ///< If set, the gain in sequences longer than O (Phi-3.5-MoE).
+  double long_mscale{};  ///< If set, the gain beside `long_factor` (Phi-3.5-MoE).
 };
 
 template <>

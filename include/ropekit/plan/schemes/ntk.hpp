@@ -4,15 +4,17 @@
 
 namespace ropekit {
 
-/// Dynamic NTK. Unscaled up to M = max_position_embeddings; in a sequence of length L > M, theta
-/// grows by (factor L / M - factor + 1)^(d / (d - 2)), so each further token has its own plan.
+/// Dynamic NTK. It is unscaled up to max_position_embeddings tokens. In a sequence n times that
+/// long, theta grows by (factor (n - 1) + 1)^(rotary_dim / (rotary_dim - 2)), so each further token
+/// has its own plan.
 struct DynamicNtk {
   double factor{};
   std::int64_t max_position_embeddings{};
-  bool doubling = false;  ///< L is rounded up to M times a power of two (Qwen 1).
+  bool doubling = false;  ///< n is rounded up to a power of two (Qwen 1).
 };
 
-/// Fixed NTK (Hunyuan's `alpha`): theta grows by alpha^(d / (d - 2)) at every length.
+/// Fixed NTK (Hunyuan's `alpha`): theta grows by alpha^(rotary_dim / (rotary_dim - 2)) at every
+/// length.
 struct NtkAlpha {
   double alpha{};
 };
