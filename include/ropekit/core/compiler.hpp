@@ -131,6 +131,12 @@
 #define ROPEKIT_DIVIDE_VECTOR(x, y) asm("divps {%1, %0|%0, %1}" : "+x"((x).data) : "x"((y).data))
 #endif
 
+// AVX's blend by the sign of `x`, into `out`. Given the intrinsic, GCC compares `x` with 0 first.
+#if defined(ROPEKIT_GNU) && !defined(__CUDA_ARCH__)
+#define ROPEKIT_BLEND_BY_SIGN(out, x, negative, other) \
+  asm("vblendvps {%3, %2, %1, %0|%0, %1, %2, %3}" : "=x"(out) : "x"(other), "x"(negative), "x"(x))
+#endif
+
 #ifdef ROPEKIT_GNU
 #define ROPEKIT_BIT_CAST(To, bits) __builtin_bit_cast(To, bits)
 #else

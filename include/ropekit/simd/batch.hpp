@@ -80,7 +80,13 @@ struct VectorLanes {
   ROPEKIT_HOT static Floats to_floats(Ints x) { return detail::to_floats(x); }
   ROPEKIT_HOT static Ints truncated(Floats x) { return detail::truncated(x); }
   ROPEKIT_HOT static Ints where_negative(Ints x, Ints then, Ints otherwise) {
+#if defined(ROPEKIT_SIMD_AVX2) && defined(ROPEKIT_BLEND_BY_SIGN)
+    Ints picked;
+    ROPEKIT_BLEND_BY_SIGN(picked.data, x.data, then.data, otherwise.data);
+    return picked;
+#else
     return where(x < Ints(0), then, otherwise);
+#endif
   }
   ROPEKIT_HOT static Floats unfused(Floats x) { return detail::unfused(x); }
   ROPEKIT_HOT static Floats mul(Floats a, Floats b) { return a * b; }
