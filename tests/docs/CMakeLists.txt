@@ -38,3 +38,22 @@ ropekit_add_examples(example "${PROJECT_SOURCE_DIR}/docs/examples" -O0)
 add_test(NAME demo COMMAND ropekit_demo "${PROJECT_SOURCE_DIR}/tools/demo")
 set_tests_properties(demo PROPERTIES PASS_REGULAR_EXPRESSION "largest error +[1-3]\\.[0-9]e-07")
 add_test(NAME docs_snippets COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/snippets.sh" "${PROJECT_SOURCE_DIR}")
+
+add_executable(example_attention "${PROJECT_SOURCE_DIR}/docs/examples/attention.cpp")
+target_link_libraries(example_attention PRIVATE ropekit::ropekit ropekit::readers)
+ropekit_light_target(example_attention)
+target_compile_options(example_attention PRIVATE -O0)
+add_test(NAME example_attention COMMAND example_attention "${PROJECT_SOURCE_DIR}/tools/demo")
+# From the formula in that file.
+set_tests_properties(example_attention PROPERTIES
+                     PASS_REGULAR_EXPRESSION "0.116 0.373 0.008 0.000 0.000 0.000 0.035 0.468")
+
+if(NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME docs_transcripts COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/transcripts.sh"
+                                         "${PROJECT_SOURCE_DIR}" $<TARGET_FILE_DIR:ropekit_cli>)
+endif()
+find_program(ROPEKIT_PYTHON python3)
+if(ROPEKIT_PYTHON)
+  add_test(NAME docs_api COMMAND "${ROPEKIT_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/api_reference.py"
+                                 "${PROJECT_SOURCE_DIR}")
+endif()

@@ -1,5 +1,5 @@
 set(routes subdirectory fetch_content installed cpack pkg_config compiled embedded_installed
-           embedded_subdirectory c_static c_shared)
+           embedded_subdirectory c_static c_shared guide)
 if(ROPEKIT_BUILD_CUDA)
   list(APPEND routes cuda)
 endif()

@@ -99,6 +99,12 @@ case $route in
     out/cpp17_engine
     out/extras
     ;;
+  guide)
+    start guide
+    install_and_move
+    make_engine "${only_xsimd[@]}" -Dropekit_ROOT="$work/moved"
+    expect "0.035 0.468" out/attention engine
+    ;;
   c_static)
     start from_c
     install_and_move
