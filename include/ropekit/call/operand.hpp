@@ -35,11 +35,10 @@ struct Handling {
   Target target;
   bool normed = false;
   bool turns = true;
-
-  consteval bool only_turns_in_place() const {
-    return target == Target::in_place && turns && !normed;
-  }
 };
+
+template <Handling H>
+inline constexpr bool only_turns_in_place = H.target == Target::in_place && H.turns && !H.normed;
 
 template <Handling H>
 struct Operand {

@@ -40,7 +40,7 @@ ROPEKIT_INLINE BoundKernel bind(const TensorArgs& tensor, const Window& window) 
   } else if constexpr (H.normed) {
     bound.rotate = normalise_heads<H.in, turned>;
   }
-  if constexpr (H.only_turns_in_place()) {
+  if constexpr (only_turns_in_place<H>) {
     bound.walk = walk_in_blocks;
   } else if constexpr (!changes || turned != H.out) {
     bound.finish = narrow_heads<(changes ? turned : H.in), H.out>;

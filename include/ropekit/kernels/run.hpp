@@ -98,7 +98,7 @@ struct Typed {
   template <Handling... H>
   ROPEKIT_INLINE static Status apply(const AngleSource& angles, Part part,
                                      const Operand<H>&... operands) {
-    if constexpr ((H.only_turns_in_place() && ...) && !std::is_same_v<Source, AnyAngles>) {
+    if constexpr ((only_turns_in_place<H> && ...) && !std::is_same_v<Source, AnyAngles>) {
       const bool has_first_token = part.index == 0 && part.count > 0;
       if (has_first_token && turned_one_token<Source, Known>(angles, operands...)) return {};
     }
