@@ -104,5 +104,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (call && writes.at(i) > 1) __builtin_trap();
     if ((!call || writes.at(i) == 0) && changed) __builtin_trap();
   }
+  // Only this form has the short cut for one token, which must take nothing that prepare refuses.
+  if (bool{apply(plan, positions, q, k)} != bool{prepare({plan, positions}, q, k)})
+    __builtin_trap();
   return 0;
 }
