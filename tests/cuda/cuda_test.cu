@@ -213,6 +213,15 @@ TEST_CASE("what CUDA leaves out is refused by name") {
   REQUIRE_OK(with({plans, index, first}));
   plans.push_back(yarn);
   CHECK_REFUSED(unsupported, "33 plans", with({plans, index, first}));
+  const std::vector<Plan> wide(17, plan_of(plain(256)));  // 16 of them have 2048 pairs
+  const auto no_heads = thd(x.data, 1, 0, 256);
+  REQUIRE_OK(cuda::apply(s.launch(), {std::span(wide).first(16), index, first}, no_heads));
+  CHECK_REFUSED(unsupported, "2048 pairs", cuda::apply(s.launch(), {wide, index, first}, no_heads));
+  const auto many_heads = [&](std::int64_t heads) {
+    return cuda::apply(s.launch(), yarn, first, thd(x.data, 0, heads, 128));
+  };
+  REQUIRE_OK(many_heads(1 << 19));
+  CHECK_REFUSED(unsupported, "2^19 heads", many_heads((1 << 19) + 1));
   plans[0].inv_freq[0] = 0.5;
   CHECK_REFUSED(invalid_argument, "plan_from_fields", with({plans[0], first}));
   CHECK_REFUSED(invalid_argument, "has head_dim 128; the plan has 8",

@@ -216,9 +216,13 @@ TEST_CASE_METHOD(Untouched, "bad windows and forms of norm") {
 TEST_CASE_METHOD(Untouched, "bad scales") {
   const auto fp8 = bthd(reinterpret_cast<ropekit::Float8E4M3*>(spare.data), 2, 3, 2, 8);
   const auto to = [&](const auto& out) { return kernels::apply(plan, first, k, into(q, out)); };
-  for (const float bad : {0.0F, -1.0F, HUGE_VALF, std::nanf("")}) {
+  for (const float bad : {0.0F, -1.0F, HUGE_VALF, std::nanf(""), std::nextafter(1e-30F, 0.0F),
+                          std::nextafter(1e30F, HUGE_VALF)}) {
     CHECK_REFUSED(invalid_argument, "has a scale of", to(scaled(fp8, bad)));
     CHECK_REFUSED(invalid_argument, "has a scale of", to(scaled(fp8, std::vector{1.0F, bad})));
+  }
+  for (const float limit : {1e-30F, 1e30F}) {
+    REQUIRE_OK(kernels::prepare({plan, first}, into(q, scaled(fp8, limit))));
   }
   CHECK_REFUSED(invalid_argument, "has 3 scales", to(scaled(fp8, std::vector(3, 1.0F))));
   CHECK_REFUSED(invalid_argument, "has 0 scales", to(scaled(fp8, std::span<const float>())));
