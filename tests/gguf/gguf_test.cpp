@@ -153,6 +153,9 @@ TEST_CASE("keys and their defaults") {
   CHECK(turns_as(
       first(keys("qwen2", yarn, "yarn")),
       {.head_dim = 64, .theta = 1e4, .pairing = half, .scaling = Yarn{4, 4096}, .gain = 0.5}));
+  CHECK(turns_as(
+      first(keys("qwen2", {{"rope.scaling.factor", 4}, {"context_length", 32768}}, "yarn")),
+      {64, 1e4, half, Yarn{4, 32768}}));
   CHECK(turns_as(first(keys("mistral3", yarn, "yarn")), {.head_dim = 64,
                                                          .theta = 1e4,
                                                          .pairing = adjacent,

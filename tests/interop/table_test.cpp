@@ -1,5 +1,7 @@
 #include "ropekit/interop/table.hpp"
 
+#include <bit>
+
 #include "kernels/kernel_test.hpp"
 #include "ropekit/kernels/rotation.hpp"
 
@@ -142,6 +144,18 @@ TEST_CASE("pitfall: a table's bounds are checked before anything is written") {
                 fill_table(ropekit::no_rope, Positions::start(0), table));
   CHECK((x.bytes == before.bytes));
   CHECK(std::count(cos.begin(), cos.end(), 1.0F) == 8192);
+}
+
+// Rounded to bfloat16 as it is, this payload would carry into the sign and give a zero.
+TEST_CASE("a NaN in a table stays a NaN") {
+  std::vector<float> cos(32, std::bit_cast<float>(0x7fffffffU));
+  std::vector<float> sin(32, 0);
+  for (const Pairing pairing : both_pairings) {
+    Tensor x(DType::bf16, dense(1, 1, 1, 64), 1);
+    REQUIRE_OK(apply(plan_of(plain(64, pairing)), ropekit::onnx_table<float>(cos, sin, 1),
+                     Positions::start(0), x.view<ropekit::BFloat16>()));
+    for (int d = 0; d < 64; ++d) CHECK(std::isnan(x.at({}, d)));
+  }
 }
 
 }  // namespace
