@@ -111,6 +111,7 @@ TEST_CASE("check reads what NumPy writes, in every layout") {
   flipped[900] ^= 1;
   folder.write("flipped.npz", flipped);
   folder.check_fails("check . flipped.npz", 1, "checksum is wrong");
+  CHECK(contains(folder.run("check . cut.npz", "truncate -s 2G cut.npz && ").err, "under 2 GiB"));
 }
 
 TEST_CASE("apply writes the format that it read") {

@@ -8,23 +8,24 @@ namespace ropekit::cli {
 namespace {
 
 // A whole number stays one in the text.
-Json number_of(double position) {
+std::string number_of(double position) {
   const auto whole = static_cast<std::int64_t>(position);
-  return static_cast<double>(whole) == position ? Json(whole) : Json(position);
+  return static_cast<double>(whole) == position ? std::to_string(whole) : Json(position).dump();
 }
 
-Json json_of(const PromptPositions& found) {
+// Written out directly: as a tree of JSON, a long prompt would take ten times the memory.
+std::string json_of(const PromptPositions& found) {
   const std::size_t tokens = (found.ids.size() + found.fractional_ids.size()) / 3;
-  Json rows = Json::array();
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    rows.push_back(Json::array());
-    for (std::size_t i = axis * tokens; i < (axis + 1) * tokens; ++i) {
-      rows.back().push_back(found.ids.empty() ? number_of(found.fractional_ids[i])
-                                              : Json(found.ids[i]));
+  const double delta = static_cast<double>(found.delta) + found.delta_fraction;
+  std::string text = message(R"({"delta":{},"positions":[)", number_of(delta));
+  for (std::size_t first = 0, axis = 0; axis < 3; ++axis, first += tokens) {
+    text += axis == 0 ? "[" : "],[";
+    for (std::size_t i = first; i < first + tokens; ++i) {
+      if (i != first) text += ',';
+      text += found.ids.empty() ? number_of(found.fractional_ids[i]) : std::to_string(found.ids[i]);
     }
   }
-  return {{"positions", rows},
-          {"delta", number_of(static_cast<double>(found.delta) + found.delta_fraction)}};
+  return text += "]]}\n";
 }
 
 Result<PromptPositions> answer_request(const MultimodalRules& rules, const std::string& path) {
@@ -48,7 +49,7 @@ Result<Output> run_positions(const Model& model, const Arguments& arguments) {
   }
   const Result<PromptPositions> found = answer_request(*model.multimodal, arguments.input);
   if (!found) return labelled(found.error(), arguments.input);
-  return Output{line_of(json_of(*found))};
+  return Output{json_of(*found)};
 }
 
 }  // namespace ropekit::cli

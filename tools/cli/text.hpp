@@ -66,8 +66,11 @@ inline std::vector<std::string> split(std::string_view text, char separator = ' 
 
 // `words` has a space between each two.
 inline bool is_among(std::string_view word, std::string_view words) {
-  const std::vector<std::string> list = split(words);
-  return std::find(list.begin(), list.end(), word) != list.end();
+  for (std::size_t end = 0; !words.empty(); words.remove_prefix(std::min(end + 1, words.size()))) {
+    end = std::min(words.find(' '), words.size());
+    if (words.substr(0, end) == word) return true;
+  }
+  return false;
 }
 
 // Whether a name such as "layer0.Key" has one of `words`, whole and in any case.

@@ -14,13 +14,10 @@
 namespace ropekit::numpy {
 namespace {
 
-// From there on, Python writes ZIP64 records.
-constexpr std::size_t largest_archive = 0x7fffffff;
 constexpr std::size_t local_bytes = 30, central_bytes = 46, end_bytes = 22;
 constexpr std::string_view local_mark = "PK\3\4", central_mark = "PK\1\2", end_mark = "PK\5\6";
 
 constexpr Error corrupt{ErrorCode::io, "it is truncated, or not an .npz archive"};
-constexpr Error too_large{ErrorCode::io, "an .npz may have under 2 GiB, unpacked; use safetensors"};
 
 std::size_t field(std::string_view record, std::size_t offset, std::size_t bytes) {
   std::uint32_t value = 0;

@@ -10,6 +10,11 @@
 
 namespace ropekit::numpy {
 
+// Past this, Python writes ZIP64 records.
+inline constexpr std::size_t largest_archive = 0x7fffffff;
+inline constexpr Error too_large{ErrorCode::io,
+                                 "an .npz may have under 2 GiB, unpacked; use safetensors"};
+
 /// Buffers that keep their place, for what has to be unpacked or reordered.
 using Storage = std::deque<std::string>;
 /// Whole .npy files, by their names without that ending.

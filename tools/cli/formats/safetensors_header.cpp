@@ -72,8 +72,9 @@ Error refusal(const std::string& place, const Json& value, const char* allowed) 
                   value.is_null() ? "missing" : printable(value.dump()), allowed);
 }
 
-Json member_of(const Json& entry, const char* key) {
-  return entry.contains(key) ? entry[key] : Json();
+const Json& member_of(const Json& entry, const char* key) {
+  static const Json missing;
+  return entry.contains(key) ? entry[key] : missing;
 }
 
 // The format takes neither "1" nor 1.0 for 1.
@@ -91,7 +92,7 @@ Status read_counts(const std::string& place, const Json& list, std::vector<std::
 }
 
 Result<Extent> read_entry(const std::string& name, const Json& entry, Tensor& tensor) {
-  const Json dtype = member_of(entry, "dtype");
+  const Json& dtype = member_of(entry, "dtype");
   if (dtype.is_string()) tensor.dtype = dtype.get<std::string>();
   const int bits = bits_of(tensor.dtype);
   if (bits == 0) return refusal(name + ".dtype", dtype, "a safetensors type, such as F32");
