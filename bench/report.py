@@ -161,8 +161,12 @@ def growth(run: Run) -> str:
         "Slots in shuffled pages of 16": ("slots-paged/bf16/half", 524288),
         "Slots at random": ("slots-random/bf16/half", 524288),
     }
+
+    def per_token(name: str, tokens: int) -> float:
+        return run.least[f"{name}/{tokens}"] / tokens
+
     rows = [
-        row(label, long, f"{run.least[f'{name}/{long}'] / run.least[f'{name}/8192'] * 8192 / long:.2f}")
+        row(label, long, f"{per_token(name, long) / per_token(name, 8192):.2f}")
         for label, (name, long) in cases.items()
     ]
     return table(["Output", "Tokens", "Time a token, over that at 8192 tokens"], rows)

@@ -78,6 +78,8 @@ def tidy_sources(build: Path) -> list[str]:
     # The consumer projects need an installed ropekit; their sources mirror docs/examples.
     sources = [name for name in files(".cpp", ".c") if "/packaging/" not in name]
     sources = list(filter(has_its_headers, sources))
+    # Only the extended tests look for MPI.
+    sources = [n for n in sources if (n, "") in commands or "<mpi.h>" not in Path(n).read_text()]
     return sources + [name for name in files(".cu") if (name, "") in commands]
 
 
@@ -95,6 +97,7 @@ def main() -> int:
     tidy += [
         "--extra-arg=-Wno-unknown-warning-option",
         "--extra-arg=-Wno-error",  # the compilers judge their own warnings, in the build
+        f"--extra-arg=-idirafter{ROOT}/tests/released/0.1.0",  # also without the extended tests
         *(f"--extra-arg=-idirafter{folder}" for folder in OPTIONAL_FOLDERS),
         *(
             f"--extra-arg=-I{ROOT}/tools/{name}"

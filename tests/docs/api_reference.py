@@ -70,11 +70,10 @@ def main() -> int:
     page = (root / "docs" / "api.md").read_text()
     paths = (path for path in (root / "include").rglob("*") if path.suffix in (".hpp", ".cuh"))
     headers = [bare(path.read_text()) for path in paths]
-    names = {
-        name for header in headers for name in public_names(re.findall(r"\w+|::|\S", header))
-    }
+    names = {name for header in headers for name in public_names(re.findall(r"\w+|::|\S", header))}
     shown = set(re.findall(r"\w+", " ".join(re.findall(r"(?s)```.*?```|`.*?`", page))))
-    faults = [f"{name} is public, but not in docs/api.md" for name in names - shown - NOT_API - KEYWORDS]
+    missing = names - shown - NOT_API - KEYWORDS
+    faults = [f"{name} is public, but not in docs/api.md" for name in missing]
 
     declared = re.sub(r"\s", "", "".join(headers))
     signatures = bare("".join(re.findall(r"(?s)```c\+\+\n(.*?)```", page))).split(";")[:-1]

@@ -13,6 +13,7 @@ constexpr auto long_size = static_cast<std::size_t>(long_tokens * long_heads * l
 std::vector<float> long_input() {
   const Tensor period(DType::f32, dense(1, 1, 1, 1021), 1);
   std::vector<float> x;
+  x.reserve(2 * long_size);
   for (int d = 0; d < period.layout.head_dim; ++d)
     x.push_back(static_cast<float>(period.at({}, d)));
   while (x.size() < long_size) {

@@ -38,7 +38,7 @@ struct Handling {
 };
 
 template <Handling H>
-inline constexpr bool only_turns_in_place = H.target == Target::in_place && H.turns && !H.normed;
+inline constexpr bool only_turns_in_place = H.turns && !H.normed && H.target == Target::in_place;
 
 template <Handling H>
 struct Operand {

@@ -91,13 +91,9 @@ class Step {
   }
 
   ROPEKIT_HOT static Floats as_factor(Floats x) {
-    if constexpr (F.numerics != Numerics::exact) {
-      return round_to<F.in>(x);
-    } else if constexpr (F.normed) {
-      return Values::as_factor(x);
-    } else {
-      return unfused(x);  // or GCC would load it again for each use
-    }
+    if constexpr (F.numerics != Numerics::exact) return round_to<F.in>(x);
+    // Without the barrier, GCC loads the vector again for each use.
+    return F.normed ? Values::as_factor(x) : unfused(x);
   }
 
   template <bool Subtract>

@@ -28,7 +28,7 @@ inline void stream_heads(const Heads& heads) {
   char* const out = heads.out.get();
   const std::size_t bytes = static_cast<std::size_t>(heads.count) * heads.in.step;
   // Only whole cache lines gain by it.
-  std::size_t done = min<std::size_t>((64 - heads.out.address % 64) % 64, bytes);
+  auto done = min<std::size_t>((64 - heads.out.address % 64) % 64, bytes);
   if (done != 0) copy_bytes(out, in, done);
   for (; done + 64 <= bytes; done += 64) stream_line(out + done, in + done);
   if (done != bytes) copy_bytes(out + done, in + done, bytes - done);

@@ -25,8 +25,8 @@ using Members = std::map<std::string, std::span<char>>;
 /// NumPy's own name for its type, and no bytes.
 Result<safetensors::Tensor> read_npy(std::span<char>& file, Storage& storage);
 
-/// Errors: a truncated or corrupt archive; one of 2 GiB or more, packed or not; a compressed one in
-/// a build without zlib. Checksums are not compared.
+/// Errors: a truncated or damaged archive; one of 2 GiB or more, packed or not; a compressed one in
+/// a build without zlib.
 Result<Members> read_npz(std::span<char> archive, Storage& storage);
 
 /// An archive without compression. Error: it would have 2 GiB or more.
