@@ -49,34 +49,51 @@ inline Layers layers_by_cycle(const TextModel& model, std::size_t count) {
   return layers;
 }
 
-inline Layers read_layer_list(const Field& list, LayerRule::List meaning, std::size_t count) {
-  Layers layers(count, meaning == LayerRule::attention_layers ? Layer::none
-                       : meaning == LayerRule::global_layers  ? Layer::local
-                                                              : Layer::global);
-  if (meaning == LayerRule::types) {
-    const std::size_t size = list.list_size(1, longest_list);
-    for (std::size_t i = 0; i < count && size > 0; ++i) {
-      layers[i] = read_layer_type(list.at(i % size));
-    }
-  } else if (meaning == LayerRule::attention_layers || meaning == LayerRule::global_layers ||
-             meaning == LayerRule::skipped_layers) {
-    const Layer named = meaning == LayerRule::skipped_layers ? Layer::none : Layer::global;
-    for (std::size_t i = 0, size = list.list_size(0, max_layers); i < size; ++i) {
-      const auto number = list.at(i).integer<std::size_t>(0, max_layers - 1);
-      if (number < count) layers[number] = named;
-    }
-  } else {
-    list.list_size(count, longest_list);
-    for (std::size_t i = 0; i < count; ++i) {
-      const Field entry = list.at(i);
-      const bool is_on = entry && flag_in(entry.json()) ? entry.flag() : entry.number(0, 1e18) > 0;
-      if (is_on != (meaning == LayerRule::nope_flags || meaning == LayerRule::local_flags))
-        continue;
-      const bool is_local = meaning == LayerRule::compression || meaning == LayerRule::local_flags;
-      layers[i] = is_local ? Layer::local : Layer::none;
-    }
+inline Layers read_type_list(const Field& list, std::size_t count) {
+  Layers layers(count, Layer::global);
+  const std::size_t size = list.list_size(1, longest_list);
+  for (std::size_t i = 0; i < count && size > 0; ++i)
+    layers[i] = read_layer_type(list.at(i % size));
+  return layers;
+}
+
+inline Layers read_number_list(const Field& list, std::size_t count, Layer named, Layer others) {
+  Layers layers(count, others);
+  for (std::size_t i = 0, size = list.list_size(0, max_layers); i < size; ++i) {
+    const auto number = list.at(i).integer<std::size_t>(0, max_layers - 1);
+    if (number < count) layers[number] = named;
   }
   return layers;
+}
+
+// A positive number counts as true.
+inline Layers read_flag_list(const Field& list, std::size_t count, Layer if_true, Layer if_false) {
+  Layers layers;
+  list.list_size(count, longest_list);
+  for (std::size_t i = 0; i < count; ++i) {
+    const Field entry = list.at(i);
+    const bool flag = entry && flag_in(entry.json()) ? entry.flag() : entry.number(0, 1e18) > 0;
+    layers.push_back(flag ? if_true : if_false);
+  }
+  return layers;
+}
+
+inline Layers read_layer_list(const Field& list, LayerRule::List meaning, std::size_t count) {
+  constexpr Layer global = Layer::global;
+  constexpr Layer local = Layer::local;
+  constexpr Layer none = Layer::none;
+  switch (meaning) {
+    case LayerRule::attention_layers: return read_number_list(list, count, global, none);
+    case LayerRule::global_layers: return read_number_list(list, count, global, local);
+    case LayerRule::skipped_layers: return read_number_list(list, count, none, global);
+    case LayerRule::local_flags: return read_flag_list(list, count, local, global);
+    case LayerRule::compression: return read_flag_list(list, count, global, local);
+    case LayerRule::nope_flags: return read_flag_list(list, count, none, global);
+    case LayerRule::switches:
+    case LayerRule::thetas: return read_flag_list(list, count, global, none);
+    case LayerRule::types: break;
+  }
+  return read_type_list(list, count);
 }
 
 // Some lists of switches look like lists of thetas.
@@ -98,7 +115,7 @@ inline Layers read_layer_kinds(const TextModel& model, std::size_t count) {
   model.config[rule.period_key].mark_consumed();
   if ((types || rule.cycle == "?") && rule.list < LayerRule::global_layers) {
     types.list_size(count, longest_list);
-    return read_layer_list(types, LayerRule::types, count);
+    return read_type_list(types, count);
   }
   // Llama 4 is published with an empty no_rope_layers, which stands for the default.
   const bool is_blank = rule.list == LayerRule::switches && list.is_list() && list.size() == 0;

@@ -12,8 +12,9 @@ namespace ropekit::detail::config::inline ROPEKIT_ISA {
 inline Field find_sections(const TextModel& model, const Block& block) {
   const AxisRule& rule = model.family->axes;
   if (model.family->blocks == Blocks::none) return model.config[rule.key];
-  if (rule.time_first && !model.wrappers.empty())
+  if (rule.time_first && !model.wrappers.empty()) {
     return model.wrappers.back()[rule.key] | block[rule.key];
+  }
   return block[rule.key];
 }
 
@@ -55,7 +56,7 @@ ROPEKIT_NOINLINE void set_sections(const std::array<int, 3>& sections, Spec& spe
 }
 
 template <class AxisOfPair>
-ROPEKIT_NOINLINE void set_listed_axes(int count, AxisOfPair axis_of, Spec& spec) {
+ROPEKIT_NOINLINE void set_listed_axes(int count, Spec& spec, AxisOfPair axis_of) {
   ListedAxes axes{.count = count};
   for (int i = 0; i < spec.rotary_dim / 2; ++i) axes.axis.push_back(axis_of(i));
   spec.axes = axes;
@@ -96,12 +97,9 @@ inline void read_axes(const TextModel& model, const Block& block, Spec& spec) {
     case AxisRule::interleaved: return set_sections<Interleaved>(sections(), spec);
     case AxisRule::alternate_height_width: {
       const int spatial = 2 * sections()[1];
-      return set_listed_axes(
-          3, [&](int pair) { return pair < spatial ? 1 + pair % 2 : 0; }, spec);
+      return set_listed_axes(3, spec, [&](int pair) { return pair < spatial ? 1 + pair % 2 : 0; });
     }
-    case AxisRule::two_in_turn:
-      return set_listed_axes(
-          2, [](int pair) { return pair % 2; }, spec);
+    case AxisRule::two_in_turn: return set_listed_axes(2, spec, [](int pair) { return pair % 2; });
     case AxisRule::split_pairs:
       if (const Field given = field | block["xdrope_section"]) {
         given.refuse(message("absent: in \"{}\" it makes the two dims of a pair follow different "

@@ -84,8 +84,9 @@ inline const Family* family_named_by_class(std::string name) {
     std::erase_if(text, [](char c) { return c == '_' || c == '-'; });
     return lower_case(text);
   };
-  for (const char* ending : {"For", "LMHeadModel", "Model"})
+  for (const char* ending : {"For", "LMHeadModel", "Model"}) {
     name = name.substr(0, name.find(ending));
+  }
   for (const std::string_view prefix : {"Eagle3", "Eagle"}) {
     if (name.starts_with(prefix)) name.erase(0, prefix.size());
   }

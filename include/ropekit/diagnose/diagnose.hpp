@@ -61,9 +61,8 @@ class Examination {
     for (const Format& format : coarser) {
       if (is_explained(format)) return found_;
     }
-    const Format& coarsest = formats[std::size(formats) - 1];
     const Sample sample = take_sample(dump_, {});
-    if (const auto measured = measure(sample, geometry_of(right_), coarsest)) {
+    if (const auto measured = measure(sample, geometry_of(right_), *bfloat16)) {
       found_.inv_freq = refine_frequencies(*measured, guess_of(right_));
     }
     found_.faults = {

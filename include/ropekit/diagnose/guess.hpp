@@ -2,6 +2,7 @@
 // tolerances.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
@@ -34,6 +35,8 @@ struct Format {
 // Finest first. float32 gets 3 bits less than it has, for a library's sine and cosine.
 inline constexpr Format formats[] = {
     {"float32", 21, 1e-37}, {"float16", 11, 0x1p-24}, {"bfloat16", 8, 1e-37}};
+inline constexpr const Format* float16 = &formats[1];
+inline constexpr const Format* bfloat16 = &formats[2];
 
 // Which dims turn together.
 struct Geometry {
@@ -59,6 +62,10 @@ inline Geometry geometry_of(const Plan& plan) {
 // A token's position on each axis, and last what it would be if the tokens were merely counted.
 using Coordinates = std::array<double, max_axes + 1>;
 inline constexpr int counting_axis = max_axes;
+
+inline bool is_text(const Coordinates& token) {
+  return std::count(token.begin(), token.begin() + max_axes, token[0]) == max_axes;
+}
 
 // What an engine held in 16 bits.
 struct Rounding {

@@ -31,14 +31,12 @@ inline std::set<std::int64_t> choose_tokens(const Dump& dump) {
   std::set<std::int64_t> chosen{order.back()};
   for (std::size_t rank = 0; rank < order.size(); rank += 1 + rank / 4) chosen.insert(order[rank]);
   const auto spread = [&](const std::vector<std::int64_t>& tokens) {
-    for (std::size_t i = 0; i < tokens.size(); i += 1 + tokens.size() / 24)
+    for (std::size_t i = 0; i < tokens.size(); i += 1 + tokens.size() / 24) {
       chosen.insert(tokens[i]);
+    }
   };
   spread(order);
-  std::erase_if(order, [&](std::int64_t token) {
-    const Coordinates at = coordinates_of(dump, token);
-    return std::count(at.begin(), at.begin() + max_axes, at[0]) == max_axes;
-  });
+  std::erase_if(order, [&](std::int64_t token) { return is_text(coordinates_of(dump, token)); });
   spread(order);  // those of images
   return chosen;
 }

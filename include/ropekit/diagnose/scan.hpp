@@ -75,7 +75,8 @@ inline Survey survey(const Dump& dump) {
       found.bad_result = {token, i % dump.heads, first_not_finite(head.after)};
     }
   }
-  found.format += (result_bits & 0xffff) == 0 ? 2 : (result_bits & 0x1fff) == 0 ? 1 : 0;
+  if ((result_bits & 0x1fff) == 0) found.format = float16;
+  if ((result_bits & 0xffff) == 0) found.format = bfloat16;
   return found;
 }
 

@@ -182,7 +182,7 @@ struct Slip {
 inline std::vector<Slip> list_slips() {
   std::vector<Slip> slips{{Fault::Kind::twice}, {Fault::Kind::direction}};
   for (const int held : {1, 2, 4, 3, 5, 6, 7}) {  // a bit for each thing, and the fewest first
-    for (const Format* const format : {&formats[2], &formats[1]}) {
+    for (const Format* const format : {bfloat16, float16}) {
       slips.push_back(
           {Fault::Kind::precision, {format, (held & 1) != 0, (held & 2) != 0, (held & 4) != 0}});
     }

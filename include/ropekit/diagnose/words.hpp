@@ -173,14 +173,11 @@ inline std::vector<std::string> blind_spots(const Measurement& measured, const P
   if (right.max_length < max_sequence_length) {
     add(message("the plan for sequences of more than {} tokens", right.max_length));
   }
-  const auto is_text = [](const Coordinates& at) {
-    return std::count(at.begin(), at.begin() + max_axes, at[0]) == max_axes;
-  };
   if (right.axis_count > 1 &&
       std::all_of(measured.tokens.begin(), measured.tokens.end(), is_text)) {
     add("which axis each pair follows: that needs an image");
   }
-  for (const Format* const format : {&formats[2], &formats[1]}) {
+  for (const Format* const format : {bfloat16, float16}) {
     Guess rounded = guess;
     rounded.rounding = {format, /*positions=*/true};
     if (!fits(measured, rounded)) continue;
@@ -193,9 +190,9 @@ inline std::vector<std::string> blind_spots(const Measurement& measured, const P
 
 inline std::string rounding_note(const Dump& dump, const Verdict& verdict, const Format& stored,
                                  const Format& fitting) {
-  const std::string cause = verdict.worst > fitting.tolerance() ? "float32 angles"
-                            : &stored == &fitting               ? message("{} values", stored.name)
-                                                  : message("a {} table", fitting.name);
+  std::string cause =
+      &stored == &fitting ? message("{} values", stored.name) : message("a {} table", fitting.name);
+  if (verdict.worst > fitting.tolerance()) cause = "float32 angles";
   return message("rounding costs up to {} of a pair's length, at position {}, as is usual for {}",
                  significant(verdict.worst, 2), coordinates_of(dump, verdict.worst_token)[0],
                  cause);

@@ -56,8 +56,8 @@ class FileParser {
   };
 
   void read_version() {
-    if (const std::uint64_t magic = in_.integer(4); magic != 0x46554747) {
-      in_.fail(magic == 0x73726576  // "vers"
+    if (const std::uint64_t magic = in_.integer(4); magic != 0x46554747) {  // "GGUF"
+      in_.fail(magic == 0x73726576                                          // "vers"
                    ? "it is a Git LFS pointer, not GGUF; fetch the file with `git lfs pull`"
                    : "it does not begin with GGUF");
     }

@@ -21,7 +21,7 @@ inline Status read_part(const std::filesystem::path& path, File& file) {
   return FileParser(*in, size, file).parse();
 }
 
-// -1 if the key is no such number.
+// 0 if the key is absent, and -1 if it is out of range.
 inline int split_number(const File& file, const char* key) {
   const auto found = file.metadata.numbers.find(key);
   if (found == file.metadata.numbers.end()) return 0;

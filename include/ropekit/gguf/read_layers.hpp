@@ -69,8 +69,9 @@ inline std::string rotating_cycle(Keys& keys, const Architecture& row, std::size
   const EnumSet<Quirk> quirks = row.quirks;
   if (quirks.has(Quirk::finetuned_switch) && !keys.flag("rope.scaling.finetuned", true)) return "-";
   if (quirks.has(Quirk::rotates_if_32) && count != 32) return "-";
-  if (quirks.has(Quirk::cycle_needs_window) && (!slides(keys, row, count) || count == 4))
+  if (quirks.has(Quirk::cycle_needs_window) && (!slides(keys, row, count) || count == 4)) {
     return "G";
+  }
   if (quirks.has(Quirk::zero_window_is_off) && !slides(keys, row, count)) {
     return with_period("GG-", count);
   }

@@ -87,7 +87,7 @@ inline void read_spec(Keys& keys, const Architecture& row, Layer kind, Spec& spe
                      "it has no rope_freqs.weight, which this architecture needs");
   }
   if (!keys.report.status()) return;
-  if (const Status filled = ggml::fill_spec(op, 3, spec); !filled) {
+  if (const Status filled = ggml::fill_spec(op, /*least_planes=*/3, spec); !filled) {
     return keys.report.fail(ErrorCode::invalid_config,
                             message("its keys give no rotation: {}", filled.error().message));
   }

@@ -12,7 +12,7 @@ namespace ropekit::inline ROPEKIT_ISA {
 /// Errors: `invalid_spec`, with the parameter that ggml would assert on or that gives no rotation.
 inline Result<Plan> ggml_plan(const GgmlRope& op) {
   const auto spec = std::make_unique<Spec>();
-  ROPEKIT_TRY(detail::ggml::fill_spec(op, 4, *spec));
+  ROPEKIT_TRY(detail::ggml::fill_spec(op, /*least_planes=*/4, *spec));
   return make_plan(*spec);
 }
 
