@@ -44,8 +44,9 @@ struct Memory {
   Memory() {
     std::mt19937 random(1);
     std::vector<__nv_bfloat16> values(elements);
-    for (auto& x : values)
+    for (auto& x : values) {
       x = __float2bfloat16(std::uniform_real_distribution<float>(-1, 1)(random));
+    }
     std::vector<std::int32_t> positions(most_tokens);
     std::vector<std::int32_t> pages(most_tokens / page_size);
     std::iota(positions.begin(), positions.end(), 0);
@@ -130,8 +131,9 @@ bool agree(const Memory& memory, const Contestant& a, const Contestant& b) {
   const std::vector<float> want = result_of(a);
   const std::vector<float> got = result_of(b);
   test::WorstError worst;
-  for (std::size_t i = 0; i < want.size(); ++i)
+  for (std::size_t i = 0; i < want.size(); ++i) {
     worst.add((got[i] - want[i]) / std::max(std::abs(want[i]), 1.0F));
+  }
   return worst.value() <= (a.job == Job::rotate ? 0x1p-7 : 0x1p-2);
 }
 

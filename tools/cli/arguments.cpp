@@ -210,8 +210,9 @@ void declare_commands(CLI::App& app, Arguments& to) {
   Command(app, "emit", "print a header of constexpr plans", to)
       .option("--namespace", "NAME", "in place of ropekit_plans",
               [&to](const std::string& name) {
-                if (const std::string fault = namespace_fault(name); !fault.empty())
+                if (const std::string fault = namespace_fault(name); !fault.empty()) {
                   throw BadValue{fault};
+                }
                 to.name_space = name;
               })
       .length()

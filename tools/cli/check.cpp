@@ -51,8 +51,9 @@ std::vector<std::string> merge_notes(const Findings& findings) {
     const auto has_it = [&](const Examined& tensor) {
       return std::count(tensor.diagnosis.notes.begin(), tensor.diagnosis.notes.end(), first[i]) > 0;
     };
-    if (std::all_of(findings.tensors.begin(), findings.tensors.end(), has_it))
+    if (std::all_of(findings.tensors.begin(), findings.tensors.end(), has_it)) {
       notes.push_back(first[i]);
+    }
   }
   return notes;
 }

@@ -81,8 +81,9 @@ std::vector<NamedLayout> possible_readings(const Tensor& tensor, const Clues& cl
       const Layout& layout = reading.layout;
       const bool has_tokens = clues.tokens.value_or(layout.tokens) == layout.tokens ||
                               clues.tokens == layout.batch * layout.tokens;
-      if (has_tokens && (clues.flag.empty() || clues.flag == reading.name))
+      if (has_tokens && (clues.flag.empty() || clues.flag == reading.name)) {
         found.push_back(reading);
+      }
     }
     if (!found.empty()) break;
   }
@@ -229,8 +230,9 @@ Status read_tensors(const Arguments& arguments, TensorFile& file) {
   for (const std::string* name :
        {&arguments.positions, &arguments.k, &arguments.q_rotated, &arguments.k_rotated}) {
     const bool is_only_read = arguments.command == "check" || name == &arguments.positions;
-    if (is_only_read && name->ends_with(".npy") && !file.find(*name))
+    if (is_only_read && name->ends_with(".npy") && !file.find(*name)) {
       ROPEKIT_TRY(file.add_npy(*name));
+    }
   }
   return {};
 }

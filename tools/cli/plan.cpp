@@ -143,8 +143,9 @@ Json as_json(const Spec& spec, const Plan& plan) {
 
 Json as_json(const Model& model) {
   Json layers = Json::array();
-  for (const int index : model.layers())
+  for (const int index : model.layers()) {
     layers.push_back(index == Model::no_plan ? Json() : Json(index));
+  }
   Json plans = Json::array();
   for (std::size_t i = 0; i < model.plans().size(); ++i) {
     plans.push_back(as_json(model.specs()[i], model.plans()[i]));

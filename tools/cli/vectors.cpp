@@ -16,8 +16,9 @@ namespace {
 std::vector<std::int64_t> text_positions(std::int64_t end, std::int64_t limit) {
   std::set<std::int64_t> chosen{255,   256,       257,   2047,      2048,   2049,
                                 65537, limit - 1, limit, limit + 1, end - 1};
-  for (std::int64_t position = 0; position < end; position += 1 + position / 4)
+  for (std::int64_t position = 0; position < end; position += 1 + position / 4) {
     chosen.insert(position);
+  }
   return {chosen.begin(), chosen.lower_bound(end)};
 }
 

@@ -71,8 +71,9 @@ class PreparedCall {
   /// Does one thread's share of the tokens, or all of them. Any thread may, any number of times.
   /// Errors: a bad part; a PreparedCall that `prepare` did not make.
   ROPEKIT_INLINE Status run(Part part = {}) const noexcept {
-    if (runner_ == nullptr)
+    if (runner_ == nullptr) {
       return detail::argument_error("the call is empty; create it with prepare");
+    }
     ROPEKIT_TRY(detail::check_part(part));
     detail::Call call(angles_);
     for (int i = 0; i < count_; ++i) call.add(tensors_[i]);
@@ -92,8 +93,9 @@ class PreparedCall {
 ROPEKIT_INLINE PreparedCall detail::prepared(const Call& checked, Runner runner) noexcept {
   PreparedCall call;
   call.angles_ = checked.angles;
-  for (; call.count_ < checked.count; ++call.count_)
+  for (; call.count_ < checked.count; ++call.count_) {
     call.tensors_[call.count_] = *checked.tensors[call.count_];
+  }
   call.runner_ = runner;
   return call;
 }

@@ -99,8 +99,9 @@ ROPEKIT_INLINE auto normed(const X& x, const RmsNormOf<Weight>& norm) noexcept {
   operand.args.has_norm = true;
   operand.args.norm = {norm.weight, norm.size,     norm.epsilon,
                        {},          norm.plus_one, norm.whole_projection};
-  if constexpr (!std::is_void_v<Weight>)
+  if constexpr (!std::is_void_v<Weight>) {
     operand.args.norm.weight_type = detail::element_dtype<Weight>();
+  }
   return operand;
 }
 

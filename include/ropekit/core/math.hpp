@@ -66,8 +66,9 @@ constexpr DoubleDouble exp(DoubleDouble x) {
   const double doublings = floor((Real(x.high) / ln2.high + 0.5).value);
   const DoubleDouble rest = x - ln2 * DoubleDouble{doublings};
   DoubleDouble sum{1};
-  for (int n = 20; n > 0; --n)
+  for (int n = 20; n > 0; --n) {
     sum = DoubleDouble{1} + sum * rest / DoubleDouble{static_cast<double>(n)};
+  }
   return sum * DoubleDouble{power_of_two(static_cast<std::int64_t>(doublings))};
 }
 
@@ -78,8 +79,9 @@ constexpr DoubleDouble log(double x) {
   const DoubleDouble ratio = (mantissa - DoubleDouble{1}) / (mantissa + DoubleDouble{1});
   const DoubleDouble square = ratio * ratio;
   DoubleDouble sum{};
-  for (int n = 39; n > 0; n -= 2)
+  for (int n = 39; n > 0; n -= 2) {
     sum = DoubleDouble{2} / DoubleDouble{static_cast<double>(n)} + sum * square;
+  }
   return sum * ratio + ln2 * DoubleDouble{static_cast<double>(exponent)};
 }
 

@@ -89,8 +89,9 @@ struct HeadReader {
     if (!tensor.has_norm) return run;
     const Run weight = weights(dim);
     ROPEKIT_UNROLL(8)
-    for (int i = 0; i < Count; ++i)
+    for (int i = 0; i < Count; ++i) {
       run.x[i] = rounded_product(rounded_product(run.x[i], weight.x[i]), factor);
+    }
     return run;
   }
 
@@ -104,8 +105,9 @@ struct HeadReader {
     with_type(InputTypes{}, norm.weight_type,
               [&]<DType Type>() { weight = load<Type, Count>(norm.weight, first_weight + dim); });
     ROPEKIT_UNROLL(8)
-    for (int i = 0; i < Count; ++i)
+    for (int i = 0; i < Count; ++i) {
       weight.x[i] = norm.plus_one ? rounded_sum(weight.x[i], 1) : weight.x[i];
+    }
     return weight;
   }
 
@@ -144,8 +146,9 @@ ROPEKIT_DEVICE float int8_scale(const HeadReader<In, Count>& head, const SharedA
   };
   head.turn_window(angles, adjacent, note);
   head.for_each_outside([&](int dim) { note(dim, head.unturned(dim)); });
-  for (int distance = lanes_per_head / 2; distance > 0; distance /= 2)
+  for (int distance = lanes_per_head / 2; distance > 0; distance /= 2) {
     largest = max(largest, from_lane_xor(largest, distance));
+  }
   return int8_scale_of(largest);
 }
 

@@ -123,8 +123,9 @@ ROPEKIT_DEVICE Values<Count> load(const void* base, std::int64_t at) {
   const auto raw = Words<Type, Count>::load(base, at);
   Values<Count> values;
   ROPEKIT_UNROLL(8)
-  for (int i = 0; i < Count; ++i)
+  for (int i = 0; i < Count; ++i) {
     values.x[i] = Codec<Type>::widen(raw.word[i * size / 4] >> i * size % 4 * 8);
+  }
   return values;
 }
 

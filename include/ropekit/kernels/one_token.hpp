@@ -25,8 +25,9 @@ ROPEKIT_HOT ByteRange bytes_of_token(const TensorArgs& tensor, const Window& win
 template <class Source, int Count>
 ROPEKIT_NOINLINE const float* checked_row(const AngleSource& angles, const ByteRange* written,
                                           float* scratch) {
-  if (!check_window(angles.window) || !check_angle_shape(Source::kind, angles, 1, 1))
+  if (!check_window(angles.window) || !check_angle_shape(Source::kind, angles, 1, 1)) {
     return nullptr;
+  }
   for (int i = 0; i < Count; ++i) {
     if (reads_from(written[i], Source::kind, angles)) return nullptr;
   }

@@ -67,8 +67,9 @@ ROPEKIT_NOINLINE inline void fill_any_phases(const Plan& plan, PositionReader& r
   const bool exact = plan.numerics == Numerics::exact;
   const int axes = reader.axes();
   std::int32_t at[max_axes]{};
-  for (int axis = 0; axis < axes; ++axis)
+  for (int axis = 0; axis < axes; ++axis) {
     at[axis] = static_cast<std::int32_t>(reader.position(b, t, axis));
+  }
   const bool is_fractional = reader.is_fractional();
   double part[max_axes]{};
   for (int axis = 0; is_fractional && axis < max_axes; ++axis) {

@@ -102,13 +102,16 @@ ROPEKIT_INLINE HeadsKernel rotation_kernel(const Window& window) {
     }
   }
   if constexpr (In == Out) {
-    if (window.width == 64)
+    if (window.width == 64) {
       return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 64}>;
-    if (window.width == 256)
+    }
+    if (window.width == 256) {
       return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 256}>;
+    }
   }
-  if (window.width == 128)
+  if (window.width == 128) {
     return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 128}>;
+  }
   return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 0}>;
 }
 

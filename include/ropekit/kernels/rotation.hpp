@@ -25,14 +25,16 @@ Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std
   }
   ROPEKIT_TRY(check_angle_shape(Source::kind, source, batch, tokens));
   ROPEKIT_TRY(Source::check_values(source, batch, tokens));
-  if (reads_from(region, Source::kind, source))
+  if (reads_from(region, Source::kind, source)) {
     return argument_error("the storage overlaps the positions or the table");
+  }
   Source angles(source, batch, tokens);
   for_each_tile(share_of(batch * tokens, part), tokens, tile_floats, [&](const Tile& tile) {
     float* const target = storage.data() + (tile.sequence * tokens + tile.first_token) * row;
     const float* const rows = angles.rows(tile.sequence, tile.first_token, tile.tokens, target);
-    if (rows != target && row != 0)
+    if (rows != target && row != 0) {
       copy_bytes(target, rows, static_cast<std::size_t>(tile.tokens * row) * sizeof(float));
+    }
   });
   return Rotation({source.window, batch, tokens, storage.data()});
 }

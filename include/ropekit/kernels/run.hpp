@@ -49,8 +49,9 @@ ROPEKIT_NOINLINE Status check_call(const Call& call) {
 template <class Source>
 ROPEKIT_NOINLINE void run_call(const Call& call, const BoundKernel* kernels, Part part) {
   bool has_heads = false;
-  for (int i = 0; i < call.count; ++i)
+  for (int i = 0; i < call.count; ++i) {
     has_heads = has_heads || call.tensors[i]->in_layout.heads != 0;
+  }
   const Layout& shape = call.shape();
   if (!has_heads || shape.batch == 0) return;
   const Window& window = call.angles.window;

@@ -85,8 +85,9 @@ class Step {
 
  private:
   ROPEKIT_HOT static Values weighed(Values factor, bool plus_one, const Values& weight) {
-    for (int v = 0; v < Values::vectors; ++v)
+    for (int v = 0; v < Values::vectors; ++v) {
       factor.part[v] *= full_weight(plus_one, weight.part[v]);
+    }
     return factor;
   }
 

@@ -41,8 +41,9 @@ class TableRows {
   Floats read(int half, std::int64_t row, int pair) const {
     const void* source = start(half, row);
     const int count = pairs_ - pair;
-    if (table_.layout != TableLayout::values_twice)
+    if (table_.layout != TableLayout::values_twice) {
       return load_any(table_.type, source, pair, count);
+    }
     const std::ptrdiff_t at = std::ptrdiff_t{2} * pair;
     const Floats low = load_any(table_.type, source, at, 2 * count);
     return even_lanes(low, 2 * count > lanes
@@ -59,15 +60,17 @@ class TableRows {
   void write(int half, std::int64_t row, const float* values) const {
     void* target = const_cast<void*>(start(half, row));
     if (table_.layout == TableLayout::values_twice) {
-      for (int i = 0; i < row_size_; i += lanes)
+      for (int i = 0; i < row_size_; i += lanes) {
         store_any(table_.type, target, i, load_doubled(values + i / 2), row_size_ - i);
+      }
       return;
     }
     for (int i = 0; i < pairs_; i += lanes) {
       const Floats x = load<DType::f32>(values, i);
       store_any(table_.type, target, i, x, pairs_ - i);
-      if (table_.layout == TableLayout::halves_twice)
+      if (table_.layout == TableLayout::halves_twice) {
         store_any(table_.type, target, pairs_ + i, x, pairs_ - i);
+      }
     }
   }
 
@@ -128,8 +131,9 @@ class TableAngles {
     const std::ptrdiff_t padded = padded_pairs(plan_.rotary_dim);
     for (int row = 0; row < 2 * count; ++row) {  // each token's cos, then its sin
       std::int64_t at[max_axes]{};
-      for (int axis = 0; axis < reader_.axes(); ++axis)
+      for (int axis = 0; axis < reader_.axes(); ++axis) {
         at[axis] = reader_.position(b, t + row / 2, axis);
+      }
       for (int i = 0; i < padded; i += lanes) {
         Ints x(0);
         for (int axis = 0; axis < reader_.axes() && i < plan_.rotary_dim / 2; ++axis) {

@@ -28,8 +28,9 @@ ROPEKIT_INLINE Prefetch prefetch_for(const Call& call, const BoundKernel& bound)
   const int every = tensor.has_norm ? 128 : 64;  // see find_norm_factors
   if (is_head_major(tensor.in_layout)) return {8 * token, every};
   if (bound.streams) return {std::int64_t{1024} * size, every};
-  if (tensor.has_norm || (bound.rotate != nullptr && bound.finish != nullptr))
+  if (tensor.has_norm || (bound.rotate != nullptr && bound.finish != nullptr)) {
     return {token, every};
+  }
   return {std::int64_t{1024} * size, max_head_dim * size};
 }
 

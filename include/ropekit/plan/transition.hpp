@@ -14,9 +14,10 @@ constexpr Result<Plan> transition(const Plan& from, Plan to) noexcept {
   ROPEKIT_TRY(detail::require_exact("a transition", to.numerics));
   bool same_pairs = detail::turn_alike(from, to) && to.rotary_dim <= max_head_dim;
   for (int i = 0; same_pairs && i < to.rotary_dim / 2; ++i) same_pairs = from.axis[i] == to.axis[i];
-  if (!same_pairs)
+  if (!same_pairs) {
     return detail::argument_error(
         "a transition needs plans with the same window, pairing and axes");
+  }
   if (to.head_dim == 0) return detail::argument_error("the plan is empty; use make_plan");
   ROPEKIT_TRY(detail::check_positive("the gain", from.gain));
   to.gain = (detail::Real(to.gain) / from.gain).value;

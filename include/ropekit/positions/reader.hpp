@@ -23,8 +23,9 @@ ROPEKIT_HOST_DEVICE std::int64_t columns_of(const PositionRule& rule) {
 ROPEKIT_HOST_DEVICE double fractional_id(const PositionRule& rule, std::int64_t index) {
   const auto bits = static_cast<std::uint64_t>(rule.list[index]);
   // By the exponent, since -ffast-math assumes that there is no NaN.
-  if (rule.list.element_size() == 8)
+  if (rule.list.element_size() == 8) {
     return (bits >> 52 & 0x7ff) < 0x43c ? as<double>(bits) : 0x1p62;
+  }
   return (bits >> 23 & 0xff) < 0xbc ? double{as<float>(static_cast<std::uint32_t>(bits))} : 0x1p62;
 }
 
@@ -43,8 +44,9 @@ ROPEKIT_NOINLINE inline Status check_list_shape(const PositionRule& rule, std::i
   const std::int64_t size = rule.list.size();
   if (rule.kind == Kind::packed) {
     if (batch != 1) return argument_error("packed positions need a batch of 1, not {}", batch);
-    if (size == 0)
+    if (size == 0) {
       return argument_error("cumulative_lengths must run from 0 to the {} tokens", tokens);
+    }
     ROPEKIT_TRY(check_readable("starts", rule.starts));
     if (rule.starts.size() == 0 || rule.starts.size() == size - 1) return {};
     return argument_error("starts has {} values; it needs one for each of the {} sequences",

@@ -26,8 +26,9 @@ template <class Vector, DType Type>
 ROPEKIT_HOT Vector load_raw(const void* base, std::ptrdiff_t at, int count) {
   const char* source = static_cast<const char*>(base) + at * size_of(Type);
   Vector x;
-  if (count * size_of(Type) < int{sizeof x})
+  if (count * size_of(Type) < int{sizeof x}) {
     return load_first<Vector>(source, count * size_of(Type));
+  }
   copy_bytes(&x, source, sizeof x);
   return x;
 }

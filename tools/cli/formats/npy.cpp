@@ -36,8 +36,9 @@ Status read_shape(std::string_view text, std::vector<std::int64_t>& shape) {
   for (std::size_t at = 1; (at = text.find_first_not_of(", ", at)) < end;) {
     std::int64_t& size = shape.emplace_back();
     const auto [next, error] = std::from_chars(&text[at], &text[end], size);
-    if (error != std::errc{} || size < 0 || shape.size() > 64)
+    if (error != std::errc{} || size < 0 || shape.size() > 64) {
       return cli::bad_file("its shape is corrupt");
+    }
     at = static_cast<std::size_t>(next - text.data());
   }
   return {};

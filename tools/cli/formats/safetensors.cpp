@@ -48,8 +48,9 @@ Status write(const std::filesystem::path& path, const std::map<std::string, Tens
   const std::uint64_t length = header.size();
   std::vector<std::string_view> parts{{reinterpret_cast<const char*>(&length), length_bytes},
                                       header};
-  for (const auto& [name, tensor] : tensors)
+  for (const auto& [name, tensor] : tensors) {
     parts.emplace_back(tensor.bytes.data(), tensor.bytes.size());
+  }
   return cli::write_file(path, parts);
 }
 
@@ -95,8 +96,9 @@ Result<File> File::read(std::istream& in, std::uint64_t size, const std::string&
       failure(label, message("it is truncated: its tensors need {} bytes", file.data_size_));
   if (file.data_size_ > size - file.header_.size()) return cut_data;
   file.data_.reset(new (std::nothrow) char[file.data_size_]);
-  if (!file.data_)
+  if (!file.data_) {
     return failure(label, message("its {} bytes do not fit in memory", file.data_size_));
+  }
   if (!read_all(file.data_.get(), file.data_size_)) return cut_data;
   if (in.peek() != std::istream::traits_type::eof()) {
     return failure(label, "it has bytes after its last tensor");

@@ -79,8 +79,9 @@ const Json& member_of(const Json& entry, const char* key) {
 
 // The format takes neither "1" nor 1.0 for 1.
 Status read_counts(const std::string& place, const Json& list, std::vector<std::int64_t>& counts) {
-  if (!list.is_array() || list.size() > 64)
+  if (!list.is_array() || list.size() > 64) {
     return refusal(place, list, "a list of up to 64 numbers");
+  }
   for (const Json& count : list) {
     if (!count.is_number_unsigned() || count.get<std::uint64_t>() >> 53 != 0) {
       return refusal(cli::message("{}[{}]", place, counts.size()), count,

@@ -84,8 +84,9 @@ Status TensorFile::read(const fs::path& path, const std::string& name) {
     // A safetensors file begins with a length, whose high bytes are 0.
     const bool is_zip = start.starts_with("PK\3\4") && start.size() == 8 && start[4] != 0;
     const std::uint64_t size = fs::file_size(path, error);  // a pipe has none
-    if (is_zip && !error && size > numpy::largest_archive)
+    if (is_zip && !error && size > numpy::largest_archive) {
       return labelled(numpy::too_large, label_);
+    }
     if (!is_zip && !start.starts_with("\x93NUMPY") && !start.starts_with("PK\5\6")) {
       auto file = safetensors::File::read(in, error ? safetensors::File::unknown_size : size,
                                           label_, start);

@@ -123,8 +123,9 @@ Result<Plan> plan_of(const ropekit_spec* given) {
   spec->rotary_offset = given->rotary_offset;
   spec->numerics = static_cast<Numerics>(given->numerics);
   spec->reversed = given->reversed != 0;
-  if (!detail::is_zero(given->softmax_multiplier))
+  if (!detail::is_zero(given->softmax_multiplier)) {
     spec->softmax_multiplier = given->softmax_multiplier;
+  }
   if (!detail::is_zero(given->gain)) spec->gain = given->gain;
   ROPEKIT_TRY(
       read_scheme(given->scheme, given->scheme_keys, given->scheme_key_count, spec->scaling));

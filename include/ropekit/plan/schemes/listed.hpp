@@ -27,8 +27,9 @@ struct detail::Scheme<Frequencies> {
   }
 
   static constexpr Status scale(const Frequencies& scheme, Spectrum& s) {
-    for (int i = 0; i < s.pairs; ++i)
+    for (int i = 0; i < s.pairs; ++i) {
       s.inv_freq[i] = Real(scheme.inv_freq.values[i], s.round_to_float32);
+    }
     s.gain = scheme.attention_factor;
     return {};
   }
