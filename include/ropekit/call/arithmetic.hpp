@@ -47,14 +47,14 @@ struct Arithmetic {
   // count x (whole + fraction), which together hold 56 bits of a frequency. Within 2e-9 radians for
   // |count| <= 2^24, and 1.5e-7 up to 2^31, where the float32 product rounds.
   ROPEKIT_EITHER_SIDE
-  ROPEKIT_HOST_DEVICE static Bits phase_of(Ints count, Bits whole, Floats fraction) {
+  ROPEKIT_HOT_HOST_DEVICE static Bits phase_of(Ints count, Bits whole, Floats fraction) {
     return as<Bits>(count) * whole + as<Bits>(L::truncated(L::mul(L::to_floats(count), fraction)));
   }
 
   // Within 1e-7 of the true values, with or without FMA. The
   // coefficients are from tools/fit_sincos.py, for x in quarter turns from -1/2 to 1/2.
   ROPEKIT_EITHER_SIDE
-  ROPEKIT_HOST_DEVICE static CosSin cos_sin(Bits phase) {
+  ROPEKIT_HOT_HOST_DEVICE static CosSin cos_sin(Bits phase) {
     const Floats x = L::unfused(L::mul(L::to_floats(as<Ints>(phase << 2)), Floats(0x1p-32F)));
     const Floats x2 = L::unfused(L::mul(x, x));
     // pi/2 is split in two, since its rounding alone would take a third of the error budget.
@@ -71,7 +71,7 @@ struct Arithmetic {
   }
 
   ROPEKIT_EITHER_SIDE
-  ROPEKIT_HOST_DEVICE static CosSin cos_sin(Bits phase, Floats gain) {
+  ROPEKIT_HOT_HOST_DEVICE static CosSin cos_sin(Bits phase, Floats gain) {
     const CosSin unit = cos_sin(phase);
     return {L::mul(unit.cos, gain), L::mul(unit.sin, gain)};
   }
@@ -79,7 +79,7 @@ struct Arithmetic {
   // One dim of a pair: x cos - partner sin for its first, x cos + partner sin for its second.
   ROPEKIT_EITHER_SIDE
   template <bool First>
-  ROPEKIT_HOST_DEVICE static Floats turn(Floats x, Floats partner, Floats cos, Floats sin) {
+  ROPEKIT_HOT_HOST_DEVICE static Floats turn(Floats x, Floats partner, Floats cos, Floats sin) {
     const Floats across = L::mul(partner, sin);
     return First ? L::mul_sub(x, cos, across) : L::mul_add(x, cos, across);
   }
@@ -87,13 +87,14 @@ struct Arithmetic {
  private:
   ROPEKIT_EITHER_SIDE
   template <class... Coefficients>
-  ROPEKIT_HOST_DEVICE static Floats horner(Floats x, Floats sum, Coefficients... lower) {
+  ROPEKIT_HOT_HOST_DEVICE static Floats horner(Floats x, Floats sum, Coefficients... lower) {
     ((sum = L::mul_add(sum, x, Floats(lower))), ...);
     return sum;
   }
 
   ROPEKIT_EITHER_SIDE
-  ROPEKIT_HOST_DEVICE static Floats pick(Bits quadrant, Floats if_odd, Floats if_even, Bits sign) {
+  ROPEKIT_HOT_HOST_DEVICE static Floats pick(Bits quadrant, Floats if_odd, Floats if_even,
+                                             Bits sign) {
     const Ints picked =
         L::where_negative(as<Ints>(quadrant << 1), as<Ints>(if_odd), as<Ints>(if_even));
     return L::unfused(as<Floats>(as<Bits>(picked) ^ (sign & Bits(sign_bit))));

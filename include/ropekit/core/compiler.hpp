@@ -60,9 +60,11 @@
 // Inlined, and callable from a GPU thread too.
 #ifdef __CUDACC__
 #define ROPEKIT_HOST_DEVICE __host__ __device__ __forceinline__
+#define ROPEKIT_HOT_HOST_DEVICE ROPEKIT_HOST_DEVICE
 #define ROPEKIT_DEVICE __device__ __forceinline__
 #else
 #define ROPEKIT_HOST_DEVICE ROPEKIT_INLINE
+#define ROPEKIT_HOT_HOST_DEVICE ROPEKIT_HOT
 #define ROPEKIT_DEVICE inline  // the tests run the CUDA kernel on the CPU
 #endif
 
