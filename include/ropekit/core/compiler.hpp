@@ -180,13 +180,19 @@ ROPEKIT_HOST_DEVICE T read_value(const void* source) {
 #endif
 }
 
-// Into the second-level cache: on Zen 4, asking for the first is slower than not asking. `address`
-// may be anything.
+// Zen 4 and Skylake want opposite things of a prefetch. GCC 12 and Clang 14 take Zen 4 for Zen 3.
+#if defined(__tune_znver3__) || defined(__tune_znver4__) || defined(__tune_znver5__)
+inline constexpr bool is_tuned_for_zen = true;
+#else
+inline constexpr bool is_tuned_for_zen = false;
+#endif
+
+// On Zen 4, asking for the first-level cache is slower than not asking. `address` may be anything.
 ROPEKIT_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
 #if defined(ROPEKIT_GNU)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, is_tuned_for_zen ? 2 : 3);
 #elif defined(ROPEKIT_MSVC) && defined(_M_X64)
-  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1);
+  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
 #endif
 }
 

@@ -18,8 +18,9 @@ struct BoundKernel {
   bool streams{};  // `finish` is stream_heads
 };
 
-// The CPU's own prefetcher follows one steady stream best with no more than a nudge for each head.
+// Zen's own prefetcher follows one steady stream best with no more than a nudge for each head.
 // It does not keep up with the many streams of [B,H,T,D], nor with the pauses between two stages.
+// Skylake needs every line asked for: with a nudge, float16 takes 1.4 times as long.
 ROPEKIT_INLINE Prefetch prefetch_for(const Call& call, const BoundKernel& bound) {
   if (!is_long(call.shape())) return {};
   const TensorArgs& tensor = *bound.tensor;
@@ -31,7 +32,7 @@ ROPEKIT_INLINE Prefetch prefetch_for(const Call& call, const BoundKernel& bound)
   if (tensor.has_norm || (bound.rotate != nullptr && bound.finish != nullptr)) {
     return {token, every};
   }
-  return {std::int64_t{1024} * size, max_head_dim * size};
+  return {std::int64_t{1024} * size, is_tuned_for_zen ? max_head_dim * size : every};
 }
 
 // For a tensor with neither slots nor a norm, which one kernel takes from input to output.
