@@ -14,7 +14,8 @@ namespace ropekit::detail {
 // One instruction set's entry points.
 struct Kernels {
   const char* name;
-  Status (*check)(const Call&);
+  Checker check;
+  Checker check_values;  // the part of `check` that reads memory
   Runner run;
   Result<Rotation> (*make_rotation)(const AngleSource&, std::int64_t, std::int64_t,
                                     std::span<float>, Part);
@@ -39,7 +40,7 @@ ROPEKIT_INLINE Status dispatch_tensors(const AngleSource& angles, Part part, con
 ROPEKIT_INLINE Result<PreparedCall> dispatch_prepare(const Call& call) {
   const Kernels& kernels = active_kernels();
   ROPEKIT_TRY(kernels.check(call));
-  return prepared(call, kernels.run);
+  return prepared(call, kernels.check_values, kernels.run);
 }
 
 }  // namespace ropekit::detail
@@ -75,19 +76,19 @@ Result<PreparedCall> prepare(const Angles& angles, const X&... tensors) noexcept
 
 template <Rotatable X>
 Status apply(const Plan& plan, const Positions& positions, const X& x, Part part = {}) noexcept {
-  return detail::dispatch_tensors(detail::source_of({plan, positions}), part, x);
+  return detail::dispatch_tensors(detail::source_of(plan, positions), part, x);
 }
 
 template <Rotatable Q, Rotatable K>
 Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k,
              Part part = {}) noexcept {
-  return detail::dispatch_tensors(detail::source_of({plan, positions}), part, q, k);
+  return detail::dispatch_tensors(detail::source_of(plan, positions), part, q, k);
 }
 
 template <Rotatable... X>
 requires(sizeof...(X) > 2) Status
     apply(const Plan& plan, const Positions& positions, const X&... tensors)
-noexcept { return detail::dispatch_tensors(detail::source_of({plan, positions}), {}, tensors...); }
+noexcept { return detail::dispatch_tensors(detail::source_of(plan, positions), {}, tensors...); }
 
 template <Rotatable X>
 Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
@@ -120,13 +121,14 @@ inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, 
 inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positions,
                                       std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
-  return dispatch::make_rotation({plan, positions}, batch, tokens, storage, part);
+  return detail::active_kernels().make_rotation(detail::source_of(plan, positions), batch, tokens,
+                                                storage, part);
 }
 
 template <class T>
 Status fill_table(const Plan& plan, const Positions& positions, const Table<T>& table,
                   Part part = {}) noexcept {
-  return detail::active_kernels().fill_table(detail::source_of({plan, positions}),
+  return detail::active_kernels().fill_table(detail::source_of(plan, positions),
                                              detail::writable_args_of(table), part);
 }
 

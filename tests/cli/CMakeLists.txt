@@ -1,6 +1,6 @@
 set(configs "${CMAKE_CURRENT_SOURCE_DIR}/configs")
 ropekit_add_test(cli_test SOURCES cli_test.cpp porting_test.cpp emit_test.cpp
-                 LIBRARIES ropekit::config ropekit::readers ropekit_formats)
+                 LIBRARIES ropekit::config ropekit::dispatch ropekit::readers ropekit_formats)
 set_target_properties(cli_test PROPERTIES UNITY_BUILD ON)
 target_compile_options(cli_test PRIVATE -O0)  # half the time to compile
 add_dependencies(cli_test ropekit_cli)
@@ -11,7 +11,7 @@ target_compile_definitions(cli_test PRIVATE
 foreach(name IN ITEMS nope longrope vision listed_axes)
   add_custom_command(
     OUTPUT ${name}_plans.hpp
-    COMMAND ropekit_cli emit "${configs}/${name}.json" --namespace emitted::${name}
+    COMMAND ropekit_cli emit "${configs}/${name}.json" --namespace emitted::${name} --lenient
             > ${name}_plans.hpp
     DEPENDS ropekit_cli "${configs}/${name}.json"
     VERBATIM)

@@ -1,5 +1,7 @@
 // plan, apply, table and positions, and what all commands share.
 #include "folder.hpp"
+#include "ropekit/dispatch.hpp"
+#include "ropekit/readers.hpp"
 
 using namespace cli;
 
@@ -79,17 +81,95 @@ TEST_CASE("inputs may be pipes") {
   CHECK(contains(folder.run("apply longrope.json - -", "cat in | ").err, "truncated"));
 }
 
-TEST_CASE("apply warns of a tensor that looks like a key, and has another name") {
+TEST_CASE("apply asks about a key or positions under another name") {
   const Folder folder;
-  const auto warning = [&](const char* name, const std::vector<int>& shape) {
-    folder.write("in", unit_at(1).add<float>(name, "F32", shape, {1, 2, 3, 4}).bytes());
-    return folder.run("apply longrope.json in out").err;
+  for (const char* name : {"key", "K", "xk"}) {
+    folder.write("in", unit_at(1).add<float>(name, "F32", {1, 1, 4}, {1, 2, 3, 4}).bytes());
+    folder.check_fails("apply longrope.json in out", 1, "give --k");
+  }
+  CHECK(folder.run("apply longrope.json in out --k none").status == 0);
+  CHECK(folder.tensor<float>("out", "xk") == std::vector<float>{1, 2, 3, 4});
+  for (const char* name : {"cache_position", "offset", "idx", "cu_seqlens"}) {
+    folder.write("in", unit_head().add<int>(name, "I32", {1}, {7}).bytes());
+    folder.check_fails("apply longrope.json in out", 1, "give --positions");
+  }
+  folder.write("in", unit_at(1).add<std::int64_t>("position_ids", "I64", {1}, {2}).bytes());
+  folder.check_fails("apply longrope.json in out", 1, "differ");
+  folder.write("in", unit_head()
+                         .add<float>("v", "F32", {1, 1, 4}, {1, 2, 3, 4})
+                         .add<int>("input_ids", "I32", {1}, {7})
+                         .bytes());
+  CHECK(folder.run("apply longrope.json in out").status == 0);
+}
+
+TEST_CASE("a layout that two readings fit is settled by all tensors, the config or the user") {
+  const Folder folder;
+  // Whether the second head in memory, (1, 0), was taken for the second token.
+  const auto is_heads_first = [&](const std::string& flags) {
+    REQUIRE(folder.run("apply . in out " + flags).status == 0);
+    return folder.tensor<float>("out", "q")[3] != 0;
   };
-  CHECK(contains(warning("key", {4}), "are rotated, not \"key\""));
-  CHECK(contains(warning("K", {1, 1, 4}), "not \"K\""));
-  CHECK(contains(warning("cache", {1, 1, 4}), "not \"cache\""));
-  CHECK(warning("v", {1, 1, 4}).empty());
-  CHECK(warning("mask", {4}).empty());
+  const auto heads = [](int count) {
+    std::vector<float> values;
+    for (int i = 0; i < count; ++i) values.insert(values.end(), {1, 0});
+    return values;
+  };
+  folder.write("config.json",
+               R"({"model_type": "llama", "head_dim": 2, "num_attention_heads": 3})");
+  const Tensors square =
+      Tensors().add("q", "F32", {3, 3, 2}, heads(9)).add<int>("positions", "I32", {3}, {0, 1, 2});
+  folder.write("in", Tensors(square).add("k", "F32", {1, 3, 2}, heads(3)).bytes());
+  CHECK(is_heads_first(""));
+  folder.write("in", Tensors(square).add("k", "F32", {3, 1, 2}, heads(3)).bytes());
+  CHECK_FALSE(is_heads_first(""));
+  folder.write("in", square.bytes());
+  folder.check_fails("apply . in out", 1, "give --layout thd or htd");
+  CHECK(is_heads_first("--layout htd"));
+  folder.write("in", Tensors().add("q", "F32", {3, 5, 2}, heads(15)).bytes());
+  CHECK(is_heads_first(""));
+  folder.write("in", Tensors().add("q", "F32", {2, 5, 2}, heads(10)).bytes());
+  folder.check_fails("apply . in out", 1, "give --layout");
+}
+
+TEST_CASE("no command replaces a file that it could not have written, unless forced") {
+  const Folder folder;
+  folder.write("in", unit_at(1).bytes());
+  REQUIRE(folder.run("vectors longrope.json golden").status == 0);
+  const std::string others[] = {folder.read("nope.json"), "GGUF", "<svg>a logo</svg>",
+                                Tensors().add<float>("weight", "F32", {1}, {1}).bytes()};
+  for (const std::string command :
+       {"vectors longrope.json ", "table longrope.json --rows 2 ", "apply longrope.json in ",
+        "plan longrope.json --svg ", "check longrope.json golden --svg "}) {
+    INFO(command);
+    for (const std::string& bytes : others) {
+      folder.write("mine", bytes);
+      folder.check_fails(command + "mine", 1, "--force");
+      CHECK(folder.read("mine") == bytes);
+    }
+    CHECK(folder.run(command + "mine --force").status == 0);
+    CHECK(folder.run(command + "mine").status == 0);
+    folder.write("mine", "");
+    CHECK(folder.run(command + "mine").status == 0);
+  }
+  // An engine's dump has the names of vectors, and those are no table.
+  folder.check_fails("vectors longrope.json in", 1, "--force");
+  folder.check_fails("table longrope.json golden --rows 2", 1, "--force");
+}
+
+TEST_CASE("a path keeps its accents in messages") {
+  const Folder folder;
+  folder.check_fails("plan mod\xc3\xa8le.json", 1, "mod\xc3\xa8le.json");
+  folder.check_fails("apply longrope.json d\xc3\xa9j\xc3\xa0 out", 1, "d\xc3\xa9j\xc3\xa0");
+}
+
+TEST_CASE("--like and --ignore are the way on") {
+  const Folder folder;
+  folder.write("config.json",
+               R"({"model_type": "new_lm", "head_dim": 4, "rope_a": 1, "rope_b": 1})");
+  folder.check_fails("plan .", 1, "--like TYPE");
+  folder.check_fails("plan . --like cohere --ignore rope_a", 1, "--ignore rope_b");
+  const Outcome read = folder.run("plan --ignore rope_a --ignore rope_b . --like cohere");
+  CHECK((contains(read.out, "adjacent") && read.err.empty()));
 }
 
 TEST_CASE("a header may have up to 100 MB") {
@@ -114,9 +194,10 @@ TEST_CASE("plan") {
         json::parse("[0, 0, 1, 1, 2, 2]"));
   CHECK(json::parse(folder.run("plan longrope.json --json --seq-len 4097")
                         .out)["plans"][0]["inv_freq"][0] == 0.4);
-  CHECK(contains(
-      json::parse(folder.run("plan listed_axes.json --json").out)["warnings"][0].get<std::string>(),
-      R"(rope_?#error */ "\)"));
+  CHECK(
+      contains(json::parse(folder.run("plan listed_axes.json --json --lenient").out)["warnings"][0]
+                   .get<std::string>(),
+               R"(rope_?#error */ "\)"));
 
   folder.write("config.json", R"({"model_type": "llama", "rope_theta": 5e5, "rope_scaling":
       {"type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4,
@@ -131,7 +212,7 @@ TEST_CASE("plan") {
 
   folder.write("odd.json",
                R"({"model_type": "<a>", "head_dim": 4, "num_layers": 1, "rope_scaling": 3})");
-  folder.check_fails("plan odd.json", 1, "rope_scaling is 3");
+  folder.check_fails("plan odd.json --like llama", 1, "rope_scaling is 3");
   CHECK(contains(folder.run("plan odd.json --lenient --svg plan.svg").err,
                  "warning: odd.json: using unscaled"));
   CHECK(!contains(folder.read("plan.svg"), "<a>"));
@@ -147,7 +228,8 @@ TEST_CASE("apply rotates q and k in their own types, and keeps the rest") {
                          .bytes());
   CHECK(folder.run("apply nope.json in out --layer 3").status == 0);
   CHECK(folder.read("out") == folder.read("in"));
-  CHECK(contains(folder.run("apply nope.json in in").err, "using layer 0"));
+  folder.check_fails("apply nope.json in in", 1, "give --layer");
+  CHECK(folder.run("apply nope.json in in --layer 0").status == 0);
   // cos 1 = 0.5403 and sin 1 = 0.8415
   CHECK(folder.tensor<std::uint16_t>("in", "q") ==
         std::vector<std::uint16_t>{0x3853, 0, 0x3abb, 0});
@@ -168,8 +250,11 @@ TEST_CASE("apply takes the length from the positions, unless it is given") {
   folder.write("in", unit_at(5000).bytes());
   CHECK(folder.run("apply longrope.json in out").err.empty());
   CHECK(std::abs(folder.tensor<float>("out", "q")[0] - gain * std::cos(2000.0L)) < 3e-7);
-  CHECK(contains(folder.run("apply longrope.json in out --seq-len 4096").err, "past --seq-len"));
-  CHECK(std::abs(folder.tensor<float>("out", "q")[0] - gain * std::cos(5000.0L)) < 3e-7);
+  folder.check_fails("apply longrope.json in out --seq-len 4096", 1, "serves only 4096");
+  folder.check_fails("table longrope.json t --rows 5000 --seq-len 9", 1, "serves only 4096");
+  folder.write("in", unit_at(5).bytes());
+  CHECK(folder.run("apply longrope.json in out --seq-len 5000").err.empty());
+  CHECK(std::abs(folder.tensor<float>("out", "q")[0] - gain * std::cos(2.0L)) < 3e-7);
 }
 
 TEST_CASE("a failed apply names the cause and harms no file") {
@@ -236,18 +321,29 @@ TEST_CASE("table") {
   };
   CHECK(folder.run("table nope.json out --rows 4 --layer 0").err.empty());
   CHECK((holds("cos_sin_cache", 13, std::cos(0.03)) && holds("cos_sin_cache", 15, std::sin(0.03))));
-  CHECK(folder.run("table nope.json out --rows 4 --layout onnx").status == 0);
+  CHECK(folder.run("table nope.json out --rows 4 --layer 0 --layout onnx").status == 0);
   CHECK((holds("cos_cache", 7, std::cos(0.03)) && holds("sin_cache", 7, std::sin(0.03))));
-  CHECK(folder.run("table nope.json - --rows 4 --layout transformers >out").status == 0);
+  CHECK(folder.run("table nope.json - --rows 4 --layer 0 --layout transformers >out").status == 0);
   CHECK((holds("cos", 15, std::cos(0.03)) && holds("sin", 13, std::sin(0.03))));
   // That many rows take LongRoPE's long factors.
   CHECK(folder.run("table longrope.json out --rows 4097").status == 0);
   CHECK(
       holds("cos_sin_cache", 6, std::sqrt(1 + std::log(32.0) / std::log(4096.0)) * std::sin(0.4)));
+  folder.check_fails("table nope.json out --rows 4", 1, "give --layer");
   folder.check_fails("table nope.json out", 2, "needs --rows");
   folder.check_fails("table nope.json out --rows 4 --layout ggml", 2, "vllm, onnx or transformers");
   folder.check_fails("table nope.json out --rows 4 --layer 3", 1, "layer 3 rotates nothing");
   folder.check_fails("table longrope.json out --rows 268435457", 1, "limit of 4 GiB");
+}
+
+TEST_CASE("a table has the bits of the dispatched kernels") {
+  const Folder folder;
+  REQUIRE(folder.run("table longrope.json out --rows 999").status == 0);
+  const auto model = ropekit::readers::load_model(folder.path / "longrope.json");
+  std::vector<float> table(std::size_t{999} * 4);
+  REQUIRE(ropekit::dispatch::fill_table(*model->layer(0), ropekit::Positions::start(0),
+                                        ropekit::vllm_table<float>(table, 999)));
+  CHECK((folder.tensor<float>("out", "cos_sin_cache") == table));
 }
 
 TEST_CASE("positions") {
@@ -270,6 +366,7 @@ TEST_CASE("positions") {
                                   {R"({"input_ids": [1.5]})", "input_ids[0] is 1.5"},
                                   {R"({"input_ids": [8]})", "image_grid_thw"},
                                   {R"({"input_ids": [8], "image_grid_thw": [[1, 2]]})", "3 values"},
+                                  {R"({"input_ids": [1, 1], "cu_seqlens": [0, 1, 2]})", "packs"},
                                   {R"({"input_ids": [1], "atention_mask": [0]})", "did you mean"}};
   for (const auto& [request, words] : cases) {
     folder.write("request", request);

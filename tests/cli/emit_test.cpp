@@ -18,13 +18,16 @@ concept is_layer = requires {
   typename std::integral_constant<int, emitted::nope::layer(Number).head_dim>;
 };
 static_assert(is_layer<0> && is_layer<3> && !is_layer<4> && !is_layer<-1>);
-static_assert(emitted::nope::layer_count == 4 && &emitted::nope::layer(3) == &no_rope);
+static_assert(emitted::nope::layer_count == 4 && emitted::nope::layer(3).rotary_dim == 0);
+static_assert(emitted::nope::layer(3).head_dim == 4);
 static_assert(emitted::longrope::max_length == 4096);
 static_assert(emitted::longrope::layer_at_length(0, 4097)->inv_freq[0] == 1 / 2.5);
 
 Model load(const std::string& name, std::int64_t length = 0) {
   return *readers::load_model(ROPEKIT_CONFIGS + name + ".json",
-                              {.sequence_length = length, .on_warning = [](std::string_view) {}});
+                              {.policy = Policy::lenient,
+                               .sequence_length = length,
+                               .on_warning = [](std::string_view) {}});
 }
 
 }  // namespace

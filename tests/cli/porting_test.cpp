@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "folder.hpp"
+#include "tensor_file.hpp"
 
 using namespace cli;
 
@@ -42,9 +43,21 @@ TEST_CASE("overrides reach every command that loads a model") {
                    "differences") == "gain");
 }
 
+TEST_CASE("diff compares vision towers, and takes no doubtful config") {
+  const Folder folder;
+  json config = json::parse(folder.read("vision.json"));
+  config["vision_config"]["rope_theta"] = 77;
+  folder.write("other.json", config.dump());
+  CHECK(folder.run("diff vision.json other.json").out.starts_with("frequencies: vision tower"));
+  config.erase("vision_config");
+  folder.write("other.json", config.dump());
+  CHECK(folder.run("diff vision.json other.json").status == 3);
+  folder.check_fails("diff nope.json listed_axes.json", 1, "--lenient");
+}
+
 TEST_CASE("a GGUF file is a model") {
   const Folder folder;
-  for (const char* command : {"plan %", "emit %", "table % out --rows 2", "vectors % out",
+  for (const char* command : {"plan %", "emit %", "table % table --rows 2", "vectors % out",
                               "check % out", "apply % out out", "diff % %"}) {
     std::string line = command;
     while (contains(line, "%")) line.replace(line.find('%'), 1, "'" + ggufs + "llama.gguf'");
@@ -89,7 +102,7 @@ TEST_CASE("check reads what NumPy writes, in every layout") {
       "flat_float64.npz",
       "fortran.npz",
       "square.npz --layout bhtd",
-      "from_7.npz --start 7",
+      "from_7.npz --start 7 --layout thd",
       "loose",
       "loose/q.npy --q-rotated loose/q_rotated.npy --positions loose/positions.npy",
       "named.npz --q before --q-rotated after --positions pos"};
@@ -101,7 +114,7 @@ TEST_CASE("check reads what NumPy writes, in every layout") {
     CHECK(first_kind(folder.run("check . --json " + input)) == "none");
     CHECK(first_kind(folder.run("check . --json --theta 50 " + input)) == "theta");
   }
-  CHECK(first_kind(folder.run("check . --json from_7.npz")) == "position_offset");
+  CHECK(first_kind(folder.run("check . --json from_7.npz --layout thd")) == "position_offset");
   folder.check_fails("check . square.npz", 1, "give --layout");
   folder.check_fails("check . named.npz --q before --q-rotated after", 1, "give --positions");
   folder.check_fails("check . bhtd.npz --start 1", 1, "--start is for a file without");
@@ -139,6 +152,77 @@ TEST_CASE("apply writes the format that it read") {
   }
 }
 
+TEST_CASE("an output has the format that it is named for") {
+  const Folder folder;
+  for (const char* command :
+       {"vectors nope.json a.npz --layer 1", "vectors nope.json a.npz --layer 2",
+        "table nope.json b.npz --rows 2 --layer 0", "apply nope.json a.npz c.safetensors --layer 3",
+        "apply nope.json c.safetensors d.npz --layer 3"}) {
+    INFO(command);
+    REQUIRE(folder.run(command).status == 0);
+  }
+  CHECK((folder.read("a.npz").starts_with("PK") && folder.read("b.npz").starts_with("PK")));
+  CHECK(folder.tensor<std::int64_t>("c.safetensors", "positions")[1] == 1);
+  CHECK(folder.read("d.npz") == folder.read("a.npz"));
+  CHECK(folder.run("check nope.json d.npz").out.starts_with("ok: layer 2"));
+  folder.check_fails("vectors longrope.json e.npy", 1, "one array");
+}
+
+TEST_CASE("an .npz keeps more members than 16 bits count") {
+  const Folder folder;
+  float head[] = {1, 0, 0, 0};
+  const ropekit::cli::Tensor array{"F32", {1, 1, 4}, {reinterpret_cast<char*>(head), sizeof head}};
+  std::map<std::string, ropekit::cli::Tensor> tensors{{"q", array}};
+  for (int i = 0; i < 66000; ++i) tensors["a" + std::to_string(i)] = array;
+  REQUIRE(ropekit::cli::write_tensors(folder.path / "in.npz", tensors, {}));
+  REQUIRE(folder.run("apply longrope.json in.npz out.npz").status == 0);
+  CHECK(ropekit::cli::outline_of(folder.path / "out.npz", "").tensors.size() == 66001);
+}
+
+TEST_CASE("check exits with 4 if the dump could not have shown a fault") {
+  const Folder folder;
+  // The dump is right, since apply makes it.
+  const auto status_at = [&](const std::string& model, int width, const std::vector<int>& shape,
+                             const std::vector<int>& positions) {
+    const std::vector<float> q(static_cast<std::size_t>(shape.back() * width), 0.7F);
+    folder.write("in", Tensors()
+                           .add("q", "F32", {shape.back(), 1, width}, q)
+                           .add("q_rotated", "F32", {shape.back(), 1, width}, q)
+                           .add("positions", "I32", shape, positions)
+                           .bytes());
+    REQUIRE(folder.run("apply " + model + " in in --q q_rotated").status == 0);
+    const Outcome outcome = folder.run("check " + model + " in --json");
+    CHECK(json::parse(outcome.out)["ok"] == (outcome.status == 0));
+    return outcome.status;
+  };
+  write_llama(folder);
+  CHECK(status_at(".", 8, {1}, {0}) == 4);
+  CHECK(folder.run("check . in").out.starts_with("inconclusive"));
+  CHECK(status_at(".", 8, {2}, {0, 9}) == 0);
+  CHECK(status_at("nope.json --layer 3", 4, {1}, {0}) == 4);
+  const std::string dynamic = ". --scaling dynamic,factor=2,max_position_embeddings=64";
+  CHECK(status_at(dynamic, 8, {2}, {1, 9}) == 4);
+  CHECK(status_at(dynamic, 8, {2}, {1, 900}) == 0);
+  CHECK(status_at("vision.json", 12, {2}, {1, 900}) == 4);
+  CHECK(status_at("vision.json", 12, {3, 2}, {1, 900, 1, 400, 1, 70}) == 0);
+}
+
+TEST_CASE("check does not pass over a result under a near name") {
+  const Folder folder;
+  const std::vector<float> head{1, 2, 3, 4};
+  const Tensors dump = Tensors()
+                           .add("q", "F32", {1, 1, 4}, head)
+                           .add("q_rotated", "F32", {1, 1, 4}, head)
+                           .add("k", "F32", {1, 1, 4}, head);
+  for (const char* name : {"k_rot", "rotated_key", "k_roated", "result"}) {
+    folder.write("in", Tensors(dump).add(name, "F32", {1, 1, 4}, head).bytes());
+    folder.check_fails("check nope.json in --layer 3 --start 1", 1, name);
+  }
+  CHECK(folder.run("check nope.json in --layer 3 --start 1 --k none").status == 0);
+  folder.write("in", dump.bytes());
+  CHECK(contains(folder.run("check nope.json in --layer 3 --start 1").out, "k has no result"));
+}
+
 TEST_CASE("check refuses what it cannot judge") {
   const Folder folder;
   const auto refuses = [&](const std::vector<int>& shape, const std::vector<int>& rotated_shape,
@@ -151,7 +235,7 @@ TEST_CASE("check refuses what it cannot judge") {
                            .add("q", "F32", shape, filled(shape))
                            .add("q_rotated", "F32", rotated_shape, filled(rotated_shape))
                            .bytes());
-    folder.check_fails("check longrope.json in", 1, words);
+    folder.check_fails("check longrope.json in --layout thd", 1, words);
   };
   refuses({2, 1, 4}, {2, 1, 4}, std::nanf(""), "NaN");
   refuses({0, 1, 4}, {0, 1, 4}, 1, "empty");

@@ -139,8 +139,9 @@ def rotates_as_seen(plan: Json, seen: Json, axes: int) -> bool:
 
 
 def judge(ropekit: str, path: Path, seen: Json) -> tuple[str, str]:
+    """What --lenient warns of is an error by default."""
     run = subprocess.run(
-        [ropekit, "plan", path, "--json"], capture_output=True, text=True, check=False
+        [ropekit, "plan", path, "--json", "--lenient"], capture_output=True, text=True, check=False
     )
     remark = run.stderr.replace(f"{path}: ", "").strip()
     if run.returncode != 0:
@@ -161,10 +162,10 @@ def judge(ropekit: str, path: Path, seen: Json) -> tuple[str, str]:
             wrong.append(number)
     if wrong:
         return (
-            "wrong with a warning" if remark else "silently wrong",
+            "refused, and wrong under --lenient" if remark else "silently wrong",
             f"layers {wrong[:6]} {remark}",
         )
-    return "right with a warning" if remark else "right", remark
+    return "right under --lenient, and else refused" if remark else "right", remark
 
 
 class Case(NamedTuple):

@@ -105,22 +105,23 @@ TEST_CASE("syntax errors give the line and column") {
   }
 }
 
-TEST_CASE("a key that has no effect gets a warning") {
+TEST_CASE("a key that is in doubt is an error, or under the lenient policy one warning") {
   const std::string cases[][3] = {
       {"llama", R"("rope_thetta": 5e5)", R"(did you mean "rope_theta"?)"},
       {"llama", R"("ropeTheta": 5e5)", R"(did you mean "rope_theta"?)"},
       {"llama", R"("factor": 4)", "belongs in rope_scaling"},
-      {"llama", R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is 0.5, but is ignored"},
+      {"llama", R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is 0.5, but is not"},
       {"llama", R"("rope_theta": 5, "rope_parameters": {"rope_theta": 6})", "rope_theta is 5"},
       {"llama", block(R"("factor": 4)"), "no rope_type"},
       {"gemma", block(R"("mrope_section": [16, 24, 24])"), "mrope_section"},
-      {"llama", block(R"("type": "yarn", "factor": 4, "attn_factor": 1)"), "attn_factor"},
-      {"llama", block(R"("type": "dynamic", "rope_type": "linear", "factor": 4)"), "wins"},
+      {"llama", block(R"("type": "yarn", "factor": 4, "attn_factor": 2)"), "attn_factor"},
+      {"llama", block(R"("type": "dynamic", "rope_type": "linear", "factor": 4)"),
+       "but rope_scaling.rope_type is"},
       {"llama", block(R"("type": "linear", "factor": 0.5)"), "shortens"},
       {"llama", block(R"("type": "yarn", "factor": 4, "beta_fast": 1, "beta_slow": 32)"),
        "below beta_slow"},
       {"llama", block(R"("type": "default")") + R"(, "rope_parameters": {"rope_theta": 6})",
-       "replaces it"},
+       "replaces all of it"},
       {"llama", R"("layer_types": ["linear_attention"])", "layer_types[0]"},
       {"qwen2_vl", block(R"("mrope_interleaved": true)"), "mrope_interleaved"},
       {"deepseek_v2", R"("rope_interleave": false)", "rope_interleave"},
@@ -129,10 +130,8 @@ TEST_CASE("a key that has no effect gets a warning") {
       {"apertus", R"("rope_theta": 5e5)", "rope_theta"},
       {"dbrx", R"("attn_config": {"rope_theta": 5}, "rope_parameters": {"rope_theta": 6})",
        "attn_config"},
-      {"dbrx", R"("attn_config": {"rope_theta": 5})", "using attn_config.rope_theta"},
-      {"llama", R"("max_position_embeddings": -1)", "the trained length is left out"},
-      {"qwen3_vl", R"("vision_config": {"hidden_size": 96})", "the vision tower is left out"},
-      {"qwen2", R"("dual_chunk_attention_config": {"chunk_size": 64})", "dual_chunk"},
+      {"llama", R"("max_position_embeddings": -1)", "the trained length cannot be read"},
+      {"qwen3_vl", R"("vision_config": {"hidden_size": 96})", "the vision tower cannot be read"},
       {"llama", R"("use_nope": true)", "use_nope is true"},
       {"llama", R"("nope_layer_interval": 4)", "nope_layer_interval"},
       {"llama", R"("neox_style": false)", "neox_style"},
@@ -144,26 +143,91 @@ TEST_CASE("a key that has no effect gets a warning") {
       {"glm5_next_text", R"("qk_rope_head_dim": 64)", "no layer"},
       {"kimi_linear", R"("mla_use_nope": false)", "mla_use_nope is false"},
       {"jamba", R"("use_rope": true)", "no layer"},
-      {"minimax_m3_vl_text", R"("rotary_dim": 64)", "rotary_dim"},
+      {"minimax_m3_vl_text", R"("rotary_dim": 32)", "rotary_dim"},
       {"mimo_v2_flash", R"("hybrid_layer_pattern": [0, 0])", "differs at layer 1"},
       {"llava", R"("rope_theta": 5e5, "text_config": {})", "text_config.rope_theta"},
-      {"new_lm", R"("rope_theta": 5e5)", R"("new_lm" is not known; assuming Llama's)"}};
+      {"llama", R"("head_dims": 64)", R"(did you mean "head_dim"?)"},
+      {"llama", R"("haed_dim": 64)", R"(did you mean "head_dim"?)"},
+      {"llama", R"("headDim": 64)", R"(did you mean "head_dim"?)"},
+      {"llama", R"("head_size": 64)", "head_size is 64"},
+      {"llama", R"("num_hiden_layers": 2)", R"(did you mean "num_hidden_layers"?)"},
+      {"llama", R"("n_head": 4)", "but num_attention_heads is 8"},
+      {"llama", R"("layer_types": ["gated_deltanet"])", "layer_types[0]"},
+      {"llama", R"("rope_theta": null)", "rope_theta is null"},
+      {"llama", R"("rope_parameters": {"rope_theta": null})", "rope_parameters.rope_theta is null"},
+      {"apertus", R"("rope_theta": null)", "rope_theta is null"},
+      {"modernbert", R"("local_rope_theta": null)", "local_rope_theta is null"},
+      {"llama", R"("extra": {"rope_scaling": {"factor": 2}})", "extra.rope_scaling"},
+      {"llava", R"("text_config": {"hiden_size": 512})", "text_config.hiden_size"},
+      {"llava", R"("txet_config": {})", R"(did you mean "text_config"?)"},
+      {"qwen3_vl", R"("vision_config": {"rope_thetta": 5})", "vision_config.rope_thetta"},
+      {"qwen3_vl", R"("vision_config": {"spatial_merge_sise": 1})", "spatial_merge_size"},
+      {"gemma3_text", R"("sliding_window_patern": 2)", "sliding_window_pattern"},
+      {"qwen3_next", R"("num_hidden_layers": 3, "full_attention_interval": 2, "layer_types":
+          ["full_attention", "linear_attention", "full_attention"])",
+       "layer_types differs at layer 0"},
+      {"llama", R"("rope_parameters": {"attention": {"rope_theta": 5},
+          "full_attention": {"rope_theta": 6}})",
+       "which differs"},
+      {"llama", R"("rope_parameters": {"rope_dim": 64})", "rope_dim"},
+      {"grok-1", R"("extrapolation_factor": 0.5)", "extrapolation_factor"},
+      {"mimo_v2", "", "engines differ"},
+      {"bailing_moe", R"("rotary_dim": 32, "partial_rotary_factor": 0.5)", "rotary_dim is 32"},
+      {"deepseek_v32", R"("rope_interleave": false)", "rope_interleave"},
+      {"chatglm", R"("rope_ratio": 16)", "rope_ratio is 16"},
+      {"new_lm", R"("rope_theta": 5e5)", R"("new_lm" is not known)"}};
   for (const auto& [type, keys, expected] : cases) {
-    const auto model = parse(text(type, keys));
-    INFO(keys << ": " << model.error().message);
+    const std::string error = error_of(text(type, keys));
+    INFO(keys << ": " << error);
+    CHECK((contains(error, expected) && contains(error, "--lenient")));
+    const auto model = parse(text(type, keys), {.policy = Policy::lenient});
     REQUIRE(model);
     REQUIRE(model->warnings.size() == 1);
-    INFO(model->warnings[0]);
     CHECK(contains(model->warnings[0], expected));
   }
-  const auto twice =
-      parse(with_raw(R"("rope_theta": {"a": 1, "a": 2}, "x": 1, "x": 2,)", R"("rope_theta": 7)"));
-  CHECK(has_theta(*twice->layer(0), 7));
-  CHECK(twice->warnings ==
-        std::vector<std::string>{"test: rope_theta is given twice; the last, 7, counts"});
 }
 
-TEST_CASE("a key that restates the plan gets none") {
+TEST_CASE("a key may be given twice only with one value") {
+  const std::string twice =
+      with_raw(R"("rope_theta": {"a": 1, "a": 2}, "x": 1, "x": 2,)", R"("rope_theta": 7)");
+  CHECK(contains(error_of(twice), "rope_theta is given twice"));
+  const auto last = parse(twice, {.policy = Policy::lenient});
+  CHECK((has_theta(*last->layer(0), 7) && last->warnings.size() == 1));
+  CHECK(has_theta(*parse(with_raw(R"("rope_theta": 7.0,)", R"("rope_theta": 7)"))->layer(0), 7));
+}
+
+TEST_CASE("each way on settles its doubt, and no other") {
+  const std::string thetas = R"("rope_theta": 5, "rope_parameters": {"rope_theta": 6})";
+  CHECK(contains(error_of(text("llama", thetas)), "--theta X, --ignore rope_theta, or --lenient"));
+  CHECK(has_theta(plan("llama", thetas, {.ignore = {"rope_theta"}}), 6));
+  CHECK(has_theta(plan("llama", thetas, {.ignore = {"rope_parameters.rope_theta"}}), 5));
+  CHECK(has_theta(plan("llama", thetas, {.theta = 9}), 9));
+  CHECK(has_theta(plan("llama", R"("rope_theta": null)", {.theta = 9}), 9));
+  CHECK(!parse(text("llama", thetas), {.pairing = Pairing::half, .ignore = {"theta", "factor"}}));
+
+  const std::string extra = block(R"("type": "linear", "factor": 2, "mode": 1)");
+  CHECK(has_theta(plan("llama", extra, {.ignore = {"mode"}}), 1e4, 2));
+  CHECK(has_theta(plan("llama", extra, {.ignore = {"rope_scaling.mode"}}), 1e4, 2));
+  CHECK(plan("llama", R"("rope_traditional": true)", {.pairing = Pairing::adjacent}).pairing ==
+        Pairing::adjacent);
+  CHECK(has_theta(plan("qwen", R"("use_dynamic_ntk": true)", {.scaling = Linear{2}}), 1e4, 2));
+
+  const Plan like = plan("new_lm", R"("rope_theta": 5)", {.like = "glm4"});
+  CHECK((like.pairing == Pairing::adjacent && like.rotary_dim == 64 && has_theta(like, 5)));
+  CHECK(load("new_vl", R"("text_config": )" + text("new_lm"), {.like = "qwen3_vl"}).multimodal);
+  CHECK(parse(text("new_lm", R"("rope_theta": 5)")).error().code == ErrorCode::unsupported);
+  CHECK(contains(error_of(text("new_lm", R"("rope_odd": 5)"), {.like = "llama"}), "rope_odd"));
+  CHECK(contains(error_of(text("llama"), {.like = "lama"}), R"(--like is "lama")"));
+}
+
+TEST_CASE("a key that restates the plan, or is no slip, is in no doubt") {
+  CHECK(plan("llama", R"("v_head_dim": 64, "num_labels": 2, "encoder_config": {},
+      "audio_config": {"rope_theta": 5}, "_head_dim": 4)")
+            .head_dim == 128);
+  CHECK(has_theta(plan("llama", R"("rope_theta": 6, "factor": 2, "rope_parameters":
+      {"rope_type": "linear", "rope_theta": 6}, )" +
+                                    block(R"("type": "linear", "factor": 2)")),
+                  6, 2));
   CHECK(has_theta(plan("llama", R"("rope_theta": 6, "rope_parameters": {"rope_theta": 6.0},
       "partial_rotary_factor": 1, "rotary_dim": 128, "use_mrope": false, "use_nope": false,
       "position_embedding_type": "rope", "mlp_layer_types": [0, 1, 1, 1, 1, 1, 1, 1])"),
@@ -279,6 +343,8 @@ TEST_CASE("a path may have letters of any script") {
   const std::filesystem::path folder = scratch.path / u8"mod\u00e8le-\u6a21\u578b";
   std::filesystem::create_directory(folder);
   CHECK(load_config(folder).error().code == ErrorCode::io);
+  CHECK(contains(load_config(folder).error().message, "mod\xc3\xa8le-\xe6\xa8\xa1"));
+  CHECK(contains(parse_config("", "a\x1b[2J\xc2\x9b!").error().message, "a?[2J?!"));
   std::ofstream(folder / "config.json") << text("llama");
   CHECK(load_config(folder));
 }
@@ -327,5 +393,5 @@ TEST_CASE("each limit is met, and refused one step past it") {
 
   std::string many;
   for (int i = 0; i < 100; ++i) many += "\"rope_" + std::to_string(i) + "\": 1,";
-  CHECK(parse(with_raw(many))->warnings.size() == 33);
+  CHECK(parse(with_raw(many), {.policy = Policy::lenient})->warnings.size() == 33);
 }

@@ -40,6 +40,10 @@ TEST_CASE("models with their own code") {
       {"phi3small", R"("rope_embedding_base": 300)", "00000000", 0, "half 0+128/128", 300},
       {"grok-1", R"("rope_rotate_half_dims": true)", "00000000", 0, "half 0+64/128", 1e4},
       {"bailing_moe", R"("rotary_dim": 32)", "00000000", 0, "half 0+32/128", 1e4},
+      {"llada2_moe", R"("rotary_dim": 32)", "00000000", 0, "half 0+32/128", 1e4},
+      {"minimax_m3", R"("rotary_dim": 64)", "00000000", 0, "half 0+64/128", 5e6},
+      {"k3_dspark", "", "00000000", 0, "adjacent 128+64/192", 5e4},
+      {"dbrx", R"("attn_config": {"rope_theta": 5e5})", "00000000", 0, "half 0+128/128", 5e5},
       {"step3_text", "", "00000000", 0, "half 0+256/256", 5e5},
       {"nemotron-nas", R"("num_hidden_layers": 2, "position_embedding_type": "mistral_yarn",
           "block_configs": [{"attention": {"no_op": true}}, {"attention": {}}])",
@@ -122,6 +126,10 @@ TEST_CASE("scalings with keys of their own") {
       "rope_scaling": {"rope_type": "linear", "factor": 2})");
   CHECK((has_theta(*molmo.layer(0), 1e4) && has_theta(*molmo.layer(1), 1e4, 2)));
 
+  CHECK(has_theta(plan("chatglm", R"("hidden_size": 4096, "num_layers": 28, "kv_channels": 128,
+      "rope_ratio": 16)"),
+                  1e4, 16));
+
   const Plan horizon = plan("k2_horizon", R"("rope_head_dim": 64)");
   CHECK(horizon.rotary_dim == 128);
   CHECK((near(horizon.inv_freq[16], 0.01) && horizon.inv_freq[32] == 0));
@@ -138,11 +146,14 @@ TEST_CASE("native formats") {
   const Plan latent = *native(yarn + R"(}, "qk_nope_head_dim": 128)").layer(0);
   CHECK((latent.gain == 1 && near(latent.softmax_multiplier, mistral.gain * mistral.gain)));
 
-  const Model meta = native(R"(, "rope_theta": 5e5, "use_scaled_rope": true)");
-  CHECK(near(meta.layer(0)->inv_freq[63], std::pow(5e5L, -126.0L / 128) / 8));
-  CHECK(contains(meta.warnings.at(0), "this params.json has no factor"));
   CHECK(pattern(native(R"(, "nope_layer_interval": 2)")) == "0-0-");
-  CHECK(contains(native(R"(, "rope_odd": 1)").warnings.at(0), "params.json"));
+  const auto refusal = [](const std::string& keys) {
+    return parse(R"({"dim": 1024, "n_layers": 4, "n_heads": 8, )" + keys + "}");
+  };
+  CHECK_REFUSED(invalid_config, "use_hf_rope", refusal(R"("use_hf_rope": true)"));
+  CHECK_REFUSED(invalid_config, "Mixtral", refusal(R"("moe": {"num_experts": 8})"));
+  CHECK_REFUSED(invalid_config, "DeepSeek",
+                refusal(R"("qk_nope_head_dim": 128, "n_routed_experts": 8)"));
 
   const auto original = parse(R"({"num_hidden_layers": 8, "head_dim": 64, "rope_theta": 150000,
       "initial_context_length": 4096, "rope_scaling_factor": 32, "rope_ntk_alpha": 1,
@@ -152,11 +163,33 @@ TEST_CASE("native formats") {
   CHECK(fingerprint(*original->layer(0)) == fingerprint(plan("gpt_oss")));
 }
 
+TEST_CASE("the size of Meta's model tells its factor") {
+  const auto meta = [](int dim, int layers, const LoadOptions& options = {}) {
+    const nlohmann::json params{{"dim", dim},
+                                {"n_layers", layers},
+                                {"n_heads", dim / 128},
+                                {"rope_theta", 5e5},
+                                {"use_scaled_rope", true}};
+    return parse(params.dump(), options);
+  };
+  const auto is_slowed = [](const Result<Model>& model, long double factor) {
+    return near(model->layer(0)->inv_freq[63], std::pow(5e5L, -126.0L / 128) / factor);
+  };
+  CHECK((is_slowed(meta(2048, 16), 32) && is_slowed(meta(3072, 28), 32)));
+  CHECK((is_slowed(meta(4096, 32), 8) && is_slowed(meta(8192, 80), 8)));
+  CHECK(is_slowed(meta(16384, 126), 8));
+  CHECK_REFUSED(invalid_config, "use_scaled_rope", meta(2048, 32));
+  CHECK(is_slowed(meta(2048, 32, {.scaling = Llama3{.factor = 4}}), 4));
+  CHECK(is_slowed(meta(2048, 32, {.policy = Policy::lenient}), 8));
+}
+
 TEST_CASE("what no plan can describe is refused with its reason") {
-  const char* const cases[][3] = {{"chatglm", R"("position_encoding_2d": true)", "each half"},
-                                  {"nomic_bert", R"("rotary_emb_scale_base": 512)", "xPos"},
-                                  {"mistral_large4", R"("lerope": true)", "weights"},
-                                  {"xlm-roberta", "", "no RoPE"}};
+  const char* const cases[][3] = {
+      {"chatglm", R"("position_encoding_2d": true)", "each half"},
+      {"nomic_bert", R"("rotary_emb_scale_base": 512)", "xPos"},
+      {"mistral_large4", R"("lerope": true)", "weights"},
+      {"wav2vec2-bert", R"("position_embeddings_type": "rotary")", "projections"},
+      {"xlm-roberta", "", "no RoPE"}};
   for (const auto& [type, keys, words] : cases) {
     CHECK_REFUSED(unsupported, words, parse(text(type, keys)));
   }

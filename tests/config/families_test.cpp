@@ -84,8 +84,7 @@ TEST_CASE("numbers may be integers, floats or strings, and null is absent") {
     CHECK(has_theta(
         plan("llama", R"("rope_scaling": {"type": "linear", "factor": )" + factor + "}"), 1e4, 8));
   }
-  CHECK(has_theta(plan("llama", R"("rope_scaling": null, "rope_theta": null, "head_dim": null)"),
-                  1e4));
+  CHECK(has_theta(plan("llama", R"("rope_scaling": null, "head_dim": null)"), 1e4));
   CHECK(fingerprint(
             plan("llama", yarn(R"("factor": 4, "original_max_position_embeddings": 8192.0)"))) ==
         fingerprint(plan("llama", yarn(R"("factor": null, "original_max_position_embeddings": 8192,
@@ -228,6 +227,8 @@ TEST_CASE("which layers rotate") {
       {"smollm3", R"("num_hidden_layers": 4, "no_rope_layers": [1, 1, 1, 0])", "000-"},
       {"smollm3", R"("no_rope_layer_interval": 3)", "00-00-00"},
       {"llama4_text", R"("no_rope_layers": [])", "000-000-"},
+      {"llama4_text", R"("nope_layer_interval": 2)", "0-0-0-0-"},
+      {"wav2vec2-bert", R"("rotary_embedding_base": 1e4)", "--------"},
       {"mistral_large4", R"("num_hidden_layers": 3, "nope_layer_flags": [true, false, false])",
        "-00"},
       {"bailing_hybrid", R"("layer_group_size": 4, "short_conv_kernel_size": 4)", "---0---0"},
@@ -266,6 +267,27 @@ TEST_CASE("which layers rotate") {
     CHECK(pattern(load(type, keys)) == expected);
   }
   CHECK(load("smollm3").layer(3)->rotary_dim == 0);
+}
+
+TEST_CASE("a layer that does not rotate has the model's head_dim, and its old fingerprint") {
+  const Model model = load("smollm3");
+  CHECK((model.plan(3)->head_dim == 128 && model.plan(3, 9000)->head_dim == 128));
+  CHECK(model.at_length(9000)->layer(3)->head_dim == 128);
+  CHECK(fingerprint(*model.layer(3)) == fingerprint(no_rope));
+  // Here the global layers have another width than those that rotate.
+  const Model wider = load("gemma4_text", R"("rope_parameters":
+      {"sliding_attention": {"rope_theta": 1e4}, "full_attention": null})");
+  CHECK(wider.layer(5)->head_dim == no_rope.head_dim);
+}
+
+TEST_CASE("dual chunks end the plan, and no longer one exists") {
+  const std::string chunks = R"("dual_chunk_attention_config":
+      {"chunk_size": 262144, "local_size": 8192, "original_max_position_embeddings": 262144})";
+  const Model model = load("qwen2", chunks);
+  CHECK((model.max_length() == 262144 && has_theta(*model.plan(0, 262144), 1e4)));
+  CHECK(contains(model.plan(0, 262145).error().message, "no plan serves more than 262144"));
+  CHECK_FALSE(model.at_length(262145));
+  CHECK(load("qwen2", chunks, {.ignore = {"dual_chunk_attention_config"}}).at_length(1 << 20));
 }
 
 TEST_CASE("axis layouts") {
@@ -329,6 +351,7 @@ TEST_CASE("every name in the family table is there once, and its row loads") {
     if (pairs > 0 && axes.layout != AxisRule::interleaved) {
       keys += R"(, "head_dim": )" + std::to_string(std::lround(2 * pairs / family.window.fraction));
     }
+    if (family.theta.is_disputed) keys += R"(, "rope_theta": 1e6)";
     if (family.layers.cycle == "?") {
       keys += R"(, "layer_types": )" + repeated(R"("sliding_attention")", 2);
     }

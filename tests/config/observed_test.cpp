@@ -114,12 +114,17 @@ std::vector<double> positions_of(MultimodalRules rules, const json& request) {
 TEST_CASE("every model type rotates as it did in transformers") {
   REQUIRE(observed()["cases"].size() > 340);
   for (const json& entry : observed()["cases"]) {
-    const auto model = parse(config_of(entry).dump());
+    // transformers ignores some of the variants' keys, as only the lenient policy does.
+    const Policy policy = entry.contains("variant") ? Policy::lenient : Policy::strict;
+    const auto model = parse(config_of(entry).dump(), {.policy = policy});
     const std::string outcome = entry.value("outcome", "right");
     INFO(entry["type"] << ", " << entry.value("variant", "default") << ": " << outcome << ' '
                        << model.error().message);
     CHECK(static_cast<bool>(model) == (outcome != "refused"));
     if (model) CHECK(is_as_seen(*model, entry) == (outcome != "different on purpose"));
+    const auto strict = parse(config_of(entry).dump());
+    CHECK(static_cast<bool>(strict) == (model && model->warnings.empty()));
+    if (strict) CHECK(fingerprint(*strict) == fingerprint(*model));
   }
 }
 

@@ -26,7 +26,9 @@ json choose_value(FuzzedDataProvider& input, int depth) {
       "architectures yarn dim n_layers n_heads use_scaled_rope nope dsa nope_layer_interval "
       "block_configs attention no_op mixer_types first_layers_types num_hybrid_layers_block "
       "rope_head_dim rope_ratio seq_length attention_head_dim axes_dims_rope axes_dims rope_scale "
-      "scale_factor rope_freq_dim rotary_scaling_factor kv_lora_rank";
+      "scale_factor rope_freq_dim rotary_scaling_factor kv_lora_rank dual_chunk_attention_config "
+      "chunk_size "
+      "local_size head_dims n_head attn_config moe_args num_layers";
   static const std::string word_text =
       detail::scheme_names() + " su mrope LLG full_attention sliding_attention mamba";
   static const auto keys = detail::words_of(key_text);

@@ -33,7 +33,8 @@ GgufMetadata choose_metadata(FuzzedDataProvider& input) {
       "rope.dimension_sections rope.freq_base rope.freq_base_swa rope.scale_linear "
       "rope.scaling.factor rope.scaling.alpha rope.scaling.attn_factor rope.scaling.finetuned "
       "rope.scaling.original_context_length rope.scaling.yarn_log_multiplier "
-      "rope.scaling.yarn_beta_fast rope.scaling.yarn_ext_factor";
+      "rope.scaling.yarn_beta_fast rope.scaling.yarn_ext_factor rope.scaling.yarn_attn_factor "
+      "rope.scaling.yarn_truncate";
   const std::string name = pick(input, input.PickValueInArray(detail::gguf::architectures).names);
   GgufMetadata metadata;
   metadata.strings = {{"general.architecture", name},
@@ -68,11 +69,13 @@ void check(const Result<Model>& model) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  const LoadOptions options{.on_warning = [](std::string_view) {}, .repeat_warnings = true};
+  const LoadOptions options{.policy = size % 2 == 0 ? Policy::strict : Policy::lenient,
+                            .on_warning = [](std::string_view) {},
+                            .repeat_warnings = true};
   std::istringstream in(std::string(reinterpret_cast<const char*>(data), size));
   detail::gguf::File file;
   if (detail::gguf::FileParser(in, size, file).parse()) {
-    check(detail::gguf::resolve(file.metadata, file.types, {}, options));
+    check(detail::gguf::resolve(file, {}, options));
   }
   FuzzedDataProvider input(data, std::min<std::size_t>(size, 100));
   check(parse_gguf(choose_metadata(input), "", options));

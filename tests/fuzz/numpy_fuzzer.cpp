@@ -19,9 +19,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   std::vector<char> bytes(data, data + size);
   read_array(bytes, storage);
   bytes.assign(data, data + size);
-  const auto members = read_npz(bytes, storage);
-  if (!members) return 0;
-  for (const auto& [name, file] : *members) read_array(file, storage);
-  (void)write_npz(*members);
+  const auto archive = read_npz(bytes, storage);
+  if (!archive) return 0;
+  for (const auto& [name, file] : archive->members) read_array(file, storage);
+  (void)write_npz(*archive);
   return 0;
 }

@@ -19,6 +19,7 @@ using Numbers = std::map<std::string, double>;
 
 const std::string folder = ROPEKIT_SOURCE_DIR "/tests/gguf/files/";
 const LoadOptions quiet{.on_warning = [](std::string_view /*warning*/) {}};
+const LoadOptions as_llama_cpp{.policy = Policy::lenient, .on_warning = quiet.on_warning};
 
 std::string bytes_of(const std::string& name) {
   std::ostringstream bytes;
@@ -45,14 +46,14 @@ GgufMetadata keys(const std::string& name, Numbers numbers = {}, const char* typ
   return metadata;
 }
 
-Model model_of(const GgufMetadata& metadata) {
-  auto model = parse_gguf(metadata, "test", quiet);
+Model model_of(const GgufMetadata& metadata, const LoadOptions& options = as_llama_cpp) {
+  auto model = parse_gguf(metadata, "test", options);
   REQUIRE_OK(model);
   return *std::move(model);
 }
 
-std::string pattern_of(const GgufMetadata& metadata) {
-  const Model model = model_of(metadata);
+std::string pattern_of(const GgufMetadata& metadata, const LoadOptions& options = as_llama_cpp) {
+  const Model model = model_of(metadata, options);
   std::string letters;
   for (const int plan : model.layers()) letters += plan < 0 ? '-' : static_cast<char>('0' + plan);
   return letters;
@@ -221,31 +222,77 @@ TEST_CASE("sections give each pair its plane") {
   CHECK(planes("glm4", {0, 0, 0, 0}) == "adjacent 00000000 of 1");
 }
 
-TEST_CASE("nothing is guessed or ignored in silence") {
-  const auto warning = [](const GgufMetadata& metadata) {
-    const Model model = model_of(metadata);
-    return model.warnings.empty() ? "" : model.warnings[0];
-  };
-  const auto yarn_with = [](const char* key, double value) {
-    return keys("gpt-oss", {{"rope.scaling.factor", 32}, {key, value}}, "yarn");
-  };
-  CHECK(warning(yarn_with("rope.scaling.yarn_truncate", 0)) ==
-        "test: gpt-oss.rope.scaling.yarn_truncate is 0, but llama.cpp ignores it in this gpt-oss "
-        "model");
-  CHECK(warning(yarn_with("rope.scaling.yarn_beta_fast", 32)).empty());
-  CHECK_FALSE(warning(yarn_with("rope.scaling.yarn_beta_fast", 8)).empty());
-  CHECK_FALSE(warning(yarn_with("rope.next_year", 1)).empty());
-  CHECK_FALSE(warning(keys("llama", {}, "longrope")).empty());
-  GgufMetadata unread = keys("qwen2");
-  unread.tensors["rope_freqs.weight"].assign(32, 2);
-  CHECK(warning(unread).find("rope_freqs") != std::string::npos);
+GgufMetadata yarn_with(const char* key, double value) {
+  return keys("gpt-oss", {{"rope.scaling.factor", 32}, {key, value}}, "yarn");
+}
 
-  const auto parse = [](const GgufMetadata& metadata) {
-    return parse_gguf(metadata, "test", quiet);
-  };
-  CHECK_REFUSED(unsupported, "not known", parse(keys("next")));
-  CHECK(parse_gguf(keys("next"), "test", {.pairing = half, .on_warning = quiet.on_warning})
-            ->warnings.size() == 1);
+TEST_CASE("what llama.cpp ignores is obeyed by default, and warned of under the lenient policy") {
+  GgufMetadata divided = keys("qwen2", {{"attention.key_length", 4}});
+  divided.tensors["rope_freqs.weight"] = {2, 3};
+  const Spec usual{64, 1e4, half, Yarn{32, 4096}};
+  const struct {
+    GgufMetadata file;
+    Spec stated, as_run;
+  } cases[] = {
+      {yarn_with("rope.scaling.yarn_truncate", 0),
+       {64, 1e4, half, Yarn{32, 4096, 32, 1, false}},
+       usual},
+      {yarn_with("rope.scaling.yarn_beta_fast", 8), {64, 1e4, half, Yarn{32, 4096, 8}}, usual},
+      {yarn_with("rope.scaling.yarn_attn_factor", 1.125),
+       {64, 1e4, half, Yarn{32, 4096, 32, 1, true, 1.125}},
+       usual},
+      {divided, {4, 1e4, half, Divisors{{2, 3}}}, {4, 1e4, half}},
+      {keys("cohere2", {{"rope.freq_base_swa", 50}}), {64, 50, adjacent}, {64, 1e4, adjacent}}};
+  for (const auto& [file, stated, as_run] : cases) {
+    const Model obeyed = model_of(file, quiet);
+    CHECK((turns_as(*obeyed.plan(0), stated) && obeyed.warnings.empty()));
+    const Model lenient = model_of(file);
+    CHECK((turns_as(*lenient.plan(0), as_run) && lenient.warnings.size() == 1));
+  }
+  CHECK(model_of(yarn_with("rope.scaling.yarn_beta_fast", 32)).warnings.empty());
+
+  GgufMetadata flagged = keys("smollm3");
+  flagged.arrays["smollm3.attention.rope_pattern"] = {1, 1, 0, 1, 1, 0, 1, 1};
+  CHECK((pattern_of(flagged, quiet) == "00-00-00" && pattern_of(flagged) == "000-000-"));
+  const GgufMetadata sliding =
+      keys("exaone4", {{"attention.sliding_window", 64}, {"attention.sliding_window_pattern", 4}});
+  CHECK((pattern_of(sliding, quiet) == "000-000-" && pattern_of(sliding) == "00000000"));
+  CHECK(pattern_of(keys("granite", {{"rope.scaling.finetuned", 0}, {"rope.freq_base", 1e7}}),
+                   quiet) == "--------");
+}
+
+TEST_CASE("what cannot be obeyed is refused by name") {
+  GgufMetadata ordered = keys("qwen2");
+  ordered.strings["qwen2.rope.section_order"] = "zyxt";
+  GgufMetadata flagged = keys("cohere2");
+  flagged.arrays["cohere2.attention.rope_pattern"].assign(8, 1);
+  const std::pair<GgufMetadata, const char*> cases[] = {
+      {yarn_with("rope.next_year", 1), "rope.next_year is 1"},
+      {yarn_with("rope.scaling.yarn_ext_factor", 32), "yarn_ext_factor is 32"},
+      {yarn_with("rope.scaling.yarn_attn_factor", 0.7426), "cancels it"},
+      {keys("llama", {}, "longrope"), "lacks the rope_factors"},
+      {keys("llama", {{"rope.scaling.factor", 4}}, "none"), "factor is 4"},
+      {keys("llama", {{"attention.key_lenght", 32}}), "did you mean"},
+      {keys("gemma3", {{"attention.sliding_window", 64}}), "Ollama"},
+      {keys("gemma3", {{"rope.freq_base", 1e6}, {"mm.tokens_per_image", 256}}), "Ollama"},
+      {flagged, "rope_pattern"},
+      {ordered, "section_order"}};
+  for (const auto& [file, words] : cases) {
+    CHECK_REFUSED(invalid_config, words, parse_gguf(file, "test"));
+    CHECK(model_of(file).warnings.size() == 1);
+  }
+  for (const char* key : {"qwen2.rope.section_order", "section_order"}) {
+    CHECK(model_of(ordered, {.ignore = {key}}).warnings.empty());
+  }
+
+  const auto parse = [](const GgufMetadata& metadata) { return parse_gguf(metadata, "test"); };
+  CHECK_REFUSED(unsupported, "--like", parse(keys("next")));
+  CHECK_REFUSED(unsupported, "--like", parse_gguf(keys("next"), "test", {.pairing = half}));
+  CHECK(pattern_of(keys("next"), {.like = "smollm3"}) == "000-000-");
+  CHECK_REFUSED(invalid_argument, "--like is", parse_gguf(keys("next"), "test", {.like = "x"}));
+  LoadOptions guessing = as_llama_cpp;
+  guessing.pairing = half;
+  CHECK(model_of(keys("next"), guessing).warnings.size() == 1);
   CHECK_REFUSED(unsupported, "compressed layers", parse(keys("deepseek4")));
   CHECK_REFUSED(invalid_config, "general.architecture", parse({}));
   CHECK_REFUSED(invalid_config, "one of: none linear", parse(keys("llama", {}, "dynamic")));
@@ -280,7 +327,7 @@ TEST_CASE("every architecture is in the table once, and its row loads") {
       metadata.arrays[name + ".rope.dimension_sections"] = {8, 12, 12, 0};
       metadata.arrays[name + ".attention.sliding_window_pattern"] = {1, 0, 1, 0, 1, 0, 1, 0};
       metadata.tensors["rope_freqs.weight"].assign(32, 1);
-      const auto model = parse_gguf(metadata, "test", quiet);
+      const auto model = parse_gguf(metadata, "test", as_llama_cpp);
       INFO(name << ": " << model.error().message);
       CHECK(seen.insert(word).second);
       CHECK(static_cast<bool>(model) == row.refusal.empty());

@@ -223,6 +223,89 @@ static void test_whole_step(void) {
   ropekit_free_plan(plan);
 }
 
+static void test_zeros_are_defaults(void) {
+  ropekit_plan* plan = linear(1, 0);
+  float x[3][4] = {{1}, {1}, {1}};
+  const int64_t ids[] = {5, 6, 7};
+  const ropekit_positions positions = {.ids = ids, .id_count = 3};
+  ropekit_view view = {.data = x, .dtype = ROPEKIT_F32, .tokens = 3, .heads = 1, .head_dim = 4};
+  OK(ropekit_apply(plan, &positions, &view, NULL, 0, 0, &error));
+  for (int t = 0; t < 3; ++t) NEAR(x[t][1], sin(5 + t));
+  view.heads = 0;
+  REFUSED("heads is 0", ropekit_apply(plan, &positions, &view, NULL, 0, 1, &error));
+  view.heads = 2;
+  view.head_stride = 12;
+  REFUSED("needs a token_stride", ropekit_apply(plan, &positions, &view, NULL, 0, 1, &error));
+  ropekit_free_plan(plan);
+
+  const char* const ignored[] = {"rope_odd"};
+  ropekit_model* model = NULL;
+  NEW(ropekit_source, source, .json = "{\"model_type\": \"new_lm\", \"rope_odd\": 1}",
+      .like = "llama");
+  REFUSED("rope_odd", ropekit_load(&source, &model, &error));
+  source.ignore = ignored;
+  REFUSED("ignore is set", ropekit_load(&source, &model, &error));
+  source.ignore_count = 1;
+  OK(ropekit_load(&source, &model, &error));
+  ropekit_free_model(model);
+  source.size = offsetof(ropekit_source, like); /* a caller whose struct ends there */
+  source.json = "{\"model_type\": \"mistral\"}";
+  source.like = "not read";
+  OK(ropekit_load(&source, &model, &error));
+  ropekit_free_model(model);
+}
+
+static void test_unread_members(void) {
+  ropekit_plan* plan = linear(1, 0);
+  float x[4] = {1};
+  float storage[32];
+  const int64_t one[] = {5};
+  const ropekit_array list = {one, 1, ROPEKIT_I64};
+  const ropekit_array uncounted = {one, 0, ROPEKIT_I64};
+  const ropekit_view view = heads(x, ROPEKIT_F32, 1, 1);
+  NEW(ropekit_angles, plain, .plan = plan, .start = 1);
+  NEW(ropekit_tensor, in_place, .in = view);
+  NEW(ropekit_rotation, rotation, .tokens = 1, .storage = storage, .count = 32);
+  OK(ropekit_make_rotation(&plain, &rotation, 0, 1, &error));
+#define ANGLES(words, ...)                                            \
+  do {                                                                \
+    NEW(ropekit_angles, angles, __VA_ARGS__);                         \
+    REFUSED(words, ropekit_run(&angles, &in_place, 1, 0, 1, &error)); \
+  } while (0)
+#define TENSOR(words, ...)                                         \
+  do {                                                             \
+    NEW(ropekit_tensor, tensor, .in = view, __VA_ARGS__);          \
+    REFUSED(words, ropekit_run(&plain, &tensor, 1, 0, 1, &error)); \
+  } while (0)
+  ANGLES("start is set", .plan = plan, .list = list, .start = 1);
+  ANGLES("a rotation holds", .rotation = &rotation, .start = 1);
+  ANGLES("a rotation holds", .rotation = &rotation, .list = list);
+  ANGLES("starts is set", .plan = plan, .list = list, .starts = list);
+  ANGLES("first_column is set", .plan = plan, .form = ROPEKIT_LEFT_PADDED, .list = list,
+         .first_column = 9);
+  ANGLES("columns is set", .plan = plan, .columns = 1);
+  ANGLES("axis_count is set", .plan = plan, .axis_count = 3);
+  ANGLES("has 0 ids", .plan = plan, .form = ROPEKIT_SHIFT, .list = uncounted);
+  ANGLES("plan_indices has 0", .plan = plan, .plan_indices = uncounted);
+  TENSOR("norm_epsilon is set", .norm_epsilon = 1e-6F);
+  TENSOR("norm_plus_one is set", .norm_plus_one = 1);
+  TENSOR("count is 0", .norm = ROPEKIT_HEAD_NORM, .norm_epsilon = 1e-6F, .norm_weight = uncounted);
+  TENSOR("slots is set", .slots = uncounted);
+  TENSOR("no other has any", .scales = uncounted);
+  const ropekit_positions both = {.start = 1, .ids = one, .id_count = 1};
+  REFUSED("start is set", ropekit_apply(plan, &both, &view, NULL, 0, 1, &error));
+  CHECK(x[0] == 1 && x[1] == 0);
+  ropekit_free_plan(plan);
+
+  NEW(ropekit_spec, spec, .head_dim = 4, .theta = 100, .pairing = ROPEKIT_HALF,
+      .divisors = uncounted);
+  REFUSED("divisors is set", ropekit_make_plan(&spec, &plan, &error));
+  spec.divisors.data = NULL;
+  spec.axes = ROPEKIT_AXIAL;
+  spec.sections[0] = 1;
+  REFUSED("a section is set", ropekit_make_plan(&spec, &plan, &error));
+}
+
 static void test_specs(void) {
   struct {
     ropekit_spec spec;
@@ -306,6 +389,8 @@ int main(int argc, char** argv) {
   test_positions();
   test_derived_angles();
   test_whole_step();
+  test_zeros_are_defaults();
+  test_unread_members();
   test_specs();
   test_prompts();
   return failures != 0;

@@ -65,20 +65,15 @@ TEST_CASE("rotating from a table gives the bits of its plan") {
       Tensor q = want;
       Tensor k = want;
       REQUIRE_OK(apply(plan, table, Positions::axes(ids, 3), q.view(), k.view()));
-      Plan other = plan;  // only the table may supply the angles
-      other.gain = 5;
-      REQUIRE_OK(apply(other, table, Positions::axes(ids, 3), want.view()));
-      CHECK((q.bytes == want.bytes));
-      want = Tensor(DType::f32, want.layout, 1);
       std::vector<float> scratch(3 * rotation_floats_per_token(plan));
       REQUIRE_OK(apply(*make_rotation(plan, Positions::axes(ids, 3), 1, 3, scratch), want.view()));
-      CHECK((k.bytes == want.bytes));
+      CHECK((q.bytes == want.bytes && k.bytes == want.bytes));
     }
   }
 }
 
 TEMPLATE_TEST_CASE("a table that turns against its plan is refused", "", float, ropekit::BFloat16) {
-  const Plan plan = plan_of(scaled(2 * pairs, 3));
+  const Plan plan = plan_of(scaled(2 * pairs, 2));
   const Plan undo = *inverse(plan);
   Storage<TestType> s(TableLayout::cos_then_sin);
   Tensor x(DType::f32, dense(1, 1, 1, 2 * pairs), 1);
@@ -96,6 +91,60 @@ TEMPLATE_TEST_CASE("a table that turns against its plan is refused", "", float, 
   by_token[0] = 0;
   REQUIRE_OK(fill_table(plan, Positions::ids(by_token), s.table()));
   REQUIRE_OK(with(plan));
+}
+
+TEMPLATE_TEST_CASE("a swapped, mislaid or foreign table is refused", "", float, ropekit::BFloat16) {
+  const Plan plan = plan_of(plain(2 * pairs));
+  Spec other_theta = plain(2 * pairs);
+  other_theta.theta = 5e5;
+  for (const std::int64_t tokens : {std::int64_t{1}, std::int64_t{rows}}) {
+    Tensor x(DType::f32, dense(1, tokens, 1, 2 * pairs), 1);
+    const Tensor before = x;
+    const auto with = [&](const Table<TestType>& table) {
+      return apply(plan, table, Positions::start(0), x.view());
+    };
+    Storage<TestType> s(TableLayout::halves_twice);
+    REQUIRE_OK(fill_table(plan, Positions::start(0), s.table()));
+    CHECK_REFUSED(invalid_argument, "swapped", with({s.layout, rows, s.sin, s.cos}));
+    CHECK_REFUSED(invalid_argument, "layout",
+                  with({TableLayout::values_twice, rows, s.cos, s.sin}));
+    CHECK_REFUSED(invalid_argument, "layout", with({TableLayout::cos_then_sin, rows, s.cos, {}}));
+    for (const std::int64_t first : {0, 1000}) {
+      for (const Spec& other : {other_theta, scaled(2 * pairs, 1), scaled(2 * pairs, 2),
+                                scaled(2 * pairs, 3), scaled(2 * pairs, 7)}) {
+        // Llama 3 changes only slow pairs, whose step a later row's rounding hides.
+        if (first != 0 && other.scaling.holds<ropekit::Llama3>()) continue;
+        REQUIRE_OK(fill_table(plan_of(other), Positions::start(first), s.table()));
+        CHECK_REFUSED(invalid_argument, "plan", with(s.table()));
+      }
+    }
+    CHECK((x.bytes == before.bytes));
+  }
+}
+
+TEMPLATE_TEST_CASE("a plan's own table passes, whatever its positions", "", float, ropekit::Float16,
+                   ropekit::BFloat16) {
+  // The first position, the next two, and the step from there on.
+  const std::int64_t starts[][4] = {
+      {0, 1, 2, 1},        {0, 0, 0, 1},           {1, 1, 0, 1},     {0, 8, 16, 8},
+      {0, 700, 1400, 700}, {0, 100000, 7, 3},      {90, 89, 88, -1}, {999999, 1000000, 1000001, 1},
+      {5, 5, 5, 0},        {4000, 4300, 4600, 300}};
+  Storage<TestType> s(TableLayout::halves_twice);
+  Tensor x(DType::f32, dense(1, rows, 1, 2 * pairs), 1);
+  for (int scheme = 0; scheme < scheme_count; ++scheme) {
+    for (const auto numerics : {ropekit::Numerics::exact, ropekit::Numerics::transformers}) {
+      Spec spec = scaled(2 * pairs, scheme);
+      spec.numerics = numerics;
+      const Plan plan = plan_of(spec);
+      for (const auto& [first, second, third, step] : starts) {
+        Ids ids{first, second, third};
+        while (ids.size() < rows) ids.push_back(ids.back() + step);
+        INFO("scheme " << scheme << ", from " << first << ", " << second);
+        REQUIRE_OK(fill_table(plan, Positions::ids(ids), s.table()));
+        REQUIRE_OK(apply(plan, s.table(), Positions::start(0), x.view()));
+      }
+    }
+  }
 }
 
 TEST_CASE("a float16 table is rounded once, and can be read back") {
@@ -124,8 +173,10 @@ TEST_CASE("pitfall: a table's bounds are checked before anything is written") {
   const auto at = [&](const Table<float>& t, std::int64_t id) {
     return apply(plan, t, Positions::ids(Ids{0, id}), x.view());
   };
+  REQUIRE_OK(fill_table(plan, Positions::start(0), table));
   REQUIRE_OK(at(table, 4095));
-  std::fill(sin.begin(), sin.end(), 1.0F);
+  x = before;
+  std::fill(cos.begin(), cos.end(), 1.0F);
   CHECK_REFUSED(invalid_argument, "position 4096 is outside 0 to 4095", at(table, 4096));
   CHECK_REFUSED(invalid_argument, "position -1", at(table, -1));
   CHECK_REFUSED(invalid_argument, "8190 sin",
@@ -147,14 +198,22 @@ TEST_CASE("pitfall: a table's bounds are checked before anything is written") {
 }
 
 // Rounded to bfloat16 as it is, this payload would carry into the sign and give a zero.
-TEST_CASE("a NaN in a table stays a NaN") {
-  std::vector<float> cos(32, std::bit_cast<float>(0x7fffffffU));
-  std::vector<float> sin(32, 0);
+TEST_CASE("a NaN in a table stays a NaN, and in its first rows is refused") {
+  std::vector<float> cos(128);
+  std::vector<float> sin(128);
+  const auto table = ropekit::onnx_table<float>(cos, sin, 4);
   for (const Pairing pairing : both_pairings) {
     Tensor x(DType::bf16, dense(1, 1, 1, 64), 1);
-    REQUIRE_OK(apply(plan_of(plain(64, pairing)), ropekit::onnx_table<float>(cos, sin, 1),
-                     Positions::start(0), x.view<ropekit::BFloat16>()));
+    const Plan plan = plan_of(plain(64, pairing));
+    const auto rotate = [&] {
+      return apply(plan, table, Positions::start(3), x.view<ropekit::BFloat16>());
+    };
+    REQUIRE_OK(fill_table(plan, Positions::start(0), table));
+    std::fill(cos.begin() + 96, cos.end(), std::bit_cast<float>(0x7fffffffU));
+    REQUIRE_OK(rotate());
     for (int d = 0; d < 64; ++d) CHECK(std::isnan(x.at({}, d)));
+    sin[40] = cos[96];
+    CHECK_REFUSED(invalid_argument, "row 1", rotate());
   }
 }
 

@@ -1,4 +1,5 @@
 // The whole step in one call: V, 8-bit caches, latent attention, several plans, prepared calls.
+#include <numeric>
 #include <thread>
 
 #include "kernel_test.hpp"
@@ -88,6 +89,90 @@ TEST_CASE("a prepared call gives the same bits from any number of threads", "[th
   s.slots[1] = 0;
   CHECK_REFUSED(invalid_argument, "slots[1] is 0", kernels::prepare({s.plan, s.positions}, s.k()));
   CHECK_REFUSED(invalid_argument, "create it with prepare", ropekit::PreparedCall().run());
+}
+
+TEST_CASE("a prepared call and Angles keep a temporary plan") {
+  const Step want = in_separate_calls();
+  // The plan's memory is given another plan before the call runs.
+  Step s;
+  Plan passing = s.plan;
+  const auto call = kernels::prepare({passing, s.positions}, s.q(), s.k(), s.v());
+  const ropekit::Angles kept(static_cast<Plan&&>(passing), s.positions);
+  passing = plan_of(plain(48));
+  REQUIRE_OK(call->run());
+  CHECK((s == want));
+  Step again;
+  REQUIRE_OK(kernels::apply(ropekit::Angles(kept), again.q(), again.k(), again.v()));
+  CHECK((again == want));
+
+  const ropekit::Angles borrowing(passing, s.positions);
+  passing = plan_of(plain(512));
+  CHECK_REFUSED(invalid_argument, "the plan has 512", kernels::apply(borrowing, s.heads(0, 4)));
+  static_assert(!std::constructible_from<ropekit::Angles, std::vector<Plan>, Ids&, Positions>);
+  static_assert(std::constructible_from<ropekit::Angles, std::span<Plan>, Ids&, Positions>);
+}
+
+TEST_CASE("a prepared call checks what it borrows each time it runs") {
+  Step s;
+  Ids ids(37, 3);
+  Plan plans[] = {s.plan};
+  const int first[] = {0};
+  const auto call = kernels::prepare({plans, first, Positions::ids(ids)}, s.q(), s.k(), s.v());
+  s.slots[2] = 40;
+  CHECK_REFUSED(invalid_argument, "slots[2] is 40", call->run());
+  s.slots[2] = s.slots[3];
+  CHECK_REFUSED(invalid_argument, "earlier token", call->run({0, 37}));
+  s.slots[2] = 14;
+  ids[0] = std::int64_t{1} << 40;
+  CHECK_REFUSED(invalid_argument, "is outside", call->run());
+  std::iota(ids.begin(), ids.end(), 900);
+  plans[0] = plan_of(plain(512));
+  CHECK_REFUSED(invalid_argument, "changed its window", call->run());
+  CHECK((s == Step()));
+  plans[0] = s.plan;
+  REQUIRE_OK(call->run());
+  CHECK((s == in_separate_calls()));
+
+  CHECK_REFUSED(invalid_argument, "temporary",
+                kernels::prepare({s.plan, Positions::ids(Ids(37))}, s.q()));
+  CHECK_REFUSED(
+      invalid_argument, "temporary",
+      kernels::prepare({s.plan, s.positions},
+                       into(s.heads(4, 2), scaled(s.keys.view<Float8E4M3>(), 1.0F), Ids(s.slots))));
+}
+
+TEST_CASE("a rotation is refused once its storage holds another") {
+  Step s;
+  std::vector<float> storage(37 * rotation_floats_per_token(s.plan));
+  const auto first = kernels::make_rotation(s.plan, s.positions, 1, 37, storage, {0, 2});
+  REQUIRE_OK(kernels::make_rotation(s.plan, s.positions, 1, 37, storage, {1, 2}));
+  REQUIRE_OK(kernels::apply(*first, s.q()));
+  REQUIRE_OK(kernels::make_rotation(plan_of(plain(48)), s.positions, 1, 37, storage));
+  CHECK_REFUSED(invalid_argument, "storage of this rotation", kernels::apply(*first, s.q()));
+}
+
+TEST_CASE("a latent plan's own offset does not fit a cached row") {
+  Spec spec = plain(192);
+  spec.rotary_offset = 128;
+  const Plan plan = plan_of(spec);
+  std::vector<float> row(576, 1);
+  const auto at = [&](std::int64_t width, int offset) {
+    return kernels::apply(plan, Positions::start(1),
+                          windowed(thd(row.data(), 1, 1, width), offset));
+  };
+  CHECK_REFUSED(invalid_argument, "give windowed 512", at(576, plan.rotary_offset));
+  REQUIRE_OK(at(576, 512));
+  REQUIRE_OK(at(192, 128));
+}
+
+TEST_CASE("an unrotated layer's plan takes any width, and an emptied window is refused") {
+  float x[] = {1, 2, 3};
+  REQUIRE_OK(kernels::apply(ropekit::no_rope_of(128), Positions::start(1), thd(x, 1, 1, 3)));
+  CHECK((x[0] == 1 && x[1] == 2));
+  Plan edited = plan_of(plain(2));
+  edited.rotary_dim = 0;
+  CHECK_REFUSED(invalid_argument, "rotary_dim 0",
+                kernels::apply(edited, Positions::start(1), thd(x, 1, 1, 2)));
 }
 
 TEST_CASE("int8 rounds ties to even, and marks a head that is not finite", "[cuda]") {

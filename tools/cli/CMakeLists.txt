@@ -20,10 +20,11 @@ ropekit_developer_target(ropekit_arguments)
 ropekit_with_exceptions(ropekit_arguments)
 target_compile_options(ropekit_arguments PRIVATE -O0)  # a third of the time to compile
 
-set(numbers apply.cpp examine.cpp heads.cpp table.cpp)
-set(text check.cpp check_svg.cpp diff.cpp emit.cpp load.cpp main.cpp plan.cpp plan_svg.cpp
+set(numbers apply.cpp examine.cpp heads.cpp table.cpp tensor_names.cpp)
+set(text check.cpp check_svg.cpp diff.cpp emit.cpp load.cpp main.cpp outputs.cpp plan.cpp plan_svg.cpp
          positions.cpp vectors.cpp)
-add_executable(ropekit_cli ${numbers} ${text})
+# The kernels are linked in, so that the installed command needs no shared library of ours.
+add_executable(ropekit_cli ${numbers} ${text} ${ropekit_dispatch_objects})
 set_target_properties(ropekit_cli PROPERTIES OUTPUT_NAME ropekit)
 target_link_libraries(ropekit_cli PRIVATE ropekit::config ropekit_arguments ropekit_formats
                                           ropekit_readers_object)

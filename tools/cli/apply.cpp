@@ -1,11 +1,12 @@
 // `ropekit apply`.
-#include "ropekit/kernels/apply.hpp"
-
 #include <algorithm>
 #include <cstring>
 
 #include "commands.hpp"
 #include "heads.hpp"
+#include "outputs.hpp"
+#include "ropekit/dispatch.hpp"
+#include "tensor_names.hpp"
 #include "text.hpp"
 
 namespace ropekit::cli {
@@ -15,7 +16,7 @@ template <class Element>
 Status rotate_as(const Plan& plan, const Positions& positions, const Heads& heads) {
   // Kernels need no alignment.
   auto* const data = reinterpret_cast<Element*>(heads.tensor->bytes.data());
-  return ropekit::apply(plan, positions, View<Element>{data, heads.layout});
+  return dispatch::apply(plan, positions, View<Element>{data, heads.layout});
 }
 
 Status rotate_doubles(const Plan& plan, const Inputs& inputs, const Heads& heads) {
@@ -46,46 +47,44 @@ Status rotate(const Plan& plan, const Inputs& inputs, const Heads& heads) {
   return rotate_as<BFloat16>(plan, positions, heads);
 }
 
-// Tensors that look like Q or K, by name or by shape.
-void warn_of_unrotated(const TensorFile& file, const std::vector<std::string>& rotated) {
-  const std::vector<std::int64_t>& q = file.find(rotated[0])->shape;
-  std::string names;
-  for (const auto& [name, tensor] : file.tensors()) {
-    if (std::count(rotated.begin(), rotated.end(), name) > 0 ||
-        has_word(name, "v xv value values rotated short")) {
-      continue;
+// Those of q and k that the flags name or the file has.
+Result<std::vector<std::string>> names_to_rotate(const TensorFile& file,
+                                                 const Arguments& arguments) {
+  std::vector<std::string> names;
+  if (arguments.q != left_out) names.push_back(arguments.q.empty() ? "q" : arguments.q);
+  if (arguments.k.empty() && arguments.q != "k") {
+    const std::string other = find_lookalike(file, "k", names);
+    if (file.find("k")) {
+      names.emplace_back("k");
+    } else if (!other.empty()) {
+      return bad_argument("there is no k, but there is \"{}\"; give --k with its name, or --k none",
+                          printable(other));
     }
-    const bool has_heads = tensor.shape.size() == q.size() && q.size() >= 3 &&
-                           tensor.shape[0] == q[0] && tensor.shape.back() == q.back();
-    if (has_heads || has_word(name, "q k xq xk query queries key keys")) {
-      names += (names.empty() ? "\"" : ", \"") + name + '"';
-    }
+  } else if (!arguments.k.empty() && arguments.k != left_out) {
+    names.push_back(arguments.k);
   }
-  if (names.empty()) return;
-  warn("only the tensors of --q and --k are rotated, not " + printable(names, 200));
+  if (names.empty()) return bad_argument("there is no tensor to rotate");
+  if (names.size() == 2 && names[0] == names[1]) return bad_argument("--q and --k name one tensor");
+  return names;
 }
 
 }  // namespace
 
 Result<Output> run_apply(const Model& model, const Arguments& arguments) {
+  const Result<int> layer = required_layer(model, arguments);
+  ROPEKIT_TRY(layer);
   TensorFile file;
   ROPEKIT_TRY(read_tensors(arguments, file));
-  std::vector<std::string> names{arguments.q.empty() ? "q" : arguments.q};
-  if (!arguments.k.empty() || (file.find("k") && names[0] != "k")) {
-    names.push_back(arguments.k.empty() ? "k" : arguments.k);
-    if (names[0] == names[1]) return bad_argument("--q and --k name one tensor");
-  }
+  const auto names = names_to_rotate(file, arguments);
+  ROPEKIT_TRY(names);
   const auto positions = positions_name(file, arguments);
   ROPEKIT_TRY(positions);
-  const auto shape = model.layer(arguments.layer.value_or(0));
-  ROPEKIT_TRY(shape);
-  const auto inputs = find_inputs(file, names, *positions, *shape, false, arguments);
+  const auto inputs = find_inputs(file, *names, *positions, model, *layer, arguments);
   ROPEKIT_TRY(inputs);
-  const auto plan = choose_plan(model, arguments, inputs->length);
+  const auto plan = choose_plan(model, *layer, arguments, inputs->length);
   ROPEKIT_TRY(plan);
   for (const Heads& heads : inputs->tensors) ROPEKIT_TRY(rotate(*plan, *inputs, heads));
-  warn_of_unrotated(file, names);
-  ROPEKIT_TRY(file.write(arguments.output));
+  ROPEKIT_TRY(write_rotated(arguments, file, names->front()));
   return Output{};
 }
 

@@ -21,7 +21,8 @@ namespace {
 constexpr const char* footer =
     R"(MODEL is a config.json, a params.json, a GGUF file, or a folder that holds one.
 Any other file than GGUF may be a pipe; - is standard input, or as OUT standard output.
-Exit status: 0 success, 1 bad input, 2 bad usage, 3 diff or check found something.)";
+Exit status: 0 success, 1 bad input, 2 bad usage, 3 diff or check found something,
+4 check found nothing in a dump that could not have shown it.)";
 
 // An option's value. Whatever reads it throws this, and Command::option names the option.
 struct BadValue : std::runtime_error {
@@ -89,7 +90,12 @@ class Command {
     option("--scaling", "SCHEME[,KEY=VALUE...]",
            "in place of the model's: none, or linear,factor=4",
            [&to](const std::string& text) { to.options.scaling = scaling_of(text); });
-    flag("--lenient", "warn and use unscaled RoPE if the scaling block is bad",
+    text("--like", "TYPE", "read the model as this known type or GGUF architecture",
+         to.options.like);
+    app_.add_option("--ignore", to.options.ignore, "read this key as absent; may be repeated")
+        ->type_name("KEY")
+        ->allow_extra_args(false);
+    flag("--lenient", "warn of what is in doubt, and read on as transformers or llama.cpp would",
          [&to] { to.options.policy = Policy::lenient; });
   }
 
@@ -129,7 +135,15 @@ class Command {
   }
 
   Command& svg(const char* help) {
-    return option("--svg", "FILE", help, [&to = to_](const std::string& path) { to.svg = path; });
+    option("--svg", "FILE", help, [&to = to_](const std::string& path) { to.svg = path; });
+    return force();
+  }
+
+  Command& output(const char* help) { return file("OUT", to_.output, help).force(); }
+
+  Command& force() {
+    return flag("--force", "replace a file that this command could not have written",
+                [&to = to_] { to.force = true; });
   }
 
   Command& layer() {
@@ -166,8 +180,8 @@ class Command {
              to.start = whole_number(text, -max_position, max_position);
            });
     text("--positions", "NAME", "their tensor, or a .npy file", to_.positions);
-    text("--q", "NAME", "the tensor of queries, if it is not q", to_.q);
-    return text("--k", "NAME", "the tensor of keys, if it is not k", to_.k);
+    text("--q", "NAME", "the tensor of queries, if it is not q; or none", to_.q);
+    return text("--k", "NAME", "the tensor of keys, if it is not k; or none", to_.k);
   }
 
  private:
@@ -183,7 +197,8 @@ void declare_commands(CLI::App& app, Arguments& to) {
       .length()
       .numerics();
   Command(app, "diff", "say how two models rotate differently", to)
-      .file("OTHER", to.input, "another MODEL; --pairing, --theta and --scaling leave it alone")
+      .file("OTHER", to.input,
+            "another MODEL; --pairing, --theta, --scaling and --like leave it alone")
       .json()
       .length();
   Command(app, "check", "name the mistake in an engine's rotation", to)
@@ -196,11 +211,11 @@ void declare_commands(CLI::App& app, Arguments& to) {
       .text("--q-rotated", "NAME", "q after the rotation, or a .npy file", to.q_rotated)
       .text("--k-rotated", "NAME", "k after the rotation, or a .npy file", to.k_rotated);
   Command(app, "vectors", "write golden vectors for an engine in any language", to)
-      .file("OUT", to.output, "safetensors")
+      .output("safetensors, or .npz")
       .layer();
   Command(app, "apply", "rotate the q and k in a file", to)
       .file("IN", to.input, formats)
-      .file("OUT", to.output, "IN with q and k rotated; may be IN")
+      .output("IN with q and k rotated; may be IN")
       .layer()
       .length()
       .numerics()
@@ -217,8 +232,8 @@ void declare_commands(CLI::App& app, Arguments& to) {
               })
       .length()
       .numerics();
-  Command(app, "table", "write cos/sin tables as safetensors", to)
-      .file("OUT", to.output, "safetensors")
+  Command(app, "table", "write cos/sin tables", to)
+      .output("safetensors, or .npz")
       .option(
           "--rows", "N", "the number of positions; required",
           [&to](const std::string& text) { to.rows = whole_number(text, 1, max_sequence_length); })

@@ -20,12 +20,13 @@ struct Arguments {
   LoadOptions options{};
   std::optional<int> layer{};
   bool json = false;
+  bool force = false;
   std::optional<std::string> svg{};
   std::string name_space = "ropekit_plans";
   std::int64_t rows = 0;
   std::string layout{};  // of a table or of tensors; empty for the default
 
-  // The names of tensors; empty for the default.
+  // The names of tensors; empty for the default. A `q` or `k` of "none" leaves that one out.
   std::string q{}, k{}, q_rotated{}, k_rotated{}, positions{};
   std::optional<std::int64_t> start{};
 };

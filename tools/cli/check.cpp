@@ -4,7 +4,7 @@
 #include "describe.hpp"
 #include "examine.hpp"
 #include "json.hpp"
-#include "write_file.hpp"
+#include "outputs.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -41,10 +41,13 @@ std::vector<SharedFault> merge_faults(const Findings& findings) {
 
 // Each tensor's first note, on its rounding, and what none of them can show.
 std::vector<std::string> merge_notes(const Findings& findings) {
-  std::vector<std::string> notes;
+  std::vector<std::string> notes = findings.notes;
   for (const Examined& tensor : findings.tensors) {
     const std::vector<std::string>& own = tensor.diagnosis.notes;
-    if (!own.empty()) notes.push_back(tensor.name + " is right; " + own[0]);
+    if (!own.empty())
+      notes.push_back(tensor.name +
+                      (tensor.diagnosis.is_conclusive ? " is right; " : " shows no fault; ") +
+                      own[0]);
   }
   const std::vector<std::string>& first = findings.tensors[0].diagnosis.notes;
   for (std::size_t i = 1; i < first.size(); ++i) {
@@ -58,9 +61,22 @@ std::vector<std::string> merge_notes(const Findings& findings) {
   return notes;
 }
 
+// One tensor that could have shown a fault is enough: `vectors` adds a short one to its long ones.
+Exit status_of(const Findings& findings, const std::vector<SharedFault>& faults) {
+  if (!faults.empty()) return Exit::found_something;
+  const bool is_conclusive =
+      std::any_of(findings.tensors.begin(), findings.tensors.end(),
+                  [](const Examined& tensor) { return tensor.diagnosis.is_conclusive; });
+  return is_conclusive ? Exit::success : Exit::inconclusive;
+}
+
 std::string as_text(const Findings& findings, const std::vector<SharedFault>& faults) {
-  std::string text = format("%s: layer %d, %s tokens\n", faults.empty() ? "ok" : "wrong",
-                            findings.layer, std::to_string(findings.tensors[0].tokens));
+  const Exit status = status_of(findings, faults);
+  const char* const verdict = status == Exit::success        ? "ok"
+                              : status == Exit::inconclusive ? "inconclusive"
+                                                             : "wrong";
+  std::string text = format("%s: layer %d, %s tokens\n", verdict, findings.layer,
+                            std::to_string(findings.tensors[0].tokens));
   for (const SharedFault& shared : faults) {
     text += format("%s (%s): %s\n  try: %s\n", kind_of(shared.fault),
                    joined(shared.tensors.size(), [&](std::size_t i) { return shared.tensors[i]; }),
@@ -89,7 +105,7 @@ Json as_json(const Findings& findings, const std::vector<SharedFault>& faults) {
       own["differences"].push_back(json_of(difference));
     }
   }
-  return {{"ok", faults.empty()},
+  return {{"ok", status_of(findings, faults) == Exit::success},
           {"layer", findings.layer},
           {"faults", named},
           {"notes", merge_notes(findings)},
@@ -101,10 +117,10 @@ Json as_json(const Findings& findings, const std::vector<SharedFault>& faults) {
 Result<Output> run_check(const Model& model, const Arguments& arguments) {
   const Result<Findings> findings = examine(model, arguments);
   ROPEKIT_TRY(findings);
-  if (arguments.svg) ROPEKIT_TRY(write_file(*arguments.svg, {draw_findings(model, *findings)}));
+  if (arguments.svg) ROPEKIT_TRY(write_picture(arguments, draw_findings(model, *findings)));
   const std::vector<SharedFault> faults = merge_faults(*findings);
   return Output{arguments.json ? line_of(as_json(*findings, faults)) : as_text(*findings, faults),
-                !faults.empty()};
+                status_of(*findings, faults)};
 }
 
 }  // namespace ropekit::cli

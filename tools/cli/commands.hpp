@@ -10,9 +10,11 @@
 
 namespace ropekit::cli {
 
+enum class Exit { success, bad_input, bad_usage, found_something, inconclusive };
+
 struct Output {
   std::string text{};
-  bool has_findings = false;
+  Exit status = Exit::success;
 };
 
 inline void warn(std::string_view text) {
@@ -20,12 +22,16 @@ inline void warn(std::string_view text) {
 }
 
 Result<Model> load(const std::string& path, LoadOptions options);
-// --layer, or else `fallback` with a warning if the layers differ.
-int choose_layer(const Model& model, const Arguments& arguments, int fallback);
-// 0 if none does.
-int first_rotating_layer(const Model& model);
-// The plan of --layer, for positions below `length`.
-Result<Plan> choose_plan(const Model& model, const Arguments& arguments, std::int64_t length);
+// The same, but a GGUF file is read as llama.cpp reads it.
+Result<Model> load_as_run(const std::string& path, LoadOptions options);
+// --layer, or else the first that rotates, with a warning if the layers differ. For a command whose
+// output names the layer.
+int layer_or_first(const Model& model, const Arguments& arguments);
+// --layer. Error: it is not given, and the layers differ.
+Result<int> required_layer(const Model& model, const Arguments& arguments);
+// A layer's plan for positions below `length`. Error: --seq-len picks one that ends before them.
+Result<Plan> choose_plan(const Model& model, int layer, const Arguments& arguments,
+                         std::int64_t length);
 
 Result<Output> run_plan(const Model& model, const Arguments& arguments);
 Result<Output> run_diff(const Model& model, const Arguments& arguments);

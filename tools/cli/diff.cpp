@@ -9,19 +9,23 @@ namespace ropekit::cli {
 
 Result<Output> run_diff(const Model& model, const Arguments& arguments) {
   const LoadOptions& options = arguments.options;
-  const Result<Model> other = load(arguments.input, {.policy = options.policy});
+  const Result<Model> other =
+      load_as_run(arguments.input, {.policy = options.policy, .ignore = options.ignore});
   ROPEKIT_TRY(other);
   const auto differences = diff(model, *other, options.sequence_length);
   ROPEKIT_TRY(differences);
   const bool is_same = differences->empty();
   std::string text = is_same ? "the two rotate alike\n" : "";
+  if ((model.vision && other->is_gguf) || (other->vision && model.is_gguf)) {
+    text += "note: a GGUF file has no vision tower, so only the text models were compared\n";
+  }
   Json list = Json::array();
   for (const Difference& difference : *differences) {
     text += format("%s: %s\n", name_of(difference.kind), difference.message);
     list.push_back(json_of(difference));
   }
   return Output{arguments.json ? line_of({{"same", is_same}, {"differences", list}}) : text,
-                !is_same};
+                is_same ? Exit::success : Exit::found_something};
 }
 
 }  // namespace ropekit::cli

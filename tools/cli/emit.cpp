@@ -63,11 +63,20 @@ std::string code(const Spec& spec) {
     .reversed = %s,
     .softmax_multiplier = %s,
     .gain = %s,
-    .divisors = %s})",
+    .divisors = %s,
+    .max_length = %s})",
                 spec.head_dim, code(spec.theta), name_of(spec.pairing), code(spec.scaling),
                 spec.axes.visit([](const auto& axes) { return code(axes); }), spec.rotary_dim,
                 spec.rotary_offset, name_of(spec.numerics), code(spec.reversed),
-                code(spec.softmax_multiplier), code(spec.gain), code(spec.divisors));
+                code(spec.softmax_multiplier), code(spec.gain), code(spec.divisors),
+                code(spec.max_length));
+}
+
+int unrotated_head_dim(const Model& model) {
+  for (int layer = 0; layer < model.layer_count(); ++layer) {
+    if (model.layer(layer)->unrotated) return model.layer(layer)->head_dim;
+  }
+  return no_rope.head_dim;
 }
 
 std::string define_plans(const Model& model, std::int64_t length) {
@@ -79,6 +88,8 @@ std::string define_plans(const Model& model, std::int64_t length) {
         "%s).value();\n\n",
         i, i, code(length));
   }
+  text += format("inline constexpr ::ropekit::Plan plan_none = ::ropekit::no_rope_of(%d);\n\n",
+                 unrotated_head_dim(model));
   if (model.vision) {
     text += format("inline constexpr ::ropekit::Spec vision_spec%s;\n", code(*model.vision));
     text +=
@@ -121,13 +132,13 @@ inline constexpr ::std::int64_t max_length = %s;
                           "the layer is outside the model, which has %d layers"};
 }
 
-/// A layer's plan, as in ropekit::apply<layer(0)>(...); ropekit::no_rope if it rotates nothing.
+/// A layer's plan, as in ropekit::apply<layer(0)>(...); plan_none if it rotates nothing.
 /// A layer outside the model does not compile, and at run time aborts.
 [[maybe_unused]] static constexpr const ::ropekit::Plan& layer(int number) {
   check_layer(number).value();
   switch (number) {%s
     default:
-      return ::ropekit::no_rope;
+      return plan_none;
   }
 }
 
@@ -137,7 +148,7 @@ inline constexpr ::std::int64_t max_length = %s;
   if (const ::ropekit::Status status = check_layer(number); !status) return status.error();
   switch (number) {%s
     default:
-      return ::ropekit::no_rope;
+      return plan_none;
   }
 }
 

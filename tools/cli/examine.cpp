@@ -4,6 +4,7 @@
 
 #include "heads.hpp"
 #include "ropekit/diagnose/diagnose.hpp"
+#include "tensor_names.hpp"
 #include "text.hpp"
 
 namespace ropekit::cli {
@@ -13,10 +14,9 @@ namespace {
 Status examine_sequence(const Model& model, const TensorFile& file,
                         const std::vector<std::string>& names, const std::string& positions,
                         const Arguments& arguments, Findings& findings) {
-  const auto plan = model.layer(findings.layer);
-  ROPEKIT_TRY(plan);
-  const auto inputs = find_inputs(file, names, positions, *plan, true, arguments);
+  const auto inputs = find_inputs(file, names, positions, model, findings.layer, arguments);
   ROPEKIT_TRY(inputs);
+  ROPEKIT_TRY(choose_plan(model, findings.layer, arguments, inputs->length));
   const std::int64_t given = arguments.options.sequence_length;
   const std::int64_t length = given != 0 ? given : inputs->length;
   for (std::size_t i = 0; i < names.size(); i += 2) {
@@ -43,25 +43,44 @@ Status examine_sequence(const Model& model, const TensorFile& file,
   return {};
 }
 
-// Those of q and k that the flags name or the file has.
-std::vector<std::string> names_in(const TensorFile& file, const Arguments& arguments) {
+// Those of q and k that the flags name or the file has, each followed by its result.
+Result<std::vector<std::string>> names_in(const TensorFile& file, const Arguments& arguments,
+                                          Findings& findings) {
+  const struct {
+    const char* usual;
+    const std::string &before, &after;
+  } roles[] = {{"q", arguments.q, arguments.q_rotated}, {"k", arguments.k, arguments.k_rotated}};
   std::vector<std::string> names;
-  const auto add = [&](const char* usual, const std::string& before, const std::string& after) {
+  std::vector<const char*> missing;
+  for (const auto& [usual, before, after] : roles) {
+    if (before == left_out) continue;
     const std::string name = before.empty() ? usual : before;
     const std::string rotated = after.empty() ? name + "_rotated" : after;
     if (!before.empty() || !after.empty() || file.find(rotated)) {
       names.insert(names.end(), {name, rotated});
-    } else if (file.find(name) && !names.empty()) {
-      warn(name + " is not checked, since there is no " + rotated);
+    } else {
+      missing.push_back(usual);
     }
-  };
-  add("q", arguments.q, arguments.q_rotated);
-  add("k", arguments.k, arguments.k_rotated);
-  const bool lacks_result =
-      file.find("q") && arguments.q.empty() && !names.empty() && names[0] != "q";
-  if (lacks_result) warn("q is not checked, since there is no q_rotated");
+  }
+  for (const std::string role : missing) {
+    if (const std::string other = find_lookalike(file, role, names); !other.empty()) {
+      return bad_argument(
+          "there is no {}_rotated, but there is \"{}\"; name the tensors with --{} and "
+          "--{}-rotated, or give --{} none",
+          role, printable(other), role, role, role);
+    }
+    if (file.find(role)) findings.notes.push_back(message("{} has no result to check", role));
+  }
   if (names.empty()) names = {"q", "q_rotated"};  // for the message that one is missing
   return names;
+}
+
+// `ropekit vectors` records its layer.
+int layer_of(const Model& model, const TensorFile& file, const Arguments& arguments) {
+  int layer = 0;
+  const std::string recorded = file.metadata("layer");
+  const auto parsed = std::from_chars(recorded.data(), recorded.data() + recorded.size(), layer);
+  return arguments.layer || parsed.ec != std::errc{} ? layer_or_first(model, arguments) : layer;
 }
 
 }  // namespace
@@ -69,16 +88,12 @@ std::vector<std::string> names_in(const TensorFile& file, const Arguments& argum
 Result<Findings> examine(const Model& model, const Arguments& arguments) {
   TensorFile file;
   ROPEKIT_TRY(read_tensors(arguments, file));
-  // `ropekit vectors` records its layer.
-  int usual_layer = first_rotating_layer(model);
-  const std::string recorded = file.metadata("layer");
-  std::from_chars(recorded.data(), recorded.data() + recorded.size(), usual_layer);
-  Findings findings{choose_layer(model, arguments, usual_layer)};
-
+  Findings findings{layer_of(model, file, arguments)};
+  const auto names = names_in(file, arguments, findings);
+  ROPEKIT_TRY(names);
   const auto positions = positions_name(file, arguments);
   ROPEKIT_TRY(positions);
-  ROPEKIT_TRY(
-      examine_sequence(model, file, names_in(file, arguments), *positions, arguments, findings));
+  ROPEKIT_TRY(examine_sequence(model, file, *names, *positions, arguments, findings));
   if (file.find("q_short_rotated") && file.find("positions_short")) {
     ROPEKIT_TRY(examine_sequence(model, file, {"q_short", "q_short_rotated"}, "positions_short",
                                  arguments, findings));

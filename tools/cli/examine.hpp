@@ -19,6 +19,7 @@ struct Examined {
 struct Findings {
   int layer = 0;
   std::vector<Examined> tensors{};
+  std::vector<std::string> notes{};  // on the file as a whole
 };
 
 Result<Findings> examine(const Model& model, const Arguments& arguments);

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstring>
 #include <optional>
-#include <tuple>
 #include <utility>
 
 #include "commands.hpp"
@@ -40,8 +39,11 @@ float from_float16(std::uint32_t bits) {
   return std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude) | (bits & 0x8000) << 16);
 }
 
+enum class Order { tokens_first, heads_first, flat };
+
 struct NamedLayout {
   const char* name;
+  Order order;
   Layout layout;
 };
 
@@ -53,17 +55,18 @@ std::vector<NamedLayout> readings_of(const std::vector<std::int64_t>& s, std::in
   std::vector<NamedLayout> readings;
   const std::int64_t last = s.empty() ? 0 : s.back();
   if (s.size() == 3 && (width < 0 || last == width)) {
-    readings = {{"thd", layout(thd(none, s[0], s[1], last))},
-                {"htd", layout(bhtd(none, 1, s[0], s[1], last))}};
+    readings = {{"thd", Order::tokens_first, layout(thd(none, s[0], s[1], last))},
+                {"htd", Order::heads_first, layout(bhtd(none, 1, s[0], s[1], last))}};
   }
   if (s.size() == 4 && (width < 0 || last == width)) {
-    readings = {{"bthd", layout(bthd(none, s[0], s[1], s[2], last))},
-                {"bhtd", layout(bhtd(none, s[0], s[1], s[2], last))}};
+    readings = {{"bthd", Order::tokens_first, layout(bthd(none, s[0], s[1], s[2], last))},
+                {"bhtd", Order::heads_first, layout(bhtd(none, s[0], s[1], s[2], last))}};
   }
   if (width < 0) width = std::max<std::int64_t>(last, 1);
   if ((s.size() == 2 || s.size() == 3) && last % width == 0 && (may_be_flat || last == width)) {
-    readings.push_back({"flat", layout(bthd(none, s.size() == 3 ? s[0] : 1, s[s.size() - 2],
-                                            last / width, width))});
+    readings.push_back(
+        {"flat", Order::flat,
+         layout(bthd(none, s.size() == 3 ? s[0] : 1, s[s.size() - 2], last / width, width))});
   }
   return readings;
 }
@@ -71,30 +74,87 @@ std::vector<NamedLayout> readings_of(const std::vector<std::int64_t>& s, std::in
 struct Clues {
   std::vector<std::int64_t> widths;
   std::optional<std::int64_t> tokens;  // of one sequence, as the positions have them
-  const std::string& flag;
+  const Model& model;
+  const Arguments& arguments;
+
+  // What the model says of this tensor's heads; 0 if nothing.
+  int heads_of(const std::string& name) const {
+    const bool is_key = name == arguments.k || name == arguments.k_rotated ||
+                        is_among(name, "k k_rotated") || name == arguments.k + "_rotated";
+    return is_key ? model.key_heads : model.query_heads;
+  }
 };
 
 std::vector<NamedLayout> possible_readings(const Tensor& tensor, const Clues& clues) {
+  const std::string& flag = clues.arguments.layout;
   std::vector<NamedLayout> found;
   for (const std::int64_t width : clues.widths) {
     for (const NamedLayout& reading : readings_of(tensor.shape, width, width == clues.widths[0])) {
       const Layout& layout = reading.layout;
       const bool has_tokens = clues.tokens.value_or(layout.tokens) == layout.tokens ||
                               clues.tokens == layout.batch * layout.tokens;
-      if (has_tokens && (clues.flag.empty() || clues.flag == reading.name)) {
+      // With one token of one head, or as a flat batch of single heads, it is a reading found
+      // already.
+      const bool is_repeat =
+          !found.empty() && (reading.order == Order::flat || layout.tokens * layout.heads == 1);
+      if (has_tokens && !is_repeat && (flag.empty() || flag == reading.name)) {
         found.push_back(reading);
       }
     }
     if (!found.empty()) break;
   }
-  // Three dims that end in a head are thd if they can be, and else htd.
-  const bool is_one_head = found.size() > 1 && found[0].layout.tokens * found[0].layout.heads == 1;
-  if (found.size() > 1 && (tensor.shape.size() == 3 || is_one_head)) found.resize(1);
   return found;
 }
 
+// A layout for each tensor.
+using Choice = std::vector<NamedLayout>;
+
+// Keeps those that pass, unless none does.
+void prefer(std::vector<Choice>& choices, const auto& passes) {
+  if (std::none_of(choices.begin(), choices.end(), passes)) return;
+  std::erase_if(choices, [&](const Choice& choice) { return !passes(choice); });
+}
+
+bool has_one_order(const Choice& choice) {
+  const auto has = [&](Order order) {
+    return std::any_of(choice.begin(), choice.end(), [&](const NamedLayout& reading) {
+      return reading.order == order && reading.layout.tokens * reading.layout.heads > 1;
+    });
+  };
+  return !has(Order::tokens_first) || !has(Order::heads_first);
+}
+
+// Every way to read the tensors in which they agree in their tokens.
+Result<std::vector<Choice>> possible_choices(const std::vector<Heads>& all, const Clues& clues) {
+  std::vector<Choice> choices(1);
+  for (const Heads& heads : all) {
+    const std::vector<NamedLayout> readings = possible_readings(*heads.tensor, clues);
+    if (readings.empty()) {
+      return mismatch(heads.name, *heads.tensor,
+                      format("%s gives it %sheads of %s dims",
+                             clues.arguments.layout.empty() ? "no layout" : "that --layout never",
+                             clues.tokens ? std::to_string(*clues.tokens) + " tokens and " : "",
+                             clues.widths[0] < 0 ? "any" : std::to_string(clues.widths[0])));
+    }
+    std::vector<Choice> longer;
+    for (const Choice& choice : choices) {
+      for (const NamedLayout& reading : readings) {
+        const Layout& first = choice.empty() ? reading.layout : choice[0].layout;
+        if (reading.layout.batch != first.batch || reading.layout.tokens != first.tokens) continue;
+        longer.emplace_back(choice).push_back(reading);
+      }
+    }
+    if (longer.empty()) {
+      return mismatch(heads.name, *heads.tensor,
+                      "its tokens must be those of " + printable(all[0].name));
+    }
+    choices = std::move(longer);
+  }
+  return choices;
+}
+
 Result<std::vector<Heads>> lay_out(const TensorFile& file, const std::vector<std::string>& names,
-                                   Clues clues) {
+                                   const Clues& clues) {
   std::vector<Heads> all;
   for (const std::string& name : names) {
     const auto tensor = file.find(name);
@@ -103,34 +163,25 @@ Result<std::vector<Heads>> lay_out(const TensorFile& file, const std::vector<std
       return mismatch(name, *tensor, "it must be F64, F32, F16 or BF16");
     }
     all.push_back({name, &*tensor});
-    // Where two tensors differ in heads, the size that they share is their tokens.
-    const auto& [a, b] = std::tie(all[0].tensor->shape, tensor->shape);
-    if (!clues.tokens && a.size() == b.size() && a.size() >= 3) {
-      const std::size_t i = a.size() - 3;
-      if ((a[i] == b[i]) != (a[i + 1] == b[i + 1]) && a.back() == b.back()) {
-        clues.tokens = a[i] == b[i] ? a[i] : a[i + 1];
-      }
-    }
   }
-  for (Heads& heads : all) {
-    const std::vector<NamedLayout> readings = possible_readings(*heads.tensor, clues);
-    if (readings.size() > 1) {
-      return mismatch(heads.name, *heads.tensor,
-                      "tokens and heads cannot be told apart, so give --layout bthd or bhtd");
-    }
-    if (readings.empty()) {
-      return mismatch(heads.name, *heads.tensor,
-                      format("%s gives it %sheads of %s dims",
-                             clues.flag.empty() ? "no layout" : "that --layout never",
-                             clues.tokens ? std::to_string(*clues.tokens) + " tokens and " : "",
-                             clues.widths[0] < 0 ? "any" : std::to_string(clues.widths[0])));
-    }
-    heads.layout = readings[0].layout;
-    if (heads.layout.batch != all[0].layout.batch || heads.layout.tokens != all[0].layout.tokens) {
-      return mismatch(heads.name, *heads.tensor,
-                      "its tokens must be those of " + printable(all[0].name));
-    }
+  const auto possible = possible_choices(all, clues);
+  ROPEKIT_TRY(possible);
+  std::vector<Choice> choices = *possible;
+  prefer(choices, has_one_order);
+  prefer(choices, [&](const Choice& choice) {
+    return std::equal(names.begin(), names.end(), choice.begin(),
+                      [&](const std::string& name, const NamedLayout& reading) {
+                        const int heads = clues.heads_of(name);
+                        return heads == 0 || heads == reading.layout.heads;
+                      });
+  });
+  if (choices.size() > 1 && !all[0].tensor->bytes.empty()) {
+    return mismatch(all[0].name, *all[0].tensor,
+                    all[0].tensor->shape.size() == 4
+                        ? "tokens and heads cannot be told apart, so give --layout bthd or bhtd"
+                        : "tokens and heads cannot be told apart, so give --layout thd or htd");
   }
+  for (std::size_t i = 0; i < all.size(); ++i) all[i].layout = choices[0][i].layout;
   return all;
 }
 
@@ -191,10 +242,12 @@ void Heads::read(std::int64_t token, std::int64_t head, float* values) const {
 }
 
 Result<Inputs> find_inputs(const TensorFile& file, const std::vector<std::string>& names,
-                           const std::string& positions, const Plan& plan, bool takes_windows,
+                           const std::string& positions, const Model& model, int layer,
                            const Arguments& arguments) {
-  Clues clues{{plan.head_dim}, {}, arguments.layout};
-  if (takes_windows && plan.rotary_dim > 0) clues.widths.push_back(plan.rotary_dim);
+  ROPEKIT_TRY(model.layer(layer));
+  const Plan& plan = *model.layer(layer);
+  Clues clues{{plan.unrotated ? no_rope.head_dim : plan.head_dim}, {}, model, arguments};
+  if (arguments.command == "check" && plan.rotary_dim > 0) clues.widths.push_back(plan.rotary_dim);
   const auto given = file.find(positions);
   if (given) {
     if (!is_among(given->dtype, "I32 I64 F32 F64") || given->shape.empty() ||
@@ -223,33 +276,6 @@ Result<Inputs> find_inputs(const TensorFile& file, const std::vector<std::string
     inputs.length = std::max(inputs.length, static_cast<std::int64_t>(position) + 1);
   }
   return inputs;
-}
-
-Status read_tensors(const Arguments& arguments, TensorFile& file) {
-  ROPEKIT_TRY(file.read(arguments.input, arguments.q.empty() ? "q" : arguments.q));
-  for (const std::string* name :
-       {&arguments.positions, &arguments.k, &arguments.q_rotated, &arguments.k_rotated}) {
-    const bool is_only_read = arguments.command == "check" || name == &arguments.positions;
-    if (is_only_read && name->ends_with(".npy") && !file.find(*name)) {
-      ROPEKIT_TRY(file.add_npy(*name));
-    }
-  }
-  return {};
-}
-
-Result<std::string> positions_name(const TensorFile& file, const Arguments& arguments) {
-  if (!arguments.positions.empty()) {
-    ROPEKIT_TRY(file.find(arguments.positions));
-    return arguments.positions;
-  }
-  for (const char* name : {"positions", "position_ids"}) {
-    if (file.find(name)) return std::string(name);
-  }
-  for (const auto& [name, tensor] : file.tensors()) {
-    if (arguments.start || !has_word(name, "pos position positions")) continue;
-    return mismatch(name, tensor, "give --positions if those are the positions, or else --start");
-  }
-  return std::string("positions");
 }
 
 void rotate_in_double(const Plan& plan, const double* position, std::size_t axis_stride,

@@ -7,6 +7,7 @@
 
 #include "arguments.hpp"
 #include "ropekit/core/view.hpp"
+#include "ropekit/model/model.hpp"
 #include "tensor_file.hpp"
 
 namespace ropekit::cli {
@@ -30,16 +31,11 @@ struct Inputs {
   std::int64_t length = 0;  // the largest position plus one, within the limit
 };
 
-// The tensors `names`, whose heads suit `plan`: as wide as its heads, or with `takes_windows` as
-// its window too. `positions` names theirs; if the file lacks it, they count from --start.
+// The tensors `names`, whose heads suit that layer: as wide as its heads, or for `check` as its
+// window too. `positions` names theirs; if the file lacks it, they count from --start.
 Result<Inputs> find_inputs(const TensorFile& file, const std::vector<std::string>& names,
-                           const std::string& positions, const Plan& plan, bool takes_windows,
+                           const std::string& positions, const Model& model, int layer,
                            const Arguments& arguments);
-
-// Reads IN or DUMP, and each .npy file that is given in place of a tensor's name.
-Status read_tensors(const Arguments& arguments, TensorFile& file);
-// --positions, or else the usual name that the file has.
-Result<std::string> positions_name(const TensorFile& file, const Arguments& arguments);
 
 // Turns one head in double, which no kernel does. `position` is the token's on axis 0, and the
 // other axes follow at `axis_stride`.

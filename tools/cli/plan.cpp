@@ -5,7 +5,7 @@
 #include "commands.hpp"
 #include "describe.hpp"
 #include "json.hpp"
-#include "write_file.hpp"
+#include "outputs.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -100,7 +100,9 @@ std::string describe_plan(const Model& model, std::size_t index) {
         row("softmax", format("the engine multiplies its scale by %.6g", plan.softmax_multiplier));
   }
   if (plan.max_length < max_sequence_length) {
-    text += row("holds", "up to " + std::to_string(plan.max_length) + " tokens; see --seq-len");
+    text += row("holds", "up to " + std::to_string(plan.max_length) +
+                             (plan.max_length == spec.max_length ? " tokens; no plan serves more"
+                                                                 : " tokens; see --seq-len"));
   }
   text += row("fingerprint",
               format("%s (%s numerics)", hex(fingerprint(plan)), name_of(plan.numerics)));
@@ -162,7 +164,7 @@ Json as_json(const Model& model) {
 }  // namespace
 
 Result<Output> run_plan(const Model& model, const Arguments& arguments) {
-  if (arguments.svg) ROPEKIT_TRY(write_file(*arguments.svg, {draw_plans(model)}));
+  if (arguments.svg) ROPEKIT_TRY(write_picture(arguments, draw_plans(model)));
   return Output{arguments.json ? line_of(as_json(model)) : as_text(model)};
 }
 

@@ -13,6 +13,7 @@ namespace ropekit::cli::svg {
 inline constexpr int page_width = 760;
 inline constexpr int title_height = 44;
 inline constexpr int panel_height = 370;
+inline constexpr const char* page_style = "font-family='sans-serif' font-size='12' fill='#222'";
 // The plot within a panel.
 inline constexpr double left = 76;
 inline constexpr double right = 730;
@@ -105,9 +106,9 @@ inline std::string page(const std::string& title, const std::vector<std::string>
   const std::size_t height = title_height + panel_height * panels.size();
   std::string svg = format(
       "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%zu' viewBox='0 0 %d %zu' "
-      "font-family='sans-serif' font-size='12' fill='#222'>\n"
+      "%s>\n"
       "<rect width='100%%' height='100%%' fill='white'/>\n",
-      page_width, height, page_width, height);
+      page_width, height, page_width, height, page_style);
   svg += label(left, 28, title, "font-size='17' font-weight='bold'");
   for (std::size_t i = 0; i < panels.size(); ++i) {
     svg += format("<g transform='translate(0 %zu)'>\n%s</g>\n", title_height + panel_height * i,

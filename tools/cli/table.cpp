@@ -1,9 +1,8 @@
 // `ropekit table`.
-#include "ropekit/interop/table.hpp"
-
 #include "commands.hpp"
 #include "describe.hpp"
-#include "safetensors.hpp"
+#include "outputs.hpp"
+#include "ropekit/dispatch.hpp"
 #include "text.hpp"
 
 namespace ropekit::cli {
@@ -11,11 +10,12 @@ namespace ropekit::cli {
 Result<Output> run_table(const Model& model, const Arguments& arguments) {
   constexpr std::int64_t max_floats = std::int64_t{1} << 30;
   const std::int64_t rows = arguments.rows;
-  const auto plan = choose_plan(model, arguments, rows);
+  const Result<int> layer = required_layer(model, arguments);
+  ROPEKIT_TRY(layer);
+  const auto plan = choose_plan(model, *layer, arguments, rows);
   ROPEKIT_TRY(plan);
   if (plan->rotary_dim == 0) {
-    return bad_argument("layer {} rotates nothing, so it has no table",
-                        arguments.layer.value_or(0));
+    return bad_argument("layer {} rotates nothing, so it has no table", *layer);
   }
   const bool is_vllm = arguments.layout.empty() || arguments.layout == "vllm";
   const bool is_onnx = arguments.layout == "onnx";
@@ -28,7 +28,7 @@ Result<Output> run_table(const Model& model, const Arguments& arguments) {
   const Table<float> table = is_vllm   ? vllm_table<float>(cos, rows)
                              : is_onnx ? onnx_table<float>(cos, sin, rows)
                                        : transformers_table<float>(cos, sin, rows);
-  ROPEKIT_TRY(fill_table(*plan, Positions::start(0), table));
+  ROPEKIT_TRY(dispatch::fill_table(*plan, Positions::start(0), table));
 
   const auto tensor = [&](std::vector<float>& values) {
     return safetensors::Tensor{
@@ -39,8 +39,8 @@ Result<Output> run_table(const Model& model, const Arguments& arguments) {
   std::map<std::string, safetensors::Tensor> tensors;
   tensors[is_vllm ? "cos_sin_cache" : is_onnx ? "cos_cache" : "cos"] = tensor(cos);
   if (!is_vllm) tensors[is_onnx ? "sin_cache" : "sin"] = tensor(sin);
-  ROPEKIT_TRY(safetensors::write(
-      arguments.output, tensors,
+  ROPEKIT_TRY(write_made_tensors(
+      arguments, "cos_sin_cache cos_cache sin_cache cos sin", tensors,
       {{"pairing", name_of(plan->pairing)}, {"fingerprint", hex(fingerprint(*plan))}}));
   return Output{};
 }

@@ -40,19 +40,27 @@ Error bad_file(std::string_view pattern, const auto&... values) {
   return error_of(ErrorCode::io, message(pattern, values...));
 }
 
-// Text from a file or an argument, cut short and safe to show on a terminal.
+// Whether a byte of UTF-8 goes on with the letter before it.
+inline bool continues_letter(char c) { return (static_cast<unsigned char>(c) & 0xc0) == 0x80; }
+
+// Text from a file or an argument, cut short and without control characters.
 inline std::string printable(std::string_view text, std::size_t limit = 64) {
-  std::string shown =
-      text.size() > limit ? message("{}...", text.substr(0, limit)) : std::string(text);
-  std::replace_if(
-      shown.begin(), shown.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
-  return shown;
+  while (limit > 0 && limit < text.size() && continues_letter(text[limit])) --limit;
+  std::string shown;
+  for (const char c : text.substr(0, limit)) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool is_c1 = byte < 0xa0 && shown.ends_with('\xc2');
+    if (is_c1) shown.pop_back();
+    shown += is_c1 || byte < ' ' || byte == 0x7f ? '?' : c;
+  }
+  return text.size() > limit ? shown + "..." : shown;
 }
 
 // Puts the end of a file's path, or a tensor's name, before an error.
 inline Error labelled(const Error& error, std::string_view label) {
   constexpr std::size_t limit = 120;
-  const std::size_t cut = label.size() - std::min(label.size(), limit);
+  std::size_t cut = label.size() - std::min(label.size(), limit);
+  while (cut > 0 && cut < label.size() && continues_letter(label[cut])) ++cut;
   return error_of(error.code, message("{}{}: {}", cut > 0 ? "..." : "",
                                       printable(label.substr(cut), limit), error.message));
 }

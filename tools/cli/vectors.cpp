@@ -7,6 +7,7 @@
 #include "commands.hpp"
 #include "describe.hpp"
 #include "heads.hpp"
+#include "outputs.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -94,7 +95,7 @@ class Vectors {
 }  // namespace
 
 Result<Output> run_vectors(const Model& model, const Arguments& arguments) {
-  const int layer = choose_layer(model, arguments, first_rotating_layer(model));
+  const int layer = layer_or_first(model, arguments);
   const Result<Plan> shortest = model.plan(layer, 0);
   ROPEKIT_TRY(shortest);
   if (shortest->rotary_dim == 0) {
@@ -105,6 +106,9 @@ Result<Output> run_vectors(const Model& model, const Arguments& arguments) {
   const std::int64_t limit = shortest->max_length;
   std::int64_t end = model.trained_length > 0 ? model.trained_length : axes > 1 ? 1024 : 131072;
   if (end <= limit && limit < max_sequence_length) end = std::min(2 * limit, max_sequence_length);
+  const int index = model.layers()[static_cast<std::size_t>(layer)];
+  const std::int64_t served = model.specs()[static_cast<std::size_t>(index)].max_length;
+  if (served != 0) end = std::min(end, served);
   const Result<Plan> plan = model.plan(layer, end);
   ROPEKIT_TRY(plan);
 
@@ -118,10 +122,12 @@ Result<Output> run_vectors(const Model& model, const Arguments& arguments) {
     vectors.add_positions("positions_short", short_positions, axes);
     vectors.add_heads("q_short", 4, *shortest, short_positions);
   }
-  ROPEKIT_TRY(safetensors::write(arguments.output, vectors.tensors,
-                                 {{"layer", std::to_string(layer)},
-                                  {"pairing", name_of(plan->pairing)},
-                                  {"fingerprint", hex(fingerprint(*plan))}}));
+  ROPEKIT_TRY(write_made_tensors(
+      arguments, "positions q q_rotated k k_rotated positions_short q_short q_short_rotated",
+      vectors.tensors,
+      {{"layer", std::to_string(layer)},
+       {"pairing", name_of(plan->pairing)},
+       {"fingerprint", hex(fingerprint(*plan))}}));
   return Output{};
 }
 

@@ -40,15 +40,16 @@ double largest_error(const ropekit::Plan& plan, std::int64_t first, const float*
 }
 
 ropekit::Status demonstrate(const char* config) {
-  const auto model = ropekit::readers::load_model(config, {.on_warning = [](std::string_view) {}});
+  const auto model = ropekit::readers::load_model(config);
   ROPEKIT_TRY(model);
   if (model->specs().empty()) {
     std::puts("\nNo layer of this model rotates.");
     return {};
   }
-  const std::int64_t length = std::max(model->trained_length, tokens);
-  const std::int64_t first = length - tokens;
   const ropekit::Spec& spec = model->specs().front();
+  const std::int64_t length =
+      spec.max_length != 0 ? spec.max_length : std::max(model->trained_length, tokens);
+  const std::int64_t first = length - tokens;
   const auto plan = ropekit::make_plan(spec, length);
   ROPEKIT_TRY(plan);
 

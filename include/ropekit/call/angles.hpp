@@ -46,53 +46,90 @@ ROPEKIT_INLINE AngleSource shift_source(const Plan& plan, const PositionRule& de
   return {AngleSource::Kind::shift, plan, deltas};
 }
 
-ROPEKIT_INLINE const AngleSource& source_of(const Angles& angles) noexcept;
+ROPEKIT_INLINE AngleSource source_of(const Plan& plan, const Positions& positions) {
+  return {AngleSource::Kind::plan, plan, positions.rule()};
+}
+
+template <class T>
+ROPEKIT_INLINE AngleSource source_of(const Plan& plan, const Table<T>& table,
+                                     const Positions& positions) {
+  AngleSource source{AngleSource::Kind::table, plan, positions.rule()};
+  source.table = args_of(table);
+  return source;
+}
+
+ROPEKIT_INLINE AngleSource source_of(const Rotation& rotation) {
+  return AngleSource(rotation.data());
+}
+
+ROPEKIT_INLINE AngleSource source_of(const Angles& angles) noexcept;
+
+// A vector or an array of plans that is about to go.
+template <class Range>
+concept TemporaryPlans = !std::is_reference_v<Range> && Owning<Range> &&
+                         std::constructible_from<std::span<const Plan>, const Range&>;
 
 }  // namespace detail
 
-/// Where a call's cos and sin come from. It borrows its plans, lists and tables; the call checks
-/// them.
+/// Where a call's cos and sin come from. It keeps a copy of a temporary plan, and borrows all else;
+/// the call checks what it then finds.
 class Angles {
   using Kind = detail::AngleSource::Kind;
 
  public:
   /// Computed from one plan, once for each token.
   ROPEKIT_INLINE Angles(const Plan& plan ROPEKIT_BORROWED, const Positions& positions) noexcept
-      : source_(Kind::plan, plan, positions.rule()) {}
+      : source_(detail::source_of(plan, positions)) {}
+  ROPEKIT_INLINE Angles(const Plan&& plan, const Positions& positions) noexcept
+      : source_(detail::source_of(plan, positions)), owns_plan_(true), owned_(plan) {}
 
   /// Sequence s takes `plans[plan_indices[s]]`. The sequences are the batch, or those of
   /// Positions::packed; with other positions, there may also be an index for each token. The plans
-  /// must agree in window, pairing, numerics and number of axes.
+  /// must agree in window, pairing, numerics and number of axes, and may be no temporary.
   ROPEKIT_INLINE Angles(std::span<const Plan> plans, Integers plan_indices ROPEKIT_BORROWED,
                         const Positions& positions) noexcept
       : source_(Kind::plan_by_sequence, plans.empty() ? no_rope : plans[0], positions.rule()) {
     source_.plan_count = static_cast<std::int64_t>(plans.size());
     source_.plan_indices = plan_indices;
   }
+  template <detail::TemporaryPlans Range>
+  Angles(Range&& temporary_plans, Integers plan_indices, const Positions& positions) = delete;
 
   /// Read from a Rotation.
   ROPEKIT_INLINE Angles(const Rotation& rotation) noexcept : source_(rotation.data()) {}
 
-  /// Read from the table's row at each position. The plan gives the window, pairing, axes and
-  /// rounding; its frequencies and gain are not used. Errors at the call: a position with no row; a
-  /// table from position 0 that turns the opposite way to the plan, as it does for `inverse(plan)`.
+  /// Read from the table's row at each position. The table must be this plan's. Errors at the call:
+  /// a position with no row; first rows that show another plan, layout or gain, or cos and sin
+  /// swapped.
   template <class T>
   ROPEKIT_INLINE Angles(const Plan& plan ROPEKIT_BORROWED, const Table<T>& table,
                         const Positions& positions) noexcept
-      : source_(Kind::table, plan, positions.rule()) {
-    source_.table = detail::args_of(table);
-  }
+      : source_(detail::source_of(plan, table, positions)) {}
+  template <class T>
+  ROPEKIT_INLINE Angles(const Plan&& plan, const Table<T>& table,
+                        const Positions& positions) noexcept
+      : source_(detail::source_of(plan, table, positions)), owns_plan_(true), owned_(plan) {}
 
  private:
-  friend const detail::AngleSource& detail::source_of(const Angles& angles) noexcept;
+  friend detail::AngleSource detail::source_of(const Angles& angles) noexcept;
 
   detail::AngleSource source_;
+  bool owns_plan_ = false;
+  // clang-format off
+  union { Plan owned_; };  // set only with its flag, since it has 10 KB
+  // clang-format on
 };
 
 namespace detail {
 
-ROPEKIT_INLINE const AngleSource& source_of(const Angles& angles) noexcept {
-  return angles.source_;
+// A borrowed plan may have been replaced since, so its window is read again.
+ROPEKIT_INLINE AngleSource source_of(const Angles& angles) noexcept {
+  AngleSource source = angles.source_;
+  if (source.kind == AngleSource::Kind::stored) return source;
+  if (angles.owns_plan_) source.plans = &angles.owned_;
+  source.window = window_of(*source.plans);
+  source.axis_count = source.plans->axis_count;
+  return source;
 }
 
 template <class T>

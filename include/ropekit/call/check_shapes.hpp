@@ -50,7 +50,16 @@ ROPEKIT_NOINLINE inline Status check_width(const char* name, const TensorArgs& t
                           max_head_dim);
   }
   const HeadWindow own = window_for(tensor, window);
-  if (own.offset >= 0 && own.offset <= own.head_dim - own.width) return {};
+  // In latent attention, the rotary dims end the head, and also a cached row of another width.
+  const int last = own.head_dim - own.width;
+  if (own.offset == window.offset && window.offset > 0 && own.width != 0 && own.offset < last &&
+      window.offset + window.width == window.head_dim) {
+    return argument_error(
+        "{} has head_dim {}, but its offset of {} is the plan's, for heads of {}; if its last dims "
+        "turn, give windowed {}, and else take a head_slice",
+        name, head_dim, own.offset, window.head_dim, last);
+  }
+  if (own.offset >= 0 && own.offset <= last) return {};
   return argument_error("{} has head_dim {}, which does not hold {} rotary dims from dim {}", name,
                         head_dim, own.width, own.offset);
 }

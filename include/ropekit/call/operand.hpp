@@ -107,6 +107,7 @@ ROPEKIT_INLINE auto normed(const X& x, const RmsNormOf<Weight>& norm) noexcept {
 
 /// Turns the plan's rotary_dim dims from dim `rotary_offset` of `x`, whose heads may have any width
 /// that holds them: 0 for DeepSeek's 64-wide rotary key, 512 for its 576-wide cached row.
+/// Error at the call: the offset of a latent plan itself, in a head that is wider than the plan's.
 template <class X>
 ROPEKIT_INLINE auto windowed(const X& x, int rotary_offset) noexcept {
   auto operand = detail::operand_of(x);

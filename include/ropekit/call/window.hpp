@@ -22,7 +22,8 @@ ROPEKIT_INLINE constexpr std::int64_t row_floats(int width) {
 }
 
 ROPEKIT_INLINE constexpr Window window_of(const Plan& plan) {
-  return {plan.head_dim, plan.rotary_offset, plan.rotary_dim, plan.pairing, plan.numerics};
+  return {required_head_dim(plan), plan.rotary_offset, plan.rotary_dim, plan.pairing,
+          plan.numerics};
 }
 
 // A Plan is open data, so nothing in it that steers a memory access is taken on trust.

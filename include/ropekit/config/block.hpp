@@ -1,6 +1,8 @@
 // Picks out of rope_scaling and rope_parameters the keys that serve one kind of layer.
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -33,13 +35,6 @@ inline bool has_layer_entries(const Field& block) {
   return false;
 }
 
-inline Field entry_for(const Field& block, Layer kind) {
-  for (const auto& member : block.json().items()) {
-    if (layer_named(member.key()) == kind) return block[member.key()];
-  }
-  return block[kind == Layer::local ? "sliding_attention" : "full_attention"];
-}
-
 // Like ==, without its recursion past the depth that a block can have.
 inline bool is_same(const Json& a, const Json& b, int depth = 3) {
   if (!a.is_structured() || !b.is_structured()) return a == b;
@@ -48,6 +43,43 @@ inline bool is_same(const Json& a, const Json& b, int depth = 3) {
     if ((a.is_object() && i.key() != j.key()) || !is_same(*i, *j, depth - 1)) return false;
   }
   return true;
+}
+
+// Whether a block has this member too. "mrope" is the old name for a default block with sections.
+inline bool has_member(const Json& block, const std::string& key, const Json& value) {
+  const bool is_type = is_among(key, "type rope_type");
+  if (is_type && value == "mrope") return true;
+  auto found = block.find(key);
+  if (is_type && found == block.end()) found = block.find(key == "type" ? "rope_type" : "type");
+  return found != block.end() && is_same(value, *found);
+}
+
+// Several names mean one kind of layer, and all layers of that kind get one entry.
+inline Field entry_for(const Field& block, Layer kind) {
+  std::optional<Field> first;
+  for (const auto& member : block.json().items()) {
+    if (layer_named(member.key()) != kind) continue;
+    const Field entry = block[member.key()];
+    if (!entry && !entry.is_null()) continue;
+    if (!first) first = entry;
+    if (is_same(entry.json(), first->json())) continue;
+    entry.doubt(message("but those layers take {}, which differs", first->path()));
+  }
+  return first.value_or(block[kind == Layer::local ? "sliding_attention" : "full_attention"]);
+}
+
+// transformers drops rope_parameters, theta and all, if there is a rope_scaling.
+inline void check_replaced(const Field& parameters, const Field& scaling, const Field& config) {
+  if (!parameters) return;
+  const Field theta = scaling["rope_theta"] | config["rope_theta"];
+  const auto is_kept = [&](const auto& member) {
+    if (member.key() == "rope_theta") return theta && is_same(theta.json(), member.value());
+    return has_member(scaling.json(), member.key(), member.value());
+  };
+  const auto members = parameters.json().items();
+  if (parameters.is_object() && std::all_of(members.begin(), members.end(), is_kept)) return;
+  parameters.doubt(
+      message("but {} differs and replaces all of it, rope_theta too", scaling.path()));
 }
 
 inline bool takes_scaling(const TextModel& model, Layer kind) {
@@ -73,10 +105,7 @@ inline Block find_block(const TextModel& model, const Field& defaults, Layer kin
 
   const bool is_laid_over = rule == Blocks::scale_global || rule == Blocks::scale_all;
   if (scaling && (!is_laid_over || has_layer_entries(scaling))) {
-    if (parameters && !is_same(parameters.json(), scaling.json())) {
-      scaling.report().warn(message("{} is ignored, its rope_theta too, because {} replaces it",
-                                    parameters.path(), scaling.path()));
-    }
+    check_replaced(parameters, scaling, model.config);
     parameters = scaling;
     scaling = absent;
   }

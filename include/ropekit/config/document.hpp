@@ -28,8 +28,17 @@ inline Json parse_json(std::string_view text) {
 
 struct Document {
   Json root{};
-  std::set<const Json*> repeated{};  // the last value of each key that its object has twice
-  std::vector<Json> replaced{};      // the earlier values, kept so that no address is used again
+  // For a key that its object has twice: its last value, and an earlier one.
+  std::vector<std::pair<const Json*, Json>> replaced{};
+
+  // The last value of each key that was given with two different ones.
+  std::set<const Json*> conflicts() const {
+    std::set<const Json*> found;
+    for (const auto& [last, earlier] : replaced) {
+      if (*last != earlier) found.insert(last);
+    }
+    return found;
+  }
 };
 
 // For the two slips that pasting leaves behind.
@@ -67,8 +76,7 @@ class DocumentBuilder {
   bool key(std::string& name) {
     const bool is_repeated = open_.back()->contains(name);
     next_ = &(*open_.back())[name];
-    if (is_repeated) document_.repeated.insert(next_);
-    if (next_->is_structured()) document_.replaced.push_back(std::move(*next_));
+    if (is_repeated) document_.replaced.emplace_back(next_, std::move(*next_));
     return true;
   }
 

@@ -24,6 +24,7 @@ struct Theta {
   double value = 1e4;
   std::string_view key = "rope_theta";
   bool beats_block = false;  // the key's first spelling wins over a flat block's rope_theta
+  bool is_disputed = false;  // engines differ in `value`, so the config must give one
 };
 
 // Which dims of a head turn.
@@ -181,12 +182,15 @@ struct Family {
   EnumSet<Quirk> quirks{};
   const Family* local_family{};  // if local layers are another kind of attention altogether
   Variant variant{};
-  std::string_view harmless_keys{};  // they sound like RoPE, and change no plan
-  std::string_view refusal{};        // why no plan can be given
+  // The family's published files have these, and they change no plan. With key=value, only that
+  // value is harmless.
+  std::string_view harmless_keys{};
+  std::string_view refusal{};  // why no plan can be given
 };
 
 // Short forms for the tables.
 inline constexpr Pairing adjacent = Pairing::adjacent;
+inline constexpr Theta fixed_theta{1e4, ""};
 
 constexpr Window front(double fraction) { return {.place = Window::front, .fraction = fraction}; }
 // For a family that ignores a top-level partial_rotary_factor.

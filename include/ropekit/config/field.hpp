@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -14,11 +16,19 @@
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
+// The keys that were looked for in one object.
+struct Lookups {
+  const Json* object{};
+  std::set<std::string, std::less<>> keys{};
+};
+
 // What the Fields of one document share.
 struct Reading {
   Report report{};
-  std::set<const Json*> repeated{};  // as in Document
-  std::set<const Json*> consumed{};  // the members whose value was taken
+  std::set<const Json*> conflicts{};         // as in Document
+  std::set<std::string> ignored{};           // paths that count as absent
+  std::set<const Json*> consumed{};          // the members whose value was taken
+  std::map<std::string, Lookups> lookups{};  // by the object's path
 };
 
 // 8, 8.0 or "8".
@@ -68,14 +78,22 @@ class Field {
 
   // The member `key`; absent if this is no object or the key is empty.
   Field operator[](std::string_view key) const {
+    Field member = peek(key);
+    if (member.parent_ == nullptr) return member;
+    reading_->lookups.try_emplace(path_, Lookups{value_}).first->second.keys.emplace(key);
+    if (reading_->conflicts.contains(member.value_)) {
+      report().doubt(message("{} is given twice with different values, of which the last is {}",
+                             member.path_, member.shown()));
+    }
+    return member;
+  }
+
+  // The same for a key that the plans do not depend on, so that its near misses are no fault.
+  Field peek(std::string_view key) const {
     Field member(nullptr, (path_.empty() ? "" : path_ + ".") + printable(key), *reading_);
-    if (!is_object() || key.empty()) return member;
+    if (!is_object() || key.empty() || reading_->ignored.contains(member.path_)) return member;
     member.parent_ = value_;
     if (const auto found = value_->find(key); found != value_->end()) member.value_ = &*found;
-    if (reading_->repeated.contains(member.value_)) {
-      report().warn(
-          message("{} is given twice; the last, {}, counts", member.path_, member.shown()));
-    }
     return member;
   }
 
@@ -87,10 +105,23 @@ class Field {
   // The first of the two that is present; this one if neither is.
   Field operator|(const Field& other) const { return !*this && other ? other : *this; }
 
-  // The first of several spellings that is present.
+  // The first of several keys that is present.
   Field any(std::string_view keys) const {
-    Field first = (*this)[keys.substr(0, keys.find(' '))];
-    for (const std::string_view key : words_of(keys)) first = first | (*this)[key];
+    for (const std::string_view key : words_of(keys)) {
+      if (Field member = (*this)[key]) return member;
+    }
+    return peek(keys.substr(0, keys.find(' ')));
+  }
+
+  // The same for spellings of one number, which must agree.
+  Field agreed(std::string_view keys) const {
+    Field first = any(keys);
+    for (const std::string_view key : words_of(keys)) {
+      const Field other = peek(key);
+      other.mark_consumed();
+      if (!other || number_in(other.json()) == number_in(first.json())) continue;
+      other.doubt(message("but {} is {}", first.path_, first.shown()));
+    }
     return first;
   }
 
@@ -153,6 +184,11 @@ class Field {
     if (!report().status()) return;
     report().fail(code,
                   message("{} is {}; it must be {}{}", path_, shown(), allowed, misspelling()));
+  }
+
+  // Reports that this value is not obeyed, or may not mean what it is taken for.
+  void doubt(const std::string& remark, Override setting = Override::none) const {
+    report().doubt(message("{} is {}, {}", path_, shown(), remark), {path_, setting});
   }
 
   std::string shown() const {

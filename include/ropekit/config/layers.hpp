@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,7 +14,9 @@
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline std::size_t count_layers(const TextModel& model) {
-  const Field count = model.config.any(model.family->layers_key);
+  const std::string_view keys = model.family->layers_key;
+  const Field count =
+      keys == Family{}.layers_key ? model.config.agreed(keys) : model.config.any(keys);
   if (model.has(Quirk::counted_by_list) && count && !number_in(count.json())) {
     if (count.is_list()) return count.list_size(1, max_layers);
     const std::size_t letters = count.is_string() ? count.json().get<std::string>().size() : 0;
@@ -37,7 +40,7 @@ inline std::string read_cycle(const Field& period, std::string_view standard) {
 
 inline Layers layers_by_cycle(const TextModel& model, std::size_t count) {
   const LayerRule& rule = model.family->layers;
-  const std::string cycle = read_cycle(model.config[rule.period_key], rule.cycle);
+  const std::string cycle = read_cycle(model.config.agreed(rule.period_key), rule.cycle);
   const std::size_t shift =
       rule.ends == LayerRule::from_last ? cycle.size() - count % cycle.size() : 0;
   Layers layers = repeat_cycle(cycle, count, shift);
@@ -103,30 +106,46 @@ inline void check_only_switches(const Field& list, std::size_t count) {
     const double value = list.at(i) ? number_in(list.at(i).json()).value_or(0) : 0;
     if (first == 0) first = value;
     if (value == 0 || value == first) continue;
-    return list.report().warn(message("{} varies, but only says which layers rotate", list.path()));
+    return list.doubt("and varies, but only says which layers rotate");
   }
+}
+
+// transformers saves a list beside the period that it was made from, or beside the default period.
+// Any other period was set on purpose, and the list would overrule it.
+inline Layers checked_against_period(const TextModel& model, const Field& list, Layers layers) {
+  const LayerRule& rule = model.family->layers;
+  const Field period = model.config.agreed(rule.period_key);
+  if (!period || rule.adjust != nullptr || !(number_in(period.json()) > 0) ||
+      read_cycle(period, rule.cycle) == rule.cycle) {
+    return layers;
+  }
+  const Layers cycled = layers_by_cycle(model, layers.size());
+  // Many families make their last layer a global one.
+  const auto differs = std::mismatch(layers.begin(), layers.end() - 1, cycled.begin()).first;
+  if (differs != layers.end() - 1) {
+    period.doubt(message("but {} differs at layer {}", list.path(), differs - layers.begin()));
+  }
+  return layers;
 }
 
 inline Layers read_layer_kinds(const TextModel& model, std::size_t count) {
   const LayerRule& rule = model.family->layers;
   const Field types = model.config["layer_types"];
   const Field list = model.config[rule.list_key];
-  // A list is saved beside the period that it was made from.
-  model.config[rule.period_key].mark_consumed();
   if ((types || rule.cycle == "?") && rule.list < LayerRule::global_layers) {
     types.list_size(count, longest_list);
-    return read_type_list(types, count);
+    return checked_against_period(model, types, read_type_list(types, count));
   }
   // Llama 4 is published with an empty no_rope_layers, which stands for the default.
   const bool is_blank = rule.list == LayerRule::switches && list.is_list() && list.size() == 0;
   list.mark_consumed();
   if (list && !is_blank) {
     if (rule.list == LayerRule::switches) check_only_switches(list, count);
-    return read_layer_list(list, rule.list, count);
+    return checked_against_period(model, list, read_layer_list(list, rule.list, count));
   }
   const Field flags = model.config[rule.nope_flags_key];
-  return flags ? read_layer_list(flags, LayerRule::nope_flags, count)
-               : layers_by_cycle(model, count);
+  if (!flags) return layers_by_cycle(model, count);
+  return checked_against_period(model, flags, read_layer_list(flags, LayerRule::nope_flags, count));
 }
 
 // Where all layers rotate alike, layer_types matters only if it names a layer that cannot.
@@ -134,11 +153,14 @@ inline Layers read_uniform_layers(const TextModel& model, std::size_t count) {
   Layers layers(count, Layer::global);
   const Field types = model.config["layer_types"];
   for (std::size_t i = 0; types.is_list() && i < min(types.size(), count); ++i) {
-    if (layer_named(types.at(i).name()) == Layer::local) layers[i] = Layer::local;
-    if (layer_named(types.at(i).name()) != Layer::none) continue;
-    types.report().warn(message("{} is {}, but every layer of {} is taken to rotate",
-                                types.at(i).path(), types.at(i).shown(), model.title()),
-                        "layer_types");
+    const std::string name = types.at(i).name();
+    const std::optional<Layer> kind = layer_named(name);
+    if (kind == Layer::local) layers[i] = Layer::local;
+    const bool attends = has_word(name, "attention attn sparse") && !has_word(name, "linear nope");
+    if (kind ? kind != Layer::none : attends) continue;
+    types.report().doubt(message("{} is {}, but every layer of {} rotates", types.at(i).path(),
+                                 types.at(i).shown(), model.title()),
+                         {types.path()});
   }
   return layers;
 }

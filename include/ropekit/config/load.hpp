@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
-#include <utility>
 
+#include "ropekit/config/misspelt_keys.hpp"
 #include "ropekit/config/read_vision.hpp"
 #include "ropekit/config/stray_keys.hpp"
 #include "ropekit/model/load_options.hpp"
@@ -13,13 +13,27 @@
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
+// The plans do not depend on these counts, so one that is odd only stays unknown.
+inline void read_head_counts(const TextModel& text, Model& model) {
+  const auto count = [&](std::string_view keys, int fallback) {
+    for (const std::string_view key : words_of(keys)) {
+      const Field field = text.config.peek(key);
+      const double number = field ? number_in(field.json()).value_or(0) : 0;
+      if (field) return is_within(number, 1, 1 << 24) ? static_cast<int>(number) : 0;
+    }
+    return fallback;
+  };
+  model.query_heads = count(heads_keys, 0);
+  model.key_heads = count("num_key_value_heads n_kv_heads num_kv_heads multi_query_group_num", 0);
+}
+
 inline Status read_model(const Field& root, Reading& reading, const LoadOptions& options,
                          Model& model) {
   if (!root.is_object()) {
     return make_error(ErrorCode::invalid_config, "the JSON is {}; it must be an object",
                       root.shown().c_str());
   }
-  const TextModel text = find_text_model(root);
+  const TextModel text = find_text_model(root, options.like);
   ROPEKIT_TRY(reading.report.status());
 
   const std::string_view block = text.family->default_block;
@@ -28,34 +42,40 @@ inline Status read_model(const Field& root, Reading& reading, const LoadOptions&
       read_layer_specs(text, Field(&defaults, "the default rope_parameters", reading), options);
   ROPEKIT_TRY(reading.report.status());
   ROPEKIT_TRY(set_plans(specs, options, model));
-  warn_of_stray_keys(text, specs);
 
   model.model_type = root["model_type"] ? root["model_type"].name() : text.type;
   const Field outer = root["thinker_config"] | root;
-  const PromptFamily* const prompts = find_prompt_family(model.model_type);
+  const PromptFamily* const prompts =
+      find_prompt_family(options.like.empty() ? model.model_type : options.like);
   if (prompts != nullptr) model.multimodal = read_multimodal_rules(outer, prompts->rules);
   ROPEKIT_TRY(reading.report.status());
 
-  // No plan of the text model depends on these two, so a fault in one only leaves it unset.
-  const auto is_sound = [&](const char* what) {
+  // No plan of the text model depends on these two, so a lenient load only leaves one unset.
+  const auto is_sound = [&](const char* what, const Field& source) {
     const Status status = reading.report.take_status();
     if (!status) {
-      reading.report.warn(message("{} is left out, because {}", what, status.error().message));
+      reading.report.doubt(message("{} cannot be read: {}", what, status.error().message),
+                           {source.path()});
     }
     return static_cast<bool>(status);
   };
   const std::int64_t length = text.length_field() ? text.length() : text.family->sizes.length;
-  if (is_sound("the trained length")) model.trained_length = length;
+  if (is_sound("the trained length", text.length_field())) model.trained_length = length;
   const Field vision = outer.any("vision_config vision_encoder");
   if (const auto tower = find_tower(vision, prompts, *text.family); vision && tower) {
     read_tower(vision, *tower, options.numerics, model.vision.emplace());
-    if (!is_sound("the vision tower")) model.vision.reset();
+    if (!is_sound("the vision tower", vision)) model.vision.reset();
   }
+  read_head_counts(text, model);
+  doubt_misspelt_keys(reading);
+  doubt_stray_keys(text, specs);
+  if (model.vision) doubt_stray_keys_of_tower(vision, *model.vision);
   return {};
 }
 
 inline Result<Model> resolve_json(const Json& json, Reading reading, const Checkpoint& checkpoint,
                                   const LoadOptions& options) {
+  reading.ignored.insert(options.ignore.begin(), options.ignore.end());
   return build_model(checkpoint, reading.report, options, [&](Model& model) {
     return read_model(Field(&json, "", reading), reading, options, model);
   });
@@ -67,8 +87,7 @@ inline Result<Model> resolve_text(std::string_view text, const Checkpoint& check
   if (const Status parsed = parse_document(text, document); !parsed) {
     return labelled(parsed.error(), checkpoint.label);
   }
-  return resolve_json(document.root, {.repeated = std::move(document.repeated)}, checkpoint,
-                      options);
+  return resolve_json(document.root, {.conflicts = document.conflicts()}, checkpoint, options);
 }
 
 }  // namespace ropekit::detail::config::inline ROPEKIT_ISA
@@ -78,7 +97,8 @@ namespace ropekit::inline ROPEKIT_ISA {
 /// Reads a config.json or a params.json, or the one in a checkpoint's folder. Safe to call from
 /// several threads.
 /// Errors: `io`; `invalid_config` or `unsupported`, with the key's path, the value and what is
-/// allowed; `invalid_spec` or `invalid_argument` if the numbers or `options` give no rotation.
+/// allowed, also for a key that is not obeyed; `invalid_spec` or `invalid_argument` if the numbers
+/// or `options` give no rotation.
 inline Result<Model> load_config(const std::filesystem::path& file_or_folder,
                                  const LoadOptions& options = {}) {
   const std::filesystem::path file = detail::config_file_of(file_or_folder);

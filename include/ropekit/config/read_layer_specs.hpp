@@ -87,6 +87,8 @@ inline ConfigSpecs read_layer_specs(const TextModel& whole, const Field& default
   const std::map<std::size_t, int> head_dims = read_own_head_dims(whole);
   ConfigSpecs result{{.layers = std::vector<int>(layers.size(), ModelPlans::no_plan)},
                      find_kinds(whole, defaults, layers)};
+  result.heads_may_differ = !head_dims.empty() || whole.family->global_head_dim > 0 ||
+                            whole.family->local_family != nullptr;
   for (const LayerKind& kind : result.kinds) {
     const TextModel model = kind.kind == Layer::local ? whole.of_local_layers() : whole;
     const int usual_head_dim = read_head_dim(model, kind.kind);

@@ -37,8 +37,7 @@ inline std::string read_scheme_name(const TextModel& model, const Block& block) 
   // "mrope" names the axes, so it stands beside any scheme.
   if (const Field old = block["type"]; old.is_string()) {
     if (old.name() != "mrope" && resolve_alias(model, block, old.name()) != name) {
-      old.report().warn(message("{} is {}, but {} is {} and wins", old.path(), old.shown(),
-                                type.path(), type.shown()));
+      old.doubt(message("but {} is {}", type.path(), type.shown()));
     }
   }
   std::string allowed = scheme_names();
@@ -114,8 +113,7 @@ class KeyReader {
     }
     const std::int64_t length = outer ? read_length(outer) : 4096;
     if (inner && read_length(inner) != length) {
-      inner.report().warn(message("{} is {}, but the top-level {}{} wins", inner.path(),
-                                  inner.shown(), outer ? "" : "default of ", length));
+      inner.doubt(message("but the top level's {}is {}", outer ? "" : "default ", length));
     }
     return length;
   }
@@ -126,16 +124,17 @@ class KeyReader {
   std::size_t pairs_;
 };
 
-// Values that can be used, but look like slips.
-inline void warn_of_odd_values(const Block& block, const Scaling& scaling) {
-  const auto warn = [&](std::string_view key, const char* remark) {
+// These values can be used, but are most likely a reciprocal and a swap.
+inline void doubt_odd_values(const Block& block, const Scaling& scaling) {
+  const auto doubt = [&](std::string_view key, const char* remark) {
     const Field field = block[key];
-    field.report().warn(message("{} is {}, {}", field.path(), scheme_value(scaling, key), remark));
+    field.report().doubt(message("{} is {}, {}", field.path(), scheme_value(scaling, key), remark),
+                         {.setting = Override::scaling});
   };
   const double factor = scheme_value(scaling, "factor");
-  if (block["factor"] && factor > 0 && factor < 1) warn("factor", "which shortens the context");
+  if (block["factor"] && factor > 0 && factor < 1) doubt("factor", "which shortens the context");
   if (scheme_value(scaling, "beta_fast") < scheme_value(scaling, "beta_slow")) {
-    warn("beta_fast", "which is below beta_slow and turns the ramp round");
+    doubt("beta_fast", "which is below beta_slow and turns the ramp round");
   }
 }
 
@@ -174,7 +173,7 @@ inline void read_scaling(const TextModel& model, const Block& block, Spec& spec)
   for (const auto key : words_of("alpha factor beta_fast beta_slow mscale mscale_all_dim")) {
     if (name == "ntk_alpha" || is_custom) block[key].mark_consumed();
   }
-  if (model.config.report().status()) warn_of_odd_values(block, spec.scaling);
+  if (model.config.report().status()) doubt_odd_values(block, spec.scaling);
 }
 
 }  // namespace ropekit::detail::config::inline ROPEKIT_ISA

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "ropekit/config/read_axes.hpp"
 #include "ropekit/config/read_scaling.hpp"
@@ -27,14 +29,20 @@ inline double read_theta(const TextModel& model, const LayerKind& layers, std::s
   const Theta& theta = has_own ? family.local_theta : family.theta;
   const Field own = model.config[theta.key.substr(0, theta.key.find(' '))];
   if (theta.beats_block && own && !block.is_per_type) return own.positive();
+  // A null may stand for no RoPE, for another layer's theta or for the default.
+  const Field stated = model.config.any("rope_scaling rope_parameters") ? inner : own;
+  if (inner.is_null() || (own.is_null() && !stated && !model.config.any(theta.key))) {
+    (inner.is_null() ? inner : own)
+        .doubt(message("which has no meaning for {}", model.title()), Override::theta);
+  }
   if (inner || family.blocks == Blocks::per_type) return inner.positive();
 
   const Field outer = at_layer(model, model.config.any(theta.key), layer);
   const Field attention = model.config[model.has(Quirk::attention_theta) ? "attn_config" : ""];
   const Field given = outer | attention["rope_theta"];
-  if (given && !outer && given.positive() != theta.value) {
-    given.report().warn(message("using {}, {}; transformers ignores it and takes {}", given.path(),
-                                given.shown(), theta.value));
+  if (!given && theta.is_disputed) {
+    own.report().doubt(own.path() + " is missing, and engines differ in its default",
+                       {.setting = Override::theta});
   }
   return given ? given.positive() : theta.value;
 }
@@ -89,11 +97,20 @@ ROPEKIT_COLD inline void fall_back_to_unscaled(const Block& block, Spec& spec) {
   Report& report = block.base.report();
   const Status fault = report.take_status();
   const Field type = block.type();
-  report.warn(message("using unscaled RoPE, because {}", fault.error().message),
-              "scheme " + lower_case(type.shown()));
+  report.doubt(message("using unscaled RoPE, because {}", fault.error().message), {},
+               "scheme " + lower_case(type.shown()));
   spec.scaling = Unscaled{};
   spec.divisors.size = 0;
   set_aside_scaling(block);
+}
+
+// The same for the keys with which a family spells a scaling of its own.
+inline void set_aside_own_scaling(const TextModel& model, const Spec& spec) {
+  if (model.family->own_scaling == nullptr) return;
+  Report& report = model.config.report();
+  Report before = report;
+  model.family->own_scaling(model.config, *std::make_unique<Spec>(spec));
+  report = std::move(before);
 }
 
 inline void override_scaling(const Block& block, const Scaling& scaling, Spec& spec) {
@@ -118,6 +135,18 @@ inline double read_softmax_multiplier(const Block& block, const Scaling& scaling
   return (gain * gain).value;
 }
 
+// Dual chunk attention keeps true distances within its first chunk_size tokens, and scales no
+// score within the original length. Returns 0 for a model without it.
+inline std::int64_t read_plain_length(const Field& chunks) {
+  chunks.mark_consumed();
+  if (!chunks || (chunks.is_object() && chunks.size() == 0)) return 0;
+  const auto size = chunks["chunk_size"].integer<std::int64_t>(1, max_sequence_length);
+  const auto overlap = chunks["local_size"].integer_or<std::int64_t>(0, 0, size - 1);
+  const auto original = chunks["original_max_position_embeddings"].integer_or<std::int64_t>(
+      0, 0, max_sequence_length);
+  return min(min(size, 2 * (size - overlap)), original > 0 ? original : size);
+}
+
 // Fills a default Spec. One has 20 KB, so the reader keeps them on the heap.
 inline void read_spec(const TextModel& model, const LayerKind& layers, std::size_t layer,
                       int head_dim, const LoadOptions& options, Spec& spec) {
@@ -128,11 +157,13 @@ inline void read_spec(const TextModel& model, const LayerKind& layers, std::size
   spec.pairing = read_pairing(model);
   spec.numerics = options.numerics;
   spec.reversed = model.has(Quirk::reversed);
+  spec.max_length = read_plain_length(model.config["dual_chunk_attention_config"]);
   read_window(model, block, layers.kind, layer, spec);
   if (!report.status()) return;
 
   const bool is_overridden = options.scaling && layers.takes_overrides;
   if (is_overridden) {
+    set_aside_own_scaling(model, spec);
     override_scaling(block, *options.scaling, spec);
   } else if (!block.is_scaled) {
     set_aside_scaling(block);

@@ -9,6 +9,8 @@
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
+inline constexpr std::string_view heads_keys = "num_attention_heads n_head n_heads num_heads";
+
 inline int divide_among_heads(const Field& hidden, const Field& heads, const Sizes& defaults,
                               int widening = 1) {
   constexpr int limit = 1 << 24;
@@ -56,10 +58,11 @@ inline int read_head_dim(const TextModel& model, Layer kind) {
   }
   const Field given = config.any(family.head_dim_key);
   if (given || family.head_dim > 0) return given.integer_or(family.head_dim, 2, max_head_dim);
-  return divide_among_heads(
-      config.any(family.hidden_key),
-      config.any("num_attention_heads n_head n_heads num_heads decoder_num_attention_heads"),
-      family.sizes, model.has(Quirk::double_width) ? 2 : 1);
+  return divide_among_heads(family.hidden_key == Family{}.hidden_key
+                                ? config.agreed(family.hidden_key)
+                                : config.any(family.hidden_key),
+                            config.agreed(heads_keys) | config["decoder_num_attention_heads"],
+                            family.sizes, model.has(Quirk::double_width) ? 2 : 1);
 }
 
 // A top-level value that may be a list over the layers.

@@ -46,12 +46,26 @@ inline Grid read_target_size(const Field& size) {
   return {1, side(0), side(1)};
 }
 
+// Whether a key holds the cumulative lengths of more than one sequence, as cu_seqlens does.
+inline bool marks_sequences(std::string_view key, const Json& value) {
+  const bool is_cumulative = key.starts_with("cu_") || key.starts_with("cumulative_");
+  if (!is_cumulative || value.is_null()) return false;
+  const bool is_batch = value.is_array() && value.size() == 1 && value[0].is_array();
+  return !value.is_array() || (is_batch ? value[0] : value).size() > 2;
+}
+
 // A misspelt key would otherwise give the positions of another prompt.
 inline void check_request_keys(const Field& request) {
   if (!request.is_object()) {
     return request.report().fail(ErrorCode::invalid_argument, "it must be a JSON object");
   }
   for (const auto& member : request.json().items()) {
+    if (marks_sequences(member.key(), member.value())) {
+      request.report().fail(ErrorCode::invalid_argument,
+                            printable(member.key()) +
+                                " packs several sequences, whose positions each start at 0; give "
+                                "one prompt in each request");
+    }
     const std::string hint = did_you_mean(member.key(), request_keys);
     if (hint.empty()) continue;
     request.report().fail(ErrorCode::invalid_argument,
@@ -63,7 +77,7 @@ inline void check_request_keys(const Field& request) {
 inline Result<PromptPositions> read_request(MultimodalRules rules, std::string_view request) {
   Document document;
   ROPEKIT_TRY(parse_document(request, document));
-  if (!document.repeated.empty()) return argument_error("it gives a key twice");
+  if (!document.conflicts().empty()) return argument_error("it gives a key twice");
   Reading reading;
   const Field root(&document.root, "", reading);
   check_request_keys(root);

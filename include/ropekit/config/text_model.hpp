@@ -42,7 +42,8 @@ inline bool is_rope_key(std::string_view key) {
 inline bool is_position_key(std::string_view key) {
   return has_word(key, "neox nope xpos alibi") || key.starts_with("dual_chunk") ||
          is_among(key,
-                  "position_embedding_type position_encoding_type positional_encoding pos_emb");
+                  "position_embedding_type position_encoding_type positional_encoding pos_emb "
+                  "theta freq_base attn_factor extrapolation_factor");
 }
 
 inline bool shows_rope(const Field& config) {
@@ -58,7 +59,9 @@ inline void check_unknown_family(const TextModel& model) {
                                   ? message("{} is missing", config["model_type"].path())
                                   : message("model_type \"{}\" is not known", model.type);
   const auto refuse = [&](const std::string& reason) {
-    config.report().fail(ErrorCode::unsupported, message("{}, and {}", subject, reason));
+    config.report().fail(
+        ErrorCode::unsupported,
+        message("{}, and {}. To read it as a known type, give --like TYPE", subject, reason));
   };
   if (!shows_rope(config)) refuse("the config has no rope_theta or other sign of RoPE");
   if (const Field alibi = config["alibi"]; alibi && alibi.flag()) refuse("alibi is true");
@@ -68,9 +71,10 @@ inline void check_unknown_family(const TextModel& model) {
   if (config["qk_rope_head_dim"]) {
     refuse("qk_rope_head_dim means latent attention, for which Llama's conventions do not hold");
   }
-  config.report().warn(subject +
-                       "; assuming Llama's conventions: half pairing, one position axis, and the "
-                       "same rotation in every layer");
+  config.report().doubt(subject +
+                            ", so Llama's conventions are only a guess: half pairing, one position "
+                            "axis, and the same rotation in every layer",
+                        {.setting = Override::like});
 }
 
 inline std::string as_written(const Field& name) {
@@ -161,10 +165,24 @@ inline void check_supported(const TextModel& model) {
   check_unknown_family(model);
 }
 
-inline TextModel find_text_model(const Field& root) {
+inline void read_as(const std::string& type, TextModel& model) {
+  const Family* row = find_family(type);
+  if (row == nullptr) row = find_family(type, &Family::wrappers);
+  if (row == nullptr) {
+    return model.config.report().fail(
+        ErrorCode::invalid_argument,
+        message("--like is \"{}\", which is no model type of docs/models.md", printable(type)));
+  }
+  model.type = type;
+  model.family = row;
+}
+
+// `like` is empty, or the type to read it as.
+inline TextModel find_text_model(const Field& root, const std::string& like) {
   TextModel model{root};
   for (;;) {
     read_model_type(model);
+    if (!like.empty()) read_as(like, model);
     const Field own = model.config.any(model.family->inner_key);
     const Field inner = own.is_object() ? own
                                         : model.config.any(

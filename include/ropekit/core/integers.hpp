@@ -21,9 +21,12 @@ const Range& > ;
 
 // A vector or an array. A temporary span may go while its values stay.
 template <class Range>
-concept OwningIndexRange = IndexRange<Range> &&(
+concept Owning = (
     requires { typename Range::allocator_type; } ||
     requires { typename std::tuple_size<Range>::type; });
+
+template <class Range>
+concept OwningIndexRange = IndexRange<Range> && Owning<Range>;
 
 }  // namespace detail
 
@@ -44,11 +47,19 @@ class Integers {
   template <detail::OwningIndexRange Range>
   ROPEKIT_INLINE constexpr Integers(const Range& range ROPEKIT_BORROWED) noexcept
       : Integers(range.data(), static_cast<std::int64_t>(range.size())) {}
+  template <detail::OwningIndexRange Range>
+  ROPEKIT_INLINE constexpr Integers(const Range&& range ROPEKIT_BORROWED) noexcept
+      : Integers(range) {
+    is_temporary_ = true;
+  }
 
   ROPEKIT_HOST_DEVICE constexpr const void* data() const noexcept { return data_; }
   ROPEKIT_HOST_DEVICE constexpr std::int64_t size() const noexcept { return size_; }
   /// In bytes: 4 or 8.
   ROPEKIT_HOST_DEVICE constexpr int element_size() const noexcept { return wide_ ? 8 : 4; }
+
+  /// Whether it was made from a temporary vector or array, which `prepare` refuses to keep.
+  ROPEKIT_INLINE constexpr bool is_temporary() const noexcept { return is_temporary_; }
 
   /// `i` is not checked.
   ROPEKIT_HOST_DEVICE std::int64_t operator[](std::int64_t i) const noexcept {
@@ -65,6 +76,7 @@ class Integers {
   const void* data_{};
   std::int64_t size_{};
   bool wide_{};
+  bool is_temporary_{};
 };
 
 namespace detail::inline ROPEKIT_ISA {

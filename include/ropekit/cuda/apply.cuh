@@ -21,7 +21,8 @@ Status apply(const Launch& launch, const Angles& angles, const X&... tensors) no
 template <Rotatable... X>
 Status apply(const Launch& launch, const Plan& plan, const Positions& positions,
              const X&... tensors) noexcept {
-  return cuda::apply(launch, Angles(plan, positions), tensors...);
+  return detail::gpu::launch_any(launch, detail::source_of(plan, positions),
+                                 detail::operand_of(tensors)...);
 }
 
 /// With a constexpr plan, which is checked at compile time, and for which one kernel is compiled.
@@ -31,7 +32,7 @@ Status apply(const Launch& launch, const Positions& positions, const X&... tenso
   static_assert(gpu::check_plan(P), "CUDA needs a plan from make_plan, with exact numerics");
   using Pool = std::conditional_t<P.rotary_dim <= 2 * gpu::SmallPool::most_pairs, gpu::SmallPool,
                                   gpu::LargePool>;
-  return gpu::launch_operands<Pool>(launch, detail::source_of({P, positions}),
+  return gpu::launch_operands<Pool>(launch, detail::source_of(P, positions),
                                     detail::operand_of(tensors)...);
 }
 

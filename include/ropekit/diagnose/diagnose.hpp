@@ -2,6 +2,7 @@
 // are tried on a sample, and the simplest that fits is held against every value in turn.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -81,13 +82,22 @@ class Examination {
       first_bad_ = *verdict.misfit;
       return false;
     }
-    if (right_.rotary_dim == 0) return true;
+    if (right_.rotary_dim == 0) {
+      const std::span<const double> positions = dump_.positions;
+      found_.is_conclusive = !std::all_of(positions.begin(), positions.end(),
+                                          [](double position) { return position == 0; });
+      if (!found_.is_conclusive) {
+        found_.notes = {"it is not rotated",
+                        "this dump cannot show any rotation: its positions are 0"};
+      }
+      return true;
+    }
     const auto measured = measure(take_sample(dump_, {}), guess.geometry, format);
     // The mean of many pairs shows a gain that each of them hides.
     if (!measured || !measured->has_gain(right_.gain)) return false;
     found_.inv_freq = refine_frequencies(*measured, guess);
-    found_.notes = blind_spots(*measured, right_, suspects_);
-    found_.notes.insert(found_.notes.begin(), rounding_note(dump_, verdict, stored_, format));
+    found_.notes = {rounding_note(dump_, verdict, stored_, format)};
+    add_blind_spots(*measured, right_, suspects_, found_);
     return true;
   }
 
@@ -172,6 +182,7 @@ inline Result<Diagnosis> diagnose(const Model& model, int layer, const Dump& dum
       list_suspects(model, layer, dump.head_dim, length != 0 ? length : *reached);
   const auto right = std::make_unique<Plan>(no_rope);
   if (planned->rotary_dim > 0) {
+    ROPEKIT_TRY(detail::check_served(suspects[0].spec, suspects[0].length));
     ROPEKIT_TRY(detail::fill_plan(suspects[0].spec, suspects[0].length, *right));
   }
   return Examination(dump, *right, suspects, *values.format).run();

@@ -68,13 +68,31 @@ inline void compare_layers(const Model& a, const Model& b, std::vector<Differenc
   }
 }
 
+// A GGUF file leaves its tower to another file, so its lack of one is no difference.
+inline Status compare_towers(const Model& a, const Model& b, std::vector<Difference>& found) {
+  if (a.is_gguf || b.is_gguf || (!a.vision && !b.vision)) return {};
+  if (!a.vision || !b.vision) {
+    found.push_back({Difference::Kind::layers,
+                     message("vision tower: only the {} model has one that ropekit knows",
+                             a.vision ? "first" : "second")});
+    return {};
+  }
+  const auto differences = compare_specs(*a.vision, *b.vision, 0, /*may_be_reordered=*/false);
+  ROPEKIT_TRY(differences);
+  for (const Difference& difference : *differences) {
+    found.emplace_back(difference).message = "vision tower: " + difference.message;
+  }
+  return {};
+}
+
 }  // namespace ropekit::detail::inline ROPEKIT_ISA
 
 namespace ropekit::inline ROPEKIT_ISA {
 
 /// How the layers of `a` and `b` rotate differently, in a sequence of `length` tokens, or with 0 at
 /// any length. Float32 rounding is no difference, nor is a pairing that the GGUF converter's
-/// reordering of Q and K explains. Vision towers are not compared. Errors: as make_plan.
+/// reordering of Q and K explains. A difference between the vision towers names no layer.
+/// Errors: as make_plan.
 inline Result<std::vector<Difference>> diff(const Model& a, const Model& b,
                                             std::int64_t length = 0) {
   std::vector<Difference> found;
@@ -101,6 +119,7 @@ inline Result<std::vector<Difference>> diff(const Model& a, const Model& b,
       found.push_back(std::move(difference));
     }
   }
+  ROPEKIT_TRY(detail::compare_towers(a, b, found));
   return found;
 }
 

@@ -49,6 +49,9 @@ struct Diagnosis {
   std::vector<std::string> notes{};       ///< What rounding costs, and what this dump cannot show.
   /// Each pair's measured radians per position; unset where the dump is too short or too coarse.
   std::vector<std::optional<double>> inv_freq{};
+  /// False if there is no fault, but this dump could not have shown a missing rotation, a missing
+  /// scaling or wrong axes. The notes then say what it lacks.
+  bool is_conclusive = true;
 };
 
 }  // namespace ropekit

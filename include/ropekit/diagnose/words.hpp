@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -149,10 +150,24 @@ inline std::vector<Fault> faults_of(const Theory& theory, const Dump& dump, cons
   return faults;
 }
 
+// Whether two axes that pairs follow have the same position in every token, as they have in text.
+inline bool hides_an_axis(const Measurement& measured, const Plan& right) {
+  const std::set<std::size_t> axes(right.axis, right.axis + right.rotary_dim / 2);
+  for (const std::size_t a : axes) {
+    for (const std::size_t b : axes) {
+      const auto is_equal = [&](const Coordinates& token) { return token[a] == token[b]; };
+      if (a < b && std::all_of(measured.tokens.begin(), measured.tokens.end(), is_equal)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 // The mistakes that would have passed this dump too.
-inline std::vector<std::string> blind_spots(const Measurement& measured, const Plan& right,
-                                            const std::vector<Suspect>& suspects) {
-  std::vector<std::string> notes;
+inline void add_blind_spots(const Measurement& measured, const Plan& right,
+                            const std::vector<Suspect>& suspects, Diagnosis& found) {
+  std::vector<std::string>& notes = found.notes;
   const auto add = [&](const std::string& what) {
     const std::string note = "this dump cannot show " + what;
     if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
@@ -160,12 +175,20 @@ inline std::vector<std::string> blind_spots(const Measurement& measured, const P
   const Guess guess = guess_of(right);
   Guess still = guess;
   std::fill(still.inv_freq.begin(), still.inv_freq.end(), 0);
-  if (fits(measured, still)) return {"this dump cannot show any rotation: its positions are 0"};
+  if (fits(measured, still)) {
+    found.is_conclusive = false;
+    return add("any rotation: its positions are 0");
+  }
   for (const Suspect& suspect : suspects) {
     const std::optional<Guess> other = guess_of(suspect, measured.geometry);
     if (!suspect.fault || !other || !fits(measured, *other)) continue;
+    // An engine that leaves the scaling out leaves its gain out too, which shows at any position.
+    const bool hides_no_scaling = suspect.fault->kind == Fault::Kind::scaling &&
+                                  !is_scaled(suspect.spec) && measured.has_gain(other->gain);
+    if (hides_no_scaling && right.max_length < max_sequence_length) found.is_conclusive = false;
     for (const Difference& difference : differences_of(*other, right)) {
       if (difference.kind != Difference::Kind::frequencies) continue;
+      if (hides_no_scaling) found.is_conclusive = false;
       add(message("whether {}: that needs positions of about {}", suspect.fault->message,
                   difference.from_position));
     }
@@ -173,8 +196,8 @@ inline std::vector<std::string> blind_spots(const Measurement& measured, const P
   if (right.max_length < max_sequence_length) {
     add(message("the plan for sequences of more than {} tokens", right.max_length));
   }
-  if (right.axis_count > 1 &&
-      std::all_of(measured.tokens.begin(), measured.tokens.end(), is_text)) {
+  if (hides_an_axis(measured, right)) {
+    found.is_conclusive = false;
     add("which axis each pair follows: that needs an image");
   }
   for (const Format* const format : {bfloat16, float16}) {
@@ -185,7 +208,6 @@ inline std::vector<std::string> blind_spots(const Measurement& measured, const P
                 1 << format->bits));
     break;
   }
-  return notes;
 }
 
 inline std::string rounding_note(const Dump& dump, const Verdict& verdict, const Format& stored,

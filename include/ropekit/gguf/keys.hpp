@@ -1,4 +1,4 @@
-// Typed access to one architecture's keys, which notes those that llama.cpp reads.
+// Typed access to one architecture's keys, which notes those that were read.
 #pragma once
 
 #include <cstddef>
@@ -18,18 +18,27 @@ class Keys {
  public:
   // `types` is empty for metadata that an engine handed over.
   Keys(const GgufMetadata& all_keys, const std::map<std::string, std::string>& types,
-       const std::string& architecture, Report& faults)
-      : metadata(all_keys), report(faults), types_(types), prefix_(architecture + ".") {}
+       const std::string& architecture, Policy policy, Report& faults)
+      : metadata(all_keys),
+        report(faults),
+        obeys_file(policy == Policy::strict),
+        types_(types),
+        prefix_(architecture + ".") {}
 
   const GgufMetadata& metadata;
   Report& report;
+  bool obeys_file;  // also in what llama.cpp leaves unread
 
   std::string whole(const std::string& key) const { return prefix_ + key; }
   bool is_array(const std::string& key) const { return metadata.arrays.contains(whole(key)); }
-  bool has(const std::string& key) const {
+  bool has(const std::string& key) {
+    sought_.insert(whole(key));
     return metadata.numbers.contains(whole(key)) || metadata.strings.contains(whole(key)) ||
            is_array(key) || types_.contains(whole(key));
   }
+  // Whether the file has a key that llama.cpp would not read here, and that is to be obeyed.
+  bool states(const std::string& key) { return obeys_file && has(key); }
+  const std::set<std::string>& sought() const { return sought_; }
   bool was_read(const std::string& whole_name) const { return read_.contains(whole_name); }
 
   double real(const std::string& key, double fallback, double low = 1e-12) {
@@ -90,6 +99,11 @@ class Keys {
     return message("an array of {} values", metadata.arrays.at(name).size());
   }
 
+  // Reports that a key, by its whole name, is not obeyed.
+  void doubt(const std::string& name, const std::string& remark) const {
+    report.doubt(message("{} is {}, {}", printable(name), shown(name), remark), {printable(name)});
+  }
+
   void refuse(const std::string& key, const std::string& allowed) const {
     report.fail(ErrorCode::invalid_config, message("{} is {}; it must be {}", printable(whole(key)),
                                                    shown(whole(key)), allowed));
@@ -118,6 +132,7 @@ class Keys {
 
   const std::map<std::string, std::string>& types_;
   std::string prefix_;
+  std::set<std::string> sought_;
   std::set<std::string> read_;
 };
 

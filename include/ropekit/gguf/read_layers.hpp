@@ -14,6 +14,7 @@ namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
 
 inline constexpr const char* window_key = "attention.sliding_window";
 inline constexpr const char* pattern_key = "attention.sliding_window_pattern";
+inline constexpr const char* rotation_flags_key = "attention.rope_pattern";
 
 // Without the layers of multi-token prediction, which the main graph does not run.
 inline std::size_t count_layers(Keys& keys, const Architecture& row) {
@@ -26,7 +27,9 @@ inline std::size_t count_layers(Keys& keys, const Architecture& row) {
 
 inline bool slides(Keys& keys, const Architecture& row, std::size_t count) {
   if (row.sliding.cycle.empty()) return false;
-  if (row.quirks.has(Quirk::slides_if_64)) return count == 64;
+  if (row.quirks.has(Quirk::slides_if_64)) {
+    return count == 64 || (keys.states(pattern_key) && keys.count_or(window_key, 0) > 0);
+  }
   if (row.quirks.has(Quirk::zero_window_is_off)) return keys.count_or(window_key, 1) > 0;
   return !row.sliding.needs_window || keys.count_or(window_key, 0) > 0;
 }
@@ -50,9 +53,9 @@ inline Layers read_sliding_layers(Keys& keys, std::string_view cycle, std::size_
 inline std::vector<int> read_switches(Keys& keys, const Architecture& row, std::size_t count) {
   const char* const key = row.skips == Skips::without_kv_heads ? "attention.head_count_kv"
                           : row.skips == Skips::recurrent      ? "attention.recurrent_layers"
-                                                               : "attention.rope_pattern";
+                                                               : rotation_flags_key;
   std::vector<int> on(count, 1);
-  if (row.skips != Skips::nothing && keys.has(key)) on = keys.list(key, count);
+  if (row.skips != Skips::nothing ? keys.has(key) : keys.states(key)) on = keys.list(key, count);
   if (row.skips != Skips::recurrent) return on;
   if (keys.has(key)) {
     for (int& flag : on) flag = flag == 0 ? 1 : 0;
@@ -68,6 +71,9 @@ inline std::vector<int> read_switches(Keys& keys, const Architecture& row, std::
 inline std::string rotating_cycle(Keys& keys, const Architecture& row, std::size_t count) {
   const EnumSet<Quirk> quirks = row.quirks;
   if (quirks.has(Quirk::finetuned_switch) && !keys.flag("rope.scaling.finetuned", true)) return "-";
+  if (row.rotating != "-" && row.skips == Skips::nothing && keys.states(rotation_flags_key)) {
+    return "G";
+  }
   if (quirks.has(Quirk::rotates_if_32) && count != 32) return "-";
   if (quirks.has(Quirk::cycle_needs_window) && (!slides(keys, row, count) || count == 4)) {
     return "G";

@@ -1,4 +1,5 @@
-// The parameters that llama.cpp gives ggml's rope op in one kind of layer.
+// The parameters of ggml's rope op in one kind of layer: those that llama.cpp gives it, and by
+// default also those that the file states and llama.cpp drops.
 #pragma once
 
 #include <algorithm>
@@ -64,8 +65,9 @@ inline void read_mode(Keys& keys, const Architecture& row, GgmlRope& op) {
   }
   if (row.may_have_sections && op.sections[0] > 0 && op.sections[1] > 0) op.mode = ggml::mrope;
   if (keys.name("rope.section_order", "tyxz zyxt", "tyxz") == "tyxz") return;
-  keys.report.warn(keys.whole("rope.section_order") +
-                   " is zyxt: for image input, swap planes 0 and 3 of the positions");
+  keys.doubt(keys.whole("rope.section_order"),
+             "which swaps planes 0 and 3 of llama.cpp's positions for images alone. No plan can; "
+             "ignore it if your positions are rows of time, height and width");
 }
 
 // YaRN's mscale_all_dim; 0 if it is not given.
@@ -73,6 +75,28 @@ inline double read_log_multiplier(Keys& keys, const Architecture& row) {
   if (!row.quirks.has(Quirk::log_multiplier)) return 0;
   const Real stored(keys.real("rope.scaling.yarn_log_multiplier", 0, 0), true);
   return (row.quirks.has(Quirk::tenth_multiplier) ? stored / 0.1 : stored).value;
+}
+
+// Some converters wrote the scaling factor here, and a negative number stands for the default.
+inline double read_stated_ext_factor(Keys& keys) {
+  const char* const key = "rope.scaling.yarn_ext_factor";
+  const double stated = keys.real(key, -1, -1e18);
+  if (stated > 0 && stated <= 1) return stated;
+  if (stated >= 0) keys.doubt(keys.whole(key), "but YaRN takes one above 0 and up to 1");
+  return 1;
+}
+
+// The converter stores a config's attention_factor here, which replaces YaRN's gain. Failing that
+// it stores attn_factor, which multiplies the gain and is used to cancel it.
+inline void obey_stated_gain(Keys& keys, GgmlRope& op) {
+  const char* const key = "rope.scaling.yarn_attn_factor";
+  if (!keys.states(key) || op.ext_factor == 0 || op.freq_scale == 1) return;
+  const Real usual = ggml::yarn_gain(op.freq_scale);
+  const Real stated = keys.real(key, 1);
+  if (stated.value != 1 && abs((stated * usual).value - 1) < 1e-3) {
+    keys.doubt(keys.whole(key), "which may be YaRN's gain, or a factor that cancels it");
+  }
+  op.attn_factor = (stated / usual * keys.real("rope.scaling.attn_factor", 1)).value;
 }
 
 inline void read_scaling(Keys& keys, const Architecture& row, GgmlRope& op) {
@@ -85,7 +109,12 @@ inline void read_scaling(Keys& keys, const Architecture& row, GgmlRope& op) {
     if (stored >= 0) op.ext_factor = stored;
     if (op.ext_factor == 0) op.attn_factor = keys.real("rope.scaling.yarn_attn_factor", 1);
   }
-  if (row.quirks.has(Quirk::betas)) {
+  if (keys.obeys_file && type == "yarn" && !row.quirks.has(Quirk::own_yarn_switch)) {
+    op.ext_factor = read_stated_ext_factor(keys);
+  }
+  const bool obeys_ramp = keys.obeys_file && op.ext_factor != 0;
+  if (obeys_ramp) op.truncate = keys.flag("rope.scaling.yarn_truncate", true);
+  if (obeys_ramp || row.quirks.has(Quirk::betas)) {
     op.beta_fast = keys.real("rope.scaling.yarn_beta_fast", op.beta_fast);
     op.beta_slow = keys.real("rope.scaling.yarn_beta_slow", op.beta_slow);
   }
@@ -103,9 +132,9 @@ inline void read_scaling(Keys& keys, const Architecture& row, GgmlRope& op) {
 }
 
 inline void adapt_to_sliding(Keys& keys, const Sliding& rule, GgmlRope& op) {
-  if (rule.base != Sliding::same_base) {
+  if (rule.base != Sliding::same_base || keys.obeys_file) {
     op.freq_base =
-        keys.real("rope.freq_base_swa", rule.base == Sliding::own_or_same ? op.freq_base : 1e4);
+        keys.real("rope.freq_base_swa", rule.base == Sliding::own_or_1e4 ? 1e4 : op.freq_base);
   }
   if (rule.scale == Sliding::stored_scale) op.freq_scale = read_stored_scale(keys);
   if (rule.scale == Sliding::no_scale || rule.scale == Sliding::plain) op.freq_scale = 1;
@@ -117,15 +146,17 @@ inline GgmlRope read_op(Keys& keys, const Architecture& row, Layer kind) {
   GgmlRope op;
   read_window(keys, row, kind, op);
   read_mode(keys, row, op);
-  if (row.quirks.has(Quirk::fixed_base)) return op;
+  if (row.quirks.has(Quirk::fixed_base) && !keys.obeys_file) return op;
   op.freq_base = keys.real("rope.freq_base", 1e4);
-  if (row.quirks.has(Quirk::unscaled_whole_head)) return op;
+  if (row.quirks.has(Quirk::unscaled_whole_head) && !keys.obeys_file) return op;
   const double alpha = row.quirks.has(Quirk::alpha) ? keys.real("rope.scaling.alpha", 0, 0) : 0;
   if (alpha > 0 && op.head_dim > 2) {
     op.freq_base = (op.freq_base * pow(alpha, Real(op.head_dim) / (op.head_dim - 2))).value;
   }
   read_scaling(keys, row, op);
   if (kind == Layer::local) adapt_to_sliding(keys, row.sliding, op);
+  // Where the softmax scale takes the gain too, no one number says what the config meant.
+  if (!row.quirks.has(Quirk::softmax_gain)) obey_stated_gain(keys, op);
   return op;
 }
 

@@ -75,7 +75,8 @@ inline void override_scaling(Keys& keys, const Scaling& scaling, Spec& spec) {
 inline void read_spec(Keys& keys, const Architecture& row, Layer kind, Spec& spec) {
   GgmlRope op = read_op(keys, row, kind);
   Tensors tensors =
-      kind == Layer::local && !row.sliding.takes_tensors ? Tensors::none : row.tensors;
+      row.tensors == Tensors::none && keys.obeys_file ? Tensors::by_type : row.tensors;
+  if (kind == Layer::local && !row.sliding.takes_tensors) tensors = Tensors::none;
   if (tensors == Tensors::by_type) {
     tensors = read_scaling_type(keys) == "longrope" ? Tensors::long_and_short : Tensors::freqs;
   }

@@ -5,7 +5,8 @@
  * leaves it. All are safe to call from several threads. Paths are UTF-8.
  *
  * Fill a struct with zeros, set its `size` to its sizeof, and then set what you need: zero always
- * means the default. Later releases add members at the end. Structs without a `size` never grow.
+ * means the default, and a member that is set but would not be read is an error. Later releases add
+ * members at the end. Structs without a `size` never grow.
  * Names are those of the C++ API, whose comments give the details. */
 #ifndef ROPEKIT_INTEROP_C_API_H
 #define ROPEKIT_INTEROP_C_API_H
@@ -40,7 +41,8 @@ typedef struct ropekit_error {
   char message[508]; /* NUL-terminated */
 } ropekit_error;
 
-/* [batch, tokens, heads, head_dim]. Strides count elements. */
+/* [batch, tokens, heads, head_dim]. Strides count elements. A batch of 0 is one sequence, and a
+ * stride of 0 is that of dense memory in this order. An empty view has 0 tokens. */
 typedef struct ropekit_view {
   void* data;
   int32_t dtype;
@@ -51,7 +53,7 @@ typedef struct ropekit_view {
 /* ---- The short way: load a model, and rotate Q and K in place. ---- */
 
 /* With no ids, token t is at start + t. Otherwise `ids` holds `axes` rows, each of
- * [batch, tokens] or [tokens]; `axes` is 1 for text. */
+ * [batch, tokens] or [tokens]; `axes` is 0 or 1 for text. */
 typedef struct ropekit_positions {
   int64_t start;
   const int64_t* ids;
@@ -61,7 +63,7 @@ typedef struct ropekit_positions {
 
 /* What an engine must know of a plan; see plan/plan.hpp. */
 typedef struct ropekit_plan_info {
-  int32_t head_dim, rotary_offset, rotary_dim; /* -1, 0, 0 for a layer without RoPE */
+  int32_t head_dim, rotary_offset, rotary_dim; /* rotary_dim is 0 for a layer without RoPE */
   int32_t axis_count;
   double softmax_multiplier; /* the engine must multiply its softmax scale by this */
   int64_t max_length;        /* past it, see ropekit_model_plan */
@@ -70,7 +72,7 @@ typedef struct ropekit_plan_info {
 
 /* Reads a config, a GGUF file or a checkpoint folder, under the strict policy, with exact numerics.
  * `length` picks the plans of LongRoPE and dynamic NTK: the largest position plus one, or 0 for a
- * short sequence. Each warning goes to stderr once a process; see also ropekit_warning. */
+ * short sequence. */
 int32_t ropekit_load_config(const char* path, int64_t length, ropekit_model** model,
                             ropekit_error* error);
 
@@ -80,7 +82,8 @@ void ropekit_free_model(ropekit_model* model);
 /* 0 for null. */
 int32_t ropekit_layer_count(const ropekit_model* model);
 
-/* The model's warning number `index`, or null past the last. It lives as long as the model. */
+/* The model's warning number `index`, or null past the last. It lives as long as the model. Only a
+ * lenient load has any. */
 const char* ropekit_warning(const ropekit_model* model, int32_t index);
 
 /* The plan lives as long as the model. A layer without RoPE has one that changes nothing. */
@@ -91,21 +94,21 @@ int32_t ropekit_layer_plan(const ropekit_model* model, int32_t layer, const rope
 int32_t ropekit_describe_plan(const ropekit_plan* plan, ropekit_plan_info* info,
                               ropekit_error* error);
 
-/* Does part `part` of `parts` of the tokens; 0 of 1 is all. `k` may be null. */
+/* Does part `part` of `parts` of the tokens; 0 of 1, or of 0, is all. `k` may be null. */
 int32_t ropekit_apply(const ropekit_plan* plan, const ropekit_positions* positions,
                       const ropekit_view* q, const ropekit_view* k, int32_t part, int32_t parts,
                       ropekit_error* error);
 
 /* ---- Models and plans, with every option. ---- */
 
-/* A borrowed list; empty if `count` is 0. */
+/* A borrowed list. To leave one out, leave `data` null and `count` 0. */
 typedef struct ropekit_array {
   const void* data;
   int64_t count;
   int32_t dtype;
 } ropekit_array;
 
-/* A named value: `text` if that is set, else `values` if there are any, else `number`. */
+/* A named value: one of `text`, `values` and `number`. */
 typedef struct ropekit_key {
   size_t size;
   const char* name;
@@ -136,6 +139,9 @@ typedef struct ropekit_source {
   /* Gets every warning of this load. If null, each goes to stderr once a process. */
   void (*on_warning)(const char* warning, void* context);
   void* context;
+  const char* like;          /* a known model type or GGUF architecture to read it as */
+  const char* const* ignore; /* keys to read as absent */
+  int32_t ignore_count;
 } ropekit_source;
 
 /* Free the model with ropekit_free_model. */

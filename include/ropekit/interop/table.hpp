@@ -47,7 +47,7 @@ inline namespace ROPEKIT_ISA {
 template <class T>
 Status fill_table(const Plan& plan, const Positions& positions, const Table<T>& table,
                   Part part = {}) noexcept {
-  return detail::write_table(detail::source_of({plan, positions}), detail::writable_args_of(table),
+  return detail::write_table(detail::source_of(plan, positions), detail::writable_args_of(table),
                              part);
 }
 
@@ -55,16 +55,15 @@ Status fill_table(const Plan& plan, const Positions& positions, const Table<T>& 
 template <class T, Rotatable Q, Rotatable K>
 Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const Q& q,
              const K& k, Part part = {}) noexcept {
-  return detail::Typed<detail::TableAngles>::apply(detail::source_of({plan, table, positions}),
-                                                   part, detail::operand_of(q),
-                                                   detail::operand_of(k));
+  return detail::Typed<detail::TableAngles>::apply(detail::source_of(plan, table, positions), part,
+                                                   detail::operand_of(q), detail::operand_of(k));
 }
 
 template <class T, Rotatable X>
 Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const X& x,
              Part part = {}) noexcept {
-  return detail::Typed<detail::TableAngles>::apply(detail::source_of({plan, table, positions}),
-                                                   part, detail::operand_of(x));
+  return detail::Typed<detail::TableAngles>::apply(detail::source_of(plan, table, positions), part,
+                                                   detail::operand_of(x));
 }
 
 }  // namespace ROPEKIT_ISA

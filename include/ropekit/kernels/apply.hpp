@@ -27,7 +27,7 @@ noexcept {
   return detail::Typed<Source>::apply(detail::source_of(angles), {}, detail::operand_of(x));
 }
 
-/// Checks that call once, for threads to run its parts. Errors: as for apply.
+/// Checks that call, for threads to run its parts. Errors: as for apply; a temporary list.
 template <Rotatable... X>
 Result<PreparedCall> prepare(const Angles& angles, const X&... tensors) noexcept {
   return detail::Typed<detail::AnyAngles>::prepare(detail::source_of(angles),
@@ -37,14 +37,14 @@ Result<PreparedCall> prepare(const Angles& angles, const X&... tensors) noexcept
 /// Short forms of apply({plan, positions}, ...). With a Part, each part checks the whole call.
 template <Rotatable X>
 Status apply(const Plan& plan, const Positions& positions, const X& x, Part part = {}) noexcept {
-  return detail::Typed<detail::PlanAngles>::apply(detail::source_of({plan, positions}), part,
+  return detail::Typed<detail::PlanAngles>::apply(detail::source_of(plan, positions), part,
                                                   detail::operand_of(x));
 }
 
 template <Rotatable Q, Rotatable K>
 Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k,
              Part part = {}) noexcept {
-  return detail::Typed<detail::PlanAngles>::apply(detail::source_of({plan, positions}), part,
+  return detail::Typed<detail::PlanAngles>::apply(detail::source_of(plan, positions), part,
                                                   detail::operand_of(q), detail::operand_of(k));
 }
 
@@ -52,32 +52,32 @@ template <Rotatable... X>
 requires(sizeof...(X) > 2) Status
     apply(const Plan& plan, const Positions& positions, const X&... tensors)
 noexcept {
-  return detail::Typed<detail::PlanAngles>::apply(detail::source_of({plan, positions}), {},
+  return detail::Typed<detail::PlanAngles>::apply(detail::source_of(plan, positions), {},
                                                   detail::operand_of(tensors)...);
 }
 
 /// The same with a constexpr plan: the same bits, and only that plan's loop is compiled.
 template <const Plan& P, Rotatable X>
 Status apply(const Positions& positions, const X& x, Part part = {}) noexcept {
-  return detail::Constant<P>::apply(detail::source_of({P, positions}), part, detail::operand_of(x));
+  return detail::Constant<P>::apply(detail::source_of(P, positions), part, detail::operand_of(x));
 }
 
 template <const Plan& P, Rotatable Q, Rotatable K>
 Status apply(const Positions& positions, const Q& q, const K& k, Part part = {}) noexcept {
-  return detail::Constant<P>::apply(detail::source_of({P, positions}), part, detail::operand_of(q),
+  return detail::Constant<P>::apply(detail::source_of(P, positions), part, detail::operand_of(q),
                                     detail::operand_of(k));
 }
 
 template <const Plan& P, Rotatable... X>
 requires(sizeof...(X) > 2) Status apply(const Positions& positions, const X&... tensors)
 noexcept {
-  return detail::Constant<P>::apply(detail::source_of({P, positions}), {},
+  return detail::Constant<P>::apply(detail::source_of(P, positions), {},
                                     detail::operand_of(tensors)...);
 }
 
 template <const Plan& P, Rotatable... X>
 Result<PreparedCall> prepare(const Positions& positions, const X&... tensors) noexcept {
-  return detail::Constant<P>::prepare(detail::source_of({P, positions}),
+  return detail::Constant<P>::prepare(detail::source_of(P, positions),
                                       detail::operand_of(tensors)...);
 }
 

@@ -36,7 +36,16 @@ Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std
       copy_bytes(target, rows, static_cast<std::size_t>(tile.tokens * row) * sizeof(float));
     }
   });
-  return Rotation({source.window, batch, tokens, storage.data()});
+  std::uint32_t witness = 0;
+  if (batch * tokens * row != 0) {
+    // Another part may not have written the last row yet.
+    alignas(64) float scratch[row_floats(max_head_dim)];
+    witness = witness_of(
+        part.count == 1 ? storage.data() + (batch * tokens - 1) * row
+                        : Source(source, batch, tokens).rows(batch - 1, tokens - 1, 1, scratch),
+        source.window.width);
+  }
+  return Rotation({source.window, batch, tokens, storage.data(), witness});
 }
 
 inline Result<Rotation> store_any_angles(const AngleSource& source, std::int64_t batch,
@@ -62,8 +71,8 @@ inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, 
 inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positions,
                                       std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
-  return detail::store_angles<detail::PlanAngles>(detail::source_of({plan, positions}), batch,
-                                                  tokens, storage, part);
+  return detail::store_angles<detail::PlanAngles>(detail::source_of(plan, positions), batch, tokens,
+                                                  storage, part);
 }
 
 /// Rotates Q and K with the same bits as the rotation's plan and positions would give.

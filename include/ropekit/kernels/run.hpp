@@ -39,11 +39,27 @@ ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
   return {};
 }
 
+// Stands for Source where the kind is known only at run time.
+struct AnyAngles {};
+
+// All that the call reads from memory, for a call whose shapes have been checked.
+template <class Source, CallTraits Traits>
+ROPEKIT_INLINE Status check_values(const Call& call) {
+  if constexpr (!Traits.plain) ROPEKIT_TRY(check_slots_and_scales(call));
+  const auto check = [&]<class Own>() ROPEKIT_HOT_LAMBDA {
+    return Own::check_values(call.angles, call.shape().batch, call.shape().tokens);
+  };
+  if constexpr (std::is_same_v<Source, AnyAngles>) {
+    return with_source(call.angles.kind, check);
+  } else {
+    return check.template operator()<Source>();
+  }
+}
+
 template <class Source, CallTraits Traits>
 ROPEKIT_NOINLINE Status check_call(const Call& call) {
   ROPEKIT_TRY(check_shapes<Traits>(Source::kind, call));
-  if constexpr (!Traits.plain) ROPEKIT_TRY(check_slots_and_scales(call));
-  return Source::check_values(call.angles, call.shape().batch, call.shape().tokens);
+  return check_values<Source, Traits>(call);
 }
 
 template <class Source>
@@ -70,9 +86,6 @@ ROPEKIT_NOINLINE void run_call(const Call& call, const BoundKernel* kernels, Par
     if (kernels[i].streams) finish_streaming();
   }
 }
-
-// Stands for Source where the kind is known only at run time.
-struct AnyAngles {};
 
 template <class Source, CallTraits Traits>
 ROPEKIT_INLINE Status check_with(const Call& call) {
@@ -112,7 +125,9 @@ struct Typed {
                                                      const Operand<H>&... operands) {
     const Call call = call_of(angles, operands...);
     ROPEKIT_TRY(check_with<Source, traits<H...>>(call));
-    return prepared(call, [](const Call& checked, Part part) { run<H...>(checked, part); });
+    return prepared(
+        call, [](const Call& shaped) { return check_values<Source, traits<H...>>(shaped); },
+        [](const Call& checked, Part part) { run<H...>(checked, part); });
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ropekit/kernels/check_table.hpp"
 #include "ropekit/kernels/plan_angles.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
@@ -12,10 +13,18 @@ class StoredAngles {
  public:
   static constexpr AngleSource::Kind kind = AngleSource::Kind::stored;
 
-  // make_rotation has checked them.
-  ROPEKIT_INLINE static Status check_values(const AngleSource& /*source*/, std::int64_t /*batch*/,
-                                            std::int64_t /*tokens*/) {
-    return {};
+  // make_rotation has checked the positions.
+  ROPEKIT_INLINE static Status check_values(const AngleSource& source, std::int64_t batch,
+                                            std::int64_t tokens) {
+    const RotationData& stored = source.stored;
+    const int width = stored.window.width;
+    if (stored.witness == 0 ||
+        stored.witness ==
+            witness_of(stored.table + (batch * tokens - 1) * row_floats(width), width)) {
+      return {};
+    }
+    return argument_error(
+        "the storage of this rotation has changed since make_rotation; each needs its own");
   }
 
   ROPEKIT_INLINE StoredAngles(const AngleSource& source, std::int64_t /*batch*/,
@@ -31,94 +40,20 @@ class StoredAngles {
   const RotationData& stored_;
 };
 
-// Reads and writes a checked table. `half` is 0 for cos and 1 for sin.
-class TableRows {
- public:
-  TableRows(const TableArgs& table, int width)
-      : table_(table), pairs_(width / 2), row_size_(row_size(table, width)) {}
-
-  // The values of a vector of pairs from `pair` on.
-  Floats read(int half, std::int64_t row, int pair) const {
-    const void* source = start(half, row);
-    const int count = pairs_ - pair;
-    if (table_.layout != TableLayout::values_twice) {
-      return load_any(table_.type, source, pair, count);
-    }
-    const std::ptrdiff_t at = std::ptrdiff_t{2} * pair;
-    const Floats low = load_any(table_.type, source, at, 2 * count);
-    return even_lanes(low, 2 * count > lanes
-                               ? load_any(table_.type, source, at + lanes, 2 * count - lanes)
-                               : low);
-  }
-
-  float value(int half, std::int64_t row, int pair) const {
-    float lane[lanes];
-    read(half, row, pair).store_unaligned(lane);
-    return lane[0];
-  }
-
-  void write(int half, std::int64_t row, const float* values) const {
-    void* target = const_cast<void*>(start(half, row));
-    if (table_.layout == TableLayout::values_twice) {
-      for (int i = 0; i < row_size_; i += lanes) {
-        store_any(table_.type, target, i, load_doubled(values + i / 2), row_size_ - i);
-      }
-      return;
-    }
-    for (int i = 0; i < pairs_; i += lanes) {
-      const Floats x = load<DType::f32>(values, i);
-      store_any(table_.type, target, i, x, pairs_ - i);
-      if (table_.layout == TableLayout::halves_twice) {
-        store_any(table_.type, target, pairs_ + i, x, pairs_ - i);
-      }
-    }
-  }
-
- private:
-  const void* start(int half, std::int64_t row) const {
-    const bool one_array = table_.layout == TableLayout::cos_then_sin;
-    const void* array = half == 0 || one_array ? table_.cos : table_.sin;
-    return static_cast<const char*>(array) +
-           (row * row_size_ + (one_array ? half * pairs_ : 0)) * size_of(table_.type);
-  }
-
-  const TableArgs& table_;
-  int pairs_, row_size_;
-};
-
-// Whether rows 0 and 1 are the plan's positions 0 and -1, whatever the gain. No more can be told:
-// a table with a row for each token may hold any positions in any order.
-inline bool turns_against(const Plan& plan, const TableArgs& args) {
-  using Math = Arithmetic<ScalarLanes>;
-  const TableRows table(args, plan.rotary_dim);
-  if (args.rows < 2 || table.value(1, 0, 0) != 0) return false;
-  bool turns = false;
-  for (int pair = 0; pair < plan.rotary_dim / 2; ++pair) {
-    const float forward = Math::cos_sin(plan.phase_whole[pair], table.value(0, 0, pair)).sin;
-    // Wide enough for a 16-bit table.
-    if (!(abs(table.value(1, 1, pair) + forward) <= 0.02F * abs(forward) + 1e-6F)) return false;
-    turns = turns || abs(forward) > 1e-5F;
-  }
-  return turns;
-}
-
 inline constexpr PositionRule no_positions = constant_rule(0);
 
 class TableAngles {
  public:
   static constexpr AngleSource::Kind kind = AngleSource::Kind::table;
 
-  static Status check_values(const AngleSource& source, std::int64_t /*batch*/,
-                             std::int64_t tokens) {
+  static Status check_values(const AngleSource& source, std::int64_t batch, std::int64_t tokens) {
     if (source.window.width == 0) return {};
     const PositionBounds bounds{
         .low = 0, .high = min(source.table.rows - 1, max_position), .reason = ", the table's rows"};
     ROPEKIT_TRY(check_position_values(source.positions, tokens, bounds));
     ROPEKIT_TRY(check_pair_axes(*source.plans, source.positions.axes));
-    if (!turns_against(*source.plans, source.table)) return {};
-    return argument_error(
-        "the table turns the opposite way to the plan, and only the table gives angles; for an "
-        "inverse, fill a table from that inverse");
+    const std::int64_t rows = source.table.rows;
+    return check_first_rows(*source.plans, source.table, rows == tokens || rows == batch * tokens);
   }
 
   // The positions of no_rope have not been checked.

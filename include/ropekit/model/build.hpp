@@ -1,6 +1,7 @@
 // From the Specs that a reader found to a Model.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -19,6 +20,7 @@ struct LayerSpecs {
   std::vector<Spec> specs{};
   std::vector<bool> takes_overrides{};  // for each spec
   std::vector<int> layers{};            // as in ModelPlans
+  bool heads_may_differ = false;        // between layers that rotate and those that do not
 };
 
 // Equal for specs that rotate alike: the first plan, where it ends, and the plan after it.
@@ -55,7 +57,12 @@ inline Result<ModelPlans> make_model_plans(const LayerSpecs& read, const LoadOpt
     }
     index = new_index[index];
   }
-  return ModelPlans::make(std::move(specs), std::move(layers), options.sequence_length);
+  const bool has_one_width = !specs.empty() && !read.heads_may_differ &&
+                             std::all_of(specs.begin(), specs.end(), [&](const Spec& spec) {
+                               return spec.head_dim == specs[0].head_dim;
+                             });
+  const int head_dim = has_one_width ? specs[0].head_dim : no_rope.head_dim;
+  return ModelPlans::make(std::move(specs), std::move(layers), options.sequence_length, head_dim);
 }
 
 inline Status set_plans(const LayerSpecs& read, const LoadOptions& options, Model& model) {
@@ -70,9 +77,12 @@ template <class Read>
 Result<Model> build_model(const Checkpoint& checkpoint, const Report& report,
                           const LoadOptions& options, const Read& read) {
   const auto model = std::make_unique<Model>();  // 20 KB, and threads may have little stack
-  if (const Status status = read(*model); !status) {
-    return labelled(status.error(), checkpoint.label);
+  const Status status = read(*model);
+  // A doubt comes first, since it is often the cause of a later error.
+  if (const Status sure = report.check_doubts(options); !sure) {
+    return labelled(sure.error(), checkpoint.label);
   }
+  if (!status) return labelled(status.error(), checkpoint.label);
   model->warnings = report.publish(checkpoint.identity, checkpoint.label, options);
   return std::move(*model);
 }

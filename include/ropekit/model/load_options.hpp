@@ -3,17 +3,20 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "ropekit/plan/plan.hpp"
 #include "ropekit/plan/scaling.hpp"
 
 namespace ropekit {
 
-/// What a malformed or unsupported scaling block leads to. Any other fault is an error under both.
+/// What a file leads to that is in doubt: one with a key that is misspelt, misplaced, contradicted
+/// or not obeyed, an unknown model type, or a bad scaling block.
 enum class Policy {
-  strict,   ///< An error.
-  lenient,  ///< Unscaled RoPE and a warning.
+  strict,   ///< An error that names the key and the way on.
+  lenient,  ///< A warning, and the reading of transformers or llama.cpp, which may be wrong.
 };
 
 /// Options of every reader.
@@ -34,6 +37,12 @@ struct LoadOptions {
   std::function<void(std::string_view)> on_warning{};
   /// Gives the sink all warnings of this load, whoever has had them before.
   bool repeat_warnings = false;
+
+  /// Reads the text model as this known model type, or GGUF architecture, whatever the file names.
+  std::string like{};
+  /// Keys to read as absent, each by its whole path: "rope_scaling.attn_factor". The end of a path
+  /// serves too, but only for a key that is refused as not obeyed.
+  std::vector<std::string> ignore{};
 };
 
 }  // namespace ropekit

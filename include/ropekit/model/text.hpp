@@ -1,9 +1,9 @@
 // Text for messages. Nothing here depends on the locale.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -55,11 +55,19 @@ inline std::string printable(std::string_view text, std::size_t limit = 64) {
   return text.size() > limit ? shown + "..." : shown;
 }
 
-// The end of a path tells more than its start.
+// A path keeps its letters of any script, and loses only control characters. Its end tells more
+// than its start.
 inline std::string printable_path(std::string_view path) {
-  constexpr std::size_t limit = 120;
-  if (path.size() <= limit) return printable(path, limit);
-  return "..." + printable(path.substr(path.size() - limit), limit);
+  const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(path[i]); };
+  std::size_t first = path.size() - min<std::size_t>(path.size(), 120);
+  while (first > 0 && first < path.size() && (byte(first) & 0xc0) == 0x80) ++first;
+  std::string shown = first > 0 ? "..." : "";
+  for (std::size_t i = first; i < path.size(); ++i) {
+    const bool is_c1 = byte(i) == 0xc2 && i + 1 < path.size() && byte(i + 1) < 0xa0;
+    shown += is_c1 || byte(i) < ' ' || byte(i) == 0x7f ? '?' : path[i];
+    if (is_c1) ++i;
+  }
+  return shown;
 }
 
 inline Error labelled(const Error& error, const std::string& label) {
@@ -105,21 +113,40 @@ inline bool has_word(std::string_view key, std::string_view words) {
   return false;
 }
 
-// Whether a slip or two of the keyboard turn one name into the other (Levenshtein distance).
-inline bool is_near(std::string_view typed, std::string_view name) {
-  const std::size_t allowed = name.size() < 4 ? 1 : 2;
-  if (typed.size() > name.size() + allowed || name.size() > typed.size() + allowed) return false;
-  std::vector<std::size_t> row(name.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : lower_case(typed)) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (c == name[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = min(replaced, min(row[i], row[i - 1]) + 1);
-    }
+// Whether so many letters added, dropped, replaced or swapped turn one name into the other.
+inline bool is_within_edits(std::string_view a, std::string_view b, std::size_t edits) {
+  if (max(a.size(), b.size()) - min(a.size(), b.size()) > edits) return false;
+  while (!a.empty() && !b.empty() && a[0] == b[0]) {
+    a.remove_prefix(1);
+    b.remove_prefix(1);
   }
-  return row.back() <= allowed;
+  if (a.empty() || b.empty()) return true;
+  if (edits == 0) return false;
+  const bool is_swap = a.size() > 1 && b.size() > 1 && a[0] == b[1] && a[1] == b[0];
+  return is_within_edits(a.substr(1), b, edits - 1) || is_within_edits(a, b.substr(1), edits - 1) ||
+         is_within_edits(a.substr(1), b.substr(1), edits - 1) ||
+         (is_swap && is_within_edits(a.substr(2), b.substr(2), edits - 1));
+}
+
+// Whether `name` is worth suggesting to one who typed something that is known to be wrong.
+inline bool is_near(std::string_view typed, std::string_view name) {
+  return is_within_edits(lower_case(typed.substr(0, 128)), name, name.size() < 4 ? 1 : 2);
+}
+
+// Whether a key is `name` mistyped, and so near it that it is no key in its own right. Real files
+// have v_head_dim beside head_dim, num_labels beside num_layers and compress_rates beside
+// compress_ratios.
+inline bool is_misspelling(std::string_view key, std::string_view name) {
+  if (key == name || key.empty() || key.size() > name.size() + 2 || key[0] == '_') return false;
+  const auto letters = [](std::string_view text) {
+    std::string kept = lower_case(text);
+    std::erase_if(kept, [](char c) { return c == '_' || c == '-' || c == ' '; });
+    return kept;
+  };
+  const auto gaps = [](std::string_view text) { return std::count(text.begin(), text.end(), '_'); };
+  if (letters(key) == letters(name)) return true;
+  if (name.size() < 6 || gaps(key) != gaps(name)) return false;
+  return is_within_edits(lower_case(key), name, name.size() >= 18 ? 2 : 1);
 }
 
 // A clause to end a message with; empty if `typed` is one of `names`, or near none.

@@ -29,7 +29,7 @@ namespace ropekit::inline ROPEKIT_ISA {
 /// saved caches compare it to catch a mismatch; it is no defence against forgery.
 constexpr std::uint64_t fingerprint(const Plan& plan) noexcept {
   detail::Hash hash{};
-  hash.add(plan.head_dim);
+  hash.add(detail::required_head_dim(plan));
   hash.add(plan.rotary_offset);
   hash.add(plan.rotary_dim);
   hash.add(static_cast<int>(plan.pairing));

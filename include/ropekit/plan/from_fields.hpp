@@ -10,7 +10,10 @@ namespace ropekit::inline ROPEKIT_ISA {
 /// follow, and a `max_length` of 0 any length. Errors: `invalid_spec`, with the field at fault.
 constexpr Result<Plan> plan_from_fields(Plan plan) noexcept {
   using detail::spec_error;
-  if (plan.head_dim == no_rope.head_dim && plan.rotary_dim == 0) return no_rope;
+  if (detail::required_head_dim(plan) == no_rope.head_dim && plan.rotary_dim == 0) {
+    return no_rope_of(plan.head_dim);
+  }
+  plan.unrotated = false;
   const auto width = detail::window_width(plan.head_dim, plan.rotary_offset, plan.rotary_dim);
   ROPEKIT_TRY(width);
   plan.rotary_dim = *width;

@@ -41,9 +41,18 @@ constexpr Status check_options(const Spec& spec, std::int64_t length) {
     return spec_error("the sequence length is {}; it must be from 0 to {}", length,
                       max_sequence_length);
   }
+  if (spec.max_length < 0) return spec_error("max_length is negative; 0 means no limit");
   ROPEKIT_TRY(check_positive("theta", spec.theta));
   ROPEKIT_TRY(check_positive("gain", spec.gain));
   return check_positive("softmax_multiplier", spec.softmax_multiplier);
+}
+
+constexpr Status check_served(const Spec& spec, std::int64_t length) {
+  if (spec.max_length <= 0 || length <= spec.max_length) return {};
+  return spec_error(
+      "the sequence has {} tokens, but no plan serves more than {}: past that, this model's "
+      "attention is no plain rotation",
+      length, spec.max_length);
 }
 
 // Sets the pairs from `first` on, which `spectrum` spans.
@@ -64,6 +73,7 @@ constexpr Status set_pairs(const Spec& spec, const Spectrum& spectrum, const Axi
   }
   plan.gain = (Real(spectrum.gain.value) * spec.gain).value;
   plan.max_length = spectrum.max_length;
+  if (spec.max_length != 0) plan.max_length = min(plan.max_length, spec.max_length);
   return check_positive("the gain (attention_factor)", plan.gain);
 }
 
@@ -103,10 +113,11 @@ ROPEKIT_NOINLINE constexpr Status fill_plan(const Spec& spec, std::int64_t lengt
 namespace ropekit::inline ROPEKIT_ISA {
 
 /// Builds a layer's plan, with the same bits at compile time and at run time. `length` is the
-/// sequence's largest position plus one; only LongRope and DynamicNtk read it.
+/// sequence's largest position plus one; only LongRope, DynamicNtk and `Spec::max_length` read it.
 /// Errors name the field at fault. `constexpr Plan p = make_plan(spec).value()` does not compile
 /// for an invalid spec.
 constexpr Result<Plan> make_plan(const Spec& spec, std::int64_t length = 0) noexcept {
+  ROPEKIT_TRY(detail::check_served(spec, length));
   Plan plan{};
   ROPEKIT_TRY(detail::fill_plan(spec, length, plan));
   return plan;

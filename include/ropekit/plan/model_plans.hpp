@@ -16,10 +16,12 @@ class ModelPlans {
   /// In `layers()`, a layer that rotates nothing.
   static constexpr int no_plan = -1;
 
-  /// Layer i gets `specs[layers[i]]`, built for a sequence of `length` tokens.
+  /// Layer i gets `specs[layers[i]]`, built for a sequence of `length` tokens. A layer with
+  /// `no_plan` gets `no_rope_of(unrotated_head_dim)`.
   /// Errors: an invalid spec, an index outside `specs`, more than `max_layers` layers.
   ROPEKIT_INLINE static Result<ModelPlans> make(std::vector<Spec> specs, std::vector<int> layers,
-                                                std::int64_t length = 0) {
+                                                std::int64_t length = 0,
+                                                int unrotated_head_dim = -1) {
     if (layers.size() > max_layers) {
       return detail::spec_error("there are {} layers; the limit is {}", layers.size(), max_layers);
     }
@@ -31,15 +33,19 @@ class ModelPlans {
     ModelPlans model;
     model.plans_.reserve(specs.size());
     for (const Spec& spec : specs) {
+      ROPEKIT_TRY(detail::check_served(spec, length));
       ROPEKIT_TRY(detail::fill_plan(spec, length, model.plans_.emplace_back()));
     }
+    if (unrotated_head_dim > 0)
+      model.unrotated_.emplace_back(no_rope).head_dim = unrotated_head_dim;
     model.specs_ = std::move(specs);
     model.layers_ = std::move(layers);
     model.end_ = model.layer_count();
     return model;
   }
 
-  /// A copy of a layer's plan; `no_rope` if it rotates nothing.
+  /// A copy of a layer's plan. If it rotates nothing, that is `no_rope`, with the layer's
+  /// `head_dim` where that is known.
   /// Error: the layer is outside the model, or outside this stage.
   ROPEKIT_INLINE Result<Plan> plan(int layer_number) const noexcept {
     const Result<const Plan&> found = layer(layer_number);
@@ -51,7 +57,7 @@ class ModelPlans {
   ROPEKIT_INLINE Result<Plan> plan(int layer_number, std::int64_t length) const noexcept {
     ROPEKIT_TRY(layer(layer_number));
     const int index = layers_[static_cast<std::size_t>(layer_number)];
-    if (index == no_plan) return no_rope;
+    if (index == no_plan) return unrotated();
     return make_plan(specs_[static_cast<std::size_t>(index)], length);
   }
 
@@ -62,7 +68,7 @@ class ModelPlans {
                                     end_ - 1);
     }
     const int index = layers_[static_cast<std::size_t>(number)];
-    return index == no_plan ? no_rope : plans_[static_cast<std::size_t>(index)];
+    return index == no_plan ? unrotated() : plans_[static_cast<std::size_t>(index)];
   }
 
   /// A pipeline stage: the layers [first, end), which keep their global numbers.
@@ -80,7 +86,7 @@ class ModelPlans {
 
   /// The same layers' plans for a sequence of `length` tokens. Errors: as make_plan.
   ROPEKIT_INLINE Result<ModelPlans> at_length(std::int64_t length) const {
-    Result<ModelPlans> model = make(specs_, layers_, length);
+    Result<ModelPlans> model = make(specs_, layers_, length, unrotated().head_dim);
     return model && first_ < end_ ? model->stage(first_, end_) : model;
   }
 
@@ -102,8 +108,13 @@ class ModelPlans {
   ROPEKIT_INLINE const std::vector<Plan>& plans() const noexcept ROPEKIT_BORROWED { return plans_; }
 
  private:
+  ROPEKIT_INLINE const Plan& unrotated() const noexcept {
+    return unrotated_.empty() ? no_rope : unrotated_[0];
+  }
+
   std::vector<Spec> specs_;
   std::vector<Plan> plans_;
+  std::vector<Plan> unrotated_;  // one or none, on the heap since a Plan has 10 KB
   std::vector<int> layers_;
   int first_ = 0;
   int end_ = 0;

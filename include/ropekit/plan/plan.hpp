@@ -24,7 +24,7 @@ enum class Numerics {
 /// can read. Get one from make_plan or ModelPlans. After filling in or editing one yourself, pass
 /// it through plan_from_fields: kernels refuse a plan whose phases are not its `inv_freq`.
 struct Plan {
-  int head_dim{};       ///< Elements in a head; -1 in `no_rope`, which takes any width.
+  int head_dim{};       ///< Elements in a head; -1 in `no_rope`, which has no width.
   int rotary_offset{};  ///< First dim of the rotary window.
   int rotary_dim{};     ///< Width of the window: twice the number of pairs.
   Pairing pairing{};
@@ -43,6 +43,8 @@ struct Plan {
   /// and a fraction in [-0.5, 0.5].
   std::uint32_t phase_whole[max_pairs]{};
   float phase_fraction[max_pairs]{};
+  /// Set in the plan of a layer that rotates nothing, which takes heads of any width.
+  bool unrotated = false;
 };
 
 /// The plan of a layer that rotates nothing. Kernels still normalise, copy and write the cache.
@@ -51,13 +53,26 @@ inline constexpr Plan no_rope{.head_dim = -1,
                               .axis_count = 1,
                               .gain = 1,
                               .softmax_multiplier = 1,
-                              .max_length = max_sequence_length};
+                              .max_length = max_sequence_length,
+                              .unrotated = true};
+
+/// The same with the width of the layer's heads, which an engine needs for its softmax scale.
+ROPEKIT_INLINE constexpr Plan no_rope_of(int head_dim) noexcept {
+  Plan plan = no_rope;
+  plan.head_dim = head_dim;
+  return plan;
+}
 
 namespace detail {
 
+// The width that a plan asks of heads; -1 for any.
+ROPEKIT_INLINE constexpr int required_head_dim(const Plan& plan) {
+  return plan.rotary_dim == 0 && plan.unrotated ? no_rope.head_dim : plan.head_dim;
+}
+
 // Whether one kernel and one set of positions serve both plans.
 ROPEKIT_INLINE constexpr bool turn_alike(const Plan& a, const Plan& b) {
-  return a.head_dim == b.head_dim && a.rotary_offset == b.rotary_offset &&
+  return required_head_dim(a) == required_head_dim(b) && a.rotary_offset == b.rotary_offset &&
          a.rotary_dim == b.rotary_dim && a.pairing == b.pairing && a.numerics == b.numerics &&
          a.axis_count == b.axis_count;
 }

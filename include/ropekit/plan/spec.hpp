@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "ropekit/plan/axes.hpp"
 #include "ropekit/plan/plan.hpp"
 #include "ropekit/plan/scaling.hpp"
@@ -22,6 +24,9 @@ struct Spec {
   double gain = 1;                ///< Multiplies the scheme's own gain.
   /// Empty, or for each pair a positive number that divides its frequency after any scheme.
   PairValues divisors{};
+  /// If not 0, no plan serves a longer sequence: past it, the model does what is no plain rotation,
+  /// as Qwen2.5-1M does with its dual chunks.
+  std::int64_t max_length{};
 };
 
 }  // namespace ropekit

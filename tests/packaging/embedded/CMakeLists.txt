@@ -10,3 +10,5 @@ add_executable(engine engine.cpp)
 target_link_libraries(engine PRIVATE ropekit::ropekit)
 
 ropekit_embed_plan(engine CONFIG config.json HEADER llama_plans.hpp NAMESPACE llama)
+ropekit_embed_plan(engine CONFIG odd.json HEADER odd_plans.hpp NAMESPACE odd
+                   LIKE cohere IGNORE rope_mode rope_level)

@@ -2,6 +2,9 @@
 #include <ropekit/ropekit.hpp>
 
 #include "llama_plans.hpp"
+#include "odd_plans.hpp"
+
+static_assert(odd::layer(0).pairing == ropekit::Pairing::adjacent);
 
 int main() {
   float head[128] = {};

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <string_view>
@@ -17,9 +18,10 @@ struct ElementType {
 };
 
 // Two raw bytes are how NumPy saves the bfloat16 of ml_dtypes.
-constexpr ElementType element_types[] = {{"<f2", "F16", 2},  {"<f4", "F32", 4},  {"<f8", "F64", 8},
-                                         {"<V2", "BF16", 2}, {"|V2", "BF16", 2}, {"<i4", "I32", 4},
-                                         {"<i8", "I64", 8}};
+constexpr ElementType element_types[] = {
+    {"<f2", "F16", 2}, {"<f4", "F32", 4}, {"<f8", "F64", 8}, {"<V2", "BF16", 2}, {"|V2", "BF16", 2},
+    {"<i4", "I32", 4}, {"<i8", "I64", 8}, {"<i2", "I16", 2}, {"|i1", "I8", 1},   {"|u1", "U8", 1},
+    {"<u2", "U16", 2}, {"<u4", "U32", 4}, {"<u8", "U64", 8}, {"|b1", "BOOL", 1}};
 
 // What follows a key in the header, which is a Python dict. Empty if it has no such key.
 std::string_view value_of(std::string_view header, const std::string& key) {
@@ -44,15 +46,21 @@ Status read_shape(std::string_view text, std::vector<std::int64_t>& shape) {
   return {};
 }
 
-std::span<char> to_row_major(safetensors::Tensor& tensor, const ElementType& type,
-                             Storage& storage) {
+// All of a file but its data, which the padding aligns.
+std::string start_of_file(const safetensors::Tensor& tensor, const ElementType& type) {
   std::string header =
       "{'descr': '" + std::string(type.descr) + "', 'fortran_order': False, 'shape': (";
   for (const std::int64_t size : tensor.shape) header += std::to_string(size) + ",";
-  header += ")}\n";
-  std::string& file = storage.emplace_back(magic);
+  header += ")}";
+  header.append(63 - (header.size() + 10) % 64, ' ') += '\n';
+  std::string file(magic);
   file += {1, 0, static_cast<char>(header.size() & 0xff), static_cast<char>(header.size() >> 8)};
-  file += header;
+  return file + header;
+}
+
+std::span<char> to_row_major(safetensors::Tensor& tensor, const ElementType& type,
+                             Storage& storage) {
+  std::string& file = storage.emplace_back(start_of_file(tensor, type));
   file.resize(file.size() + tensor.bytes.size());
   const std::span<char> data = std::span(file).last(tensor.bytes.size());
   for (std::int64_t from = 0; from < std::ssize(data); from += type.bytes) {
@@ -104,6 +112,19 @@ Result<safetensors::Tensor> read_npy(std::span<char>& file, Storage& storage) {
     if (order.starts_with("True")) file = to_row_major(tensor, type, storage);
   }
   return tensor;
+}
+
+bool has_type(const std::string& dtype) {
+  return std::any_of(std::begin(element_types), std::end(element_types),
+                     [&](const ElementType& type) { return dtype == type.name; });
+}
+
+Result<std::string> write_npy(const safetensors::Tensor& tensor) {
+  for (const ElementType& type : element_types) {
+    if (tensor.dtype != type.name || tensor.shape.size() > 64) continue;
+    return start_of_file(tensor, type).append(tensor.bytes.begin(), tensor.bytes.end());
+  }
+  return cli::bad_file("NumPy's formats cannot hold {} {}", tensor.dtype, shape_text(tensor));
 }
 
 }  // namespace ropekit::numpy

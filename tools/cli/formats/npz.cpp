@@ -1,4 +1,5 @@
 // The part of the ZIP format that NumPy writes.
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -16,13 +17,16 @@ namespace {
 
 constexpr std::size_t local_bytes = 30, central_bytes = 46, end_bytes = 22;
 constexpr std::string_view local_mark = "PK\3\4", central_mark = "PK\1\2", end_mark = "PK\5\6";
+// ZIP64's two records, which stand before the end where 16 bits cannot count the members.
+constexpr std::size_t wide_end_bytes = 56, locator_bytes = 20, most_narrow = 0xffff;
+constexpr std::string_view wide_end_mark = "PK\6\6", locator_mark = "PK\6\7";
 
 constexpr Error corrupt{ErrorCode::io, "it is truncated, or not an .npz archive"};
 
 std::size_t field(std::string_view record, std::size_t offset, std::size_t bytes) {
-  std::uint32_t value = 0;
+  std::uint64_t value = 0;
   std::memcpy(&value, record.data() + offset, bytes);
-  return value;
+  return static_cast<std::size_t>(value);
 }
 
 // All from `offset` on; empty unless a whole record with that mark begins there.
@@ -64,20 +68,41 @@ std::uint32_t checksum_of(std::span<const char> bytes) {
 #endif
 }
 
-std::string little_endian(std::size_t value, std::size_t bytes) {
+std::string little_endian(std::uint64_t value, std::size_t bytes) {
   return {reinterpret_cast<const char*>(&value), bytes};
+}
+
+// `end` is the last record of `all`.
+std::size_t count_members(std::string_view all, std::string_view end) {
+  const std::size_t before = all.size() - end.size();
+  const std::string_view locator =
+      record_at(all, before - std::min(before, locator_bytes), locator_mark, locator_bytes);
+  const std::string_view wide_end =
+      locator.empty() ? locator
+                      : record_at(all, field(locator, 8, 8), wide_end_mark, wide_end_bytes);
+  return wide_end.empty() ? field(end, 10, 2) : field(wide_end, 32, 8);
+}
+
+std::string wide_end_of(std::size_t count, std::size_t directory_bytes, std::size_t directory_at) {
+  // It is of version 4.5, and on one disk.
+  return std::string(wide_end_mark) + little_endian(wide_end_bytes - 12, 8) + little_endian(45, 2) +
+         little_endian(45, 2) + std::string(8, '\0') + little_endian(count, 8) +
+         little_endian(count, 8) + little_endian(directory_bytes, 8) +
+         little_endian(directory_at, 8) + std::string(locator_mark) + little_endian(0, 4) +
+         little_endian(directory_at + directory_bytes, 8) + little_endian(1, 4);
 }
 
 }  // namespace
 
-Result<Members> read_npz(std::span<char> archive, Storage& storage) {
+Result<Archive> read_npz(std::span<char> archive, Storage& storage) {
   const std::string_view all(archive.data(), archive.size());
   if (all.size() > largest_archive) return too_large;
   const std::string_view end = record_at(all, all.rfind(end_mark), end_mark, end_bytes);
   if (end.empty()) return corrupt;
   Members members;
   std::size_t unpacked = 0;
-  for (std::size_t count = field(end, 10, 2), at = field(end, 16, 4); count > 0; --count) {
+  std::size_t at = field(end, 16, 4);
+  for (std::size_t count = count_members(all, end); count > 0; --count) {
     const std::string_view entry = record_at(all, at, central_mark, central_bytes);
     if (entry.empty()) return corrupt;
     std::string_view name = entry.substr(central_bytes, field(entry, 28, 2));
@@ -107,10 +132,14 @@ Result<Members> read_npz(std::span<char> archive, Storage& storage) {
       return cli::bad_file("it has {} twice", cli::printable(name));
     }
   }
-  return members;
+  // No member may be left out.
+  if (at != field(end, 16, 4) + field(end, 12, 4)) return corrupt;
+  return Archive{std::move(members), std::string(end.substr(end_bytes, field(end, 20, 2)))};
 }
 
-Result<std::string> write_npz(const Members& members) {
+Result<std::string> write_npz(const Archive& contents) {
+  const auto& [members, comment] = contents;
+  if (comment.size() > most_narrow) return cli::bad_file("an .npz holds under 64 KiB of metadata");
   std::string archive;
   std::string directory;
   for (const auto& [stem, file] : members) {
@@ -124,10 +153,13 @@ Result<std::string> write_npz(const Members& members) {
     directory += little_endian(archive.size(), 4) + name;
     archive.append(local_mark).append(common).append(name).append(file.data(), file.size());
   }
-  const std::string count = little_endian(members.size(), 2);
-  return archive + directory + std::string(end_mark) + std::string(4, '\0') + count + count +
-         little_endian(directory.size(), 4) + little_endian(archive.size(), 4) +
-         std::string(2, '\0');
+  const std::string wide_end = members.size() < most_narrow
+                                   ? ""
+                                   : wide_end_of(members.size(), directory.size(), archive.size());
+  const std::string count = little_endian(std::min(members.size(), most_narrow), 2);
+  return archive + directory + wide_end + std::string(end_mark) + std::string(4, '\0') + count +
+         count + little_endian(directory.size(), 4) + little_endian(archive.size(), 4) +
+         little_endian(comment.size(), 2) + comment;
 }
 
 }  // namespace ropekit::numpy

@@ -44,6 +44,9 @@ std::string shape_text(const Tensor& tensor) {
 
 Status write(const std::filesystem::path& path, const std::map<std::string, Tensor>& tensors,
              const std::map<std::string, std::string>& metadata) {
+  if (tensors.contains("__metadata__")) {
+    return failure(path.string(), "safetensors cannot hold a tensor named __metadata__");
+  }
   const std::string header = header_of(tensors, metadata);
   const std::uint64_t length = header.size();
   std::vector<std::string_view> parts{{reinterpret_cast<const char*>(&length), length_bytes},
@@ -52,6 +55,17 @@ Status write(const std::filesystem::path& path, const std::map<std::string, Tens
     parts.emplace_back(tensor.bytes.data(), tensor.bytes.size());
   }
   return cli::write_file(path, parts);
+}
+
+bool read_outline(const std::filesystem::path& path, std::map<std::string, Tensor>& tensors,
+                  std::map<std::string, std::string>& metadata) {
+  std::ifstream in(path, std::ios::binary);
+  std::uint64_t length = 0;
+  if (!in.read(reinterpret_cast<char*>(&length), length_bytes) || length > max_header_bytes) {
+    return false;
+  }
+  std::string header(length, '\0');
+  return in.read(header.data(), std::ssize(header)) && read_header(header, tensors, metadata);
 }
 
 Result<File> File::read(const std::filesystem::path& path) {

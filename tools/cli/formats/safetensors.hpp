@@ -34,6 +34,10 @@ std::optional<std::int64_t> size_of(const std::vector<std::int64_t>& shape, std:
 Status write(const std::filesystem::path& path, const std::map<std::string, Tensor>& tensors,
              const std::map<std::string, std::string>& metadata);
 
+/// Reads a file's header alone, so that the tensors have no bytes. False if it is no such file.
+bool read_outline(const std::filesystem::path& path, std::map<std::string, Tensor>& tensors,
+                  std::map<std::string, std::string>& metadata);
+
 /// A whole file in memory. Its tensors may be changed in place.
 class File {
  public:

@@ -183,7 +183,7 @@ std::string header_of(const std::map<std::string, Tensor>& tensors,
                      {"data_offsets", {end, end + tensor.bytes.size()}}};
     end += tensor.bytes.size();
   }
-  std::string header = entries.dump();
+  std::string header = entries.dump(-1, ' ', false, Json::error_handler_t::replace);
   header.resize((header.size() + 7) / 8 * 8, ' ');
   return header;
 }

@@ -1,6 +1,7 @@
 #include "tensor_file.hpp"
 
 #include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "open_file.hpp"
 #include "write_file.hpp"
@@ -8,6 +9,75 @@
 namespace ropekit::cli {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+bool is_named(const fs::path& path, const char* extension) {
+  return has_word(path.extension().string(), extension);
+}
+
+// A safetensors file begins with a length, whose high bytes are 0.
+bool is_zip(const std::string& start) {
+  return start.starts_with("PK\3\4") && start.size() == 8 && start[4] != 0;
+}
+
+bool is_numpy(const std::string& start) {
+  return is_zip(start) || start.starts_with("\x93NUMPY") || start.starts_with("PK\5\6");
+}
+
+std::string first_bytes(std::istream& in) {
+  std::string start(8, '\0');
+  start.resize(static_cast<std::size_t>(in.read(start.data(), 8).gcount()));
+  return start;
+}
+
+Metadata metadata_in(const std::string& comment) {
+  Metadata metadata;
+  const auto object = nlohmann::json::parse(comment, nullptr, /*allow_exceptions=*/false);
+  if (!object.is_object()) return metadata;
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_string()) metadata[key] = value.get<std::string>();
+  }
+  return metadata;
+}
+
+Status write_archive(const fs::path& path, const numpy::Archive& archive) {
+  const Result<std::string> bytes = numpy::write_npz(archive);
+  return bytes ? write_file(path, {*bytes}) : labelled(bytes.error(), path.string());
+}
+
+}  // namespace
+
+Status write_tensors(const fs::path& path, const std::map<std::string, Tensor>& tensors,
+                     const Metadata& metadata) {
+  const bool is_one_array = is_named(path, "npy");
+  if (!is_one_array && !is_named(path, "npz")) return safetensors::write(path, tensors, metadata);
+  if (is_one_array && tensors.size() != 1) {
+    return labelled(bad_file("an .npy file holds one array, not {}; name an .npz", tensors.size()),
+                    path.string());
+  }
+  numpy::Storage files;
+  numpy::Archive archive{.comment = metadata.empty() ? "" : nlohmann::json(metadata).dump()};
+  for (const auto& [name, tensor] : tensors) {
+    Result<std::string> file = numpy::write_npy(tensor);
+    if (!file) return labelled(file.error(), name);
+    archive.members[name] = files.emplace_back(*std::move(file));
+  }
+  return is_one_array ? write_file(path, {files[0]}) : write_archive(path, archive);
+}
+
+Outline outline_of(const fs::path& path, const std::string& name) {
+  Outline outline;
+  std::ifstream in(path, std::ios::binary);
+  if (!is_numpy(first_bytes(in))) {
+    return safetensors::read_outline(path, outline.tensors, outline.metadata) ? outline : Outline{};
+  }
+  TensorFile file;
+  if (!file.read(path, name)) return outline;
+  outline = {file.tensors_, file.metadata_, file.is_one_array_};
+  for (auto& entry : outline.tensors) entry.second.bytes = {};
+  return outline;
+}
 
 // The rest of a stream after `start`, which has been read from it.
 Result<std::span<char>> TensorFile::slurp(std::istream& in, const std::string& start) {
@@ -42,6 +112,7 @@ Status TensorFile::add_npy(const std::string& path) {
   const Result<std::span<char>> read = slurp(path);
   if (!read) return labelled(read.error(), path);
   std::span<char> file = *read;
+  added_.push_back(path);
   return add_member(path, file);
 }
 
@@ -54,19 +125,20 @@ Status TensorFile::read_numpy(const fs::path& path, std::istream& in, const std:
       if (entry->path().extension() != ".npy") continue;
       const auto file = slurp(entry->path());
       if (!file) return labelled(file.error(), entry->path().filename().string());
-      members_[entry->path().stem().string()] = *file;
+      archive_.members[entry->path().stem().string()] = *file;
     }
-    if (members_.empty()) return Error{ErrorCode::io, "it is a folder without .npy files"};
+    if (archive_.members.empty()) return Error{ErrorCode::io, "it is a folder without .npy files"};
   } else {
     const auto file = slurp(in, start);
     ROPEKIT_TRY(file);
     is_one_array_ = !start.starts_with("PK");
-    const auto members =
-        is_one_array_ ? numpy::Members{{name, *file}} : numpy::read_npz(*file, storage_);
-    ROPEKIT_TRY(members);
-    members_ = *members;
+    auto archive =
+        is_one_array_ ? numpy::Archive{{{name, *file}}} : numpy::read_npz(*file, storage_);
+    ROPEKIT_TRY(archive);
+    archive_ = *std::move(archive);
+    metadata_ = metadata_in(archive_.comment);
   }
-  for (auto& [stem, file] : members_) ROPEKIT_TRY(add_member(stem, file));
+  for (auto& [stem, file] : archive_.members) ROPEKIT_TRY(add_member(stem, file));
   return {};
 }
 
@@ -79,19 +151,17 @@ Status TensorFile::read(const fs::path& path, const std::string& name) {
     if (const Status opened = open_file(path, in); !opened) {
       return labelled(opened.error(), label_);
     }
-    start.resize(8);
-    start.resize(static_cast<std::size_t>(in.read(start.data(), 8).gcount()));
-    // A safetensors file begins with a length, whose high bytes are 0.
-    const bool is_zip = start.starts_with("PK\3\4") && start.size() == 8 && start[4] != 0;
+    start = first_bytes(in);
     const std::uint64_t size = fs::file_size(path, error);  // a pipe has none
-    if (is_zip && !error && size > numpy::largest_archive) {
+    if (is_zip(start) && !error && size > numpy::largest_archive) {
       return labelled(numpy::too_large, label_);
     }
-    if (!is_zip && !start.starts_with("\x93NUMPY") && !start.starts_with("PK\5\6")) {
+    if (!is_numpy(start)) {
       auto file = safetensors::File::read(in, error ? safetensors::File::unknown_size : size,
                                           label_, start);
       ROPEKIT_TRY(file);
       tensors_ = safetensors_.emplace(*std::move(file)).tensors();
+      metadata_ = safetensors_->metadata();
       return {};
     }
   }
@@ -110,19 +180,28 @@ Result<const Tensor&> TensorFile::find(const std::string& name) const {
 }
 
 std::string TensorFile::metadata(const std::string& key) const {
-  return safetensors_ && safetensors_->metadata().contains(key) ? safetensors_->metadata().at(key)
-                                                                : "";
+  return metadata_.contains(key) ? metadata_.at(key) : "";
 }
 
 Status TensorFile::write(const fs::path& path) const {
-  if (safetensors_) return safetensors_->write(path);
-  if (is_one_array_) {
-    const std::span<char> file = members_.begin()->second;
-    return write_file(path, {{file.data(), file.size()}});
+  const bool to_npy = is_named(path, "npy");
+  const bool to_npz = is_named(path, "npz");
+  const bool to_safetensors = is_named(path, "safetensors");
+  if (safetensors_ && !to_npy && !to_npz) return safetensors_->write(path);
+  if (!safetensors_ && !to_safetensors) {
+    if (is_one_array_ && !to_npz) {
+      const std::span<char> file = archive_.members.begin()->second;
+      return write_file(path, {{file.data(), file.size()}});
+    }
+    if (!to_npy) return write_archive(path, archive_);
   }
-  const Result<std::string> archive = numpy::write_npz(members_);
-  ROPEKIT_TRY(archive);
-  return write_file(path, {*archive});
+  std::map<std::string, Tensor> own = tensors_;
+  for (const std::string& added : added_) own.erase(added);
+  for (const auto& [name, tensor] : own) {
+    if (safetensors_ || numpy::has_type(tensor.dtype)) continue;
+    return labelled(bad_file("its type, {}, can be kept only in an .npz", tensor.dtype), name);
+  }
+  return write_tensors(path, own, metadata_);
 }
 
 }  // namespace ropekit::cli

@@ -5,12 +5,31 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "numpy.hpp"
 
 namespace ropekit::cli {
 
 using safetensors::Tensor;
+
+using Metadata = std::map<std::string, std::string>;
+
+/// Writes a new file, all or nothing: an .npz or an .npy if it is named so, and else safetensors.
+/// An .npz has the metadata as JSON in its comment. Error: that format cannot hold the tensors.
+Status write_tensors(const std::filesystem::path& path,
+                     const std::map<std::string, Tensor>& tensors, const Metadata& metadata);
+
+/// What a file holds, without the tensors' bytes.
+struct Outline {
+  std::map<std::string, Tensor> tensors{};
+  Metadata metadata{};
+  bool is_one_array = false;
+};
+
+/// Empty for a file that is none of these formats. It reads no weights of a safetensors file. The
+/// one array of a .npy file gets `name`.
+Outline outline_of(const std::filesystem::path& path, const std::string& name);
 
 /// A whole safetensors, .npz or .npy file in memory, or a folder of .npy files. Its first bytes
 /// tell the format. Its tensors may be changed in place.
@@ -23,13 +42,16 @@ class TensorFile {
 
   const std::map<std::string, Tensor>& tensors() const { return tensors_; }
   Result<const Tensor&> find(const std::string& name) const;
-  /// Empty if there is no such key; only safetensors has any.
+  /// Empty if there is no such key.
   std::string metadata(const std::string& key) const;
 
-  /// In the format that was read, all or nothing. A folder becomes an .npz.
+  /// All or nothing, in the format that `path` is named for, and else in the one that was read. A
+  /// folder becomes an .npz.
   Status write(const std::filesystem::path& path) const;
 
  private:
+  friend Outline outline_of(const std::filesystem::path& path, const std::string& name);
+
   Result<std::span<char>> slurp(std::istream& in, const std::string& start);
   Result<std::span<char>> slurp(const std::filesystem::path& path);
   Status add_member(const std::string& name, std::span<char>& file);
@@ -40,7 +62,9 @@ class TensorFile {
   std::map<std::string, Tensor> tensors_;
   std::optional<safetensors::File> safetensors_;
   numpy::Storage storage_;
-  numpy::Members members_;
+  numpy::Archive archive_;
+  Metadata metadata_;
+  std::vector<std::string> added_;  // by add_npy
   bool is_one_array_ = false;
 };
 

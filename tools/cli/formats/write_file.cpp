@@ -100,6 +100,12 @@ int write_to(const std::filesystem::path& path, Parts parts) {
 
 }  // namespace
 
+bool would_replace(const std::filesystem::path& path) {
+  struct stat old {};
+  return stat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode) && old.st_size > 0 &&
+         inherited_descriptor(old) < 0;
+}
+
 Status write_file(const std::filesystem::path& path, Parts parts) {
   const int code = write_to(path, parts);
   if (code == 0) return {};

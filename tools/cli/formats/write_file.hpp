@@ -13,4 +13,7 @@ namespace ropekit::cli {
 /// writing, such as its standard output, is written to directly.
 Status write_file(const std::filesystem::path& path, const std::vector<std::string_view>& parts);
 
+/// Whether write_file would take the place of a file that has bytes.
+bool would_replace(const std::filesystem::path& path);
+
 }  // namespace ropekit::cli

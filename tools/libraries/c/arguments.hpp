@@ -20,7 +20,7 @@ struct ropekit_plan {
 
 struct ropekit_model {
   ropekit::Model model;
-  std::vector<ropekit_plan> plans{};  // those of the model, and last no_rope
+  std::vector<ropekit_plan> plans{};  // those of the model, and last that of its unrotated layers
 };
 
 namespace ropekit::c {
@@ -71,10 +71,27 @@ Status check_struct(const char* name, const Struct* given) {
                             name);
 }
 
+// For a struct that has grown: a caller's may end at `least` bytes, and the rest is then zero.
+template <class Struct>
+Status copy_struct(const char* name, const Struct* given, std::size_t least, Struct& whole) {
+  ROPEKIT_TRY(check_given(name, given));
+  if (given->size != least) ROPEKIT_TRY(check_struct(name, given));
+  std::memcpy(&whole, given, std::min(given->size, sizeof whole));
+  return {};
+}
+
+// A member that is set, and that the call would not read, is an error.
+inline Status refuse_unused(bool is_set, const char* name, const char* reason) {
+  return is_set ? argument_error("{} is set, but {}", name, reason) : Status{};
+}
+
+inline bool is_set(const ropekit_array& array) { return array.data != nullptr || array.count != 0; }
+
 // Calls `visit` with each struct of an array, whose stride is their size.
 template <class Struct, class Visit>
 Status for_each_struct(const char* name, const Struct* first, int32_t count, const Visit& visit) {
   if (count < 0) return argument_error("the count of {} is {}", name, count);
+  ROPEKIT_TRY(refuse_unused(first != nullptr && count == 0, name, "its count is 0"));
   for (const Struct* item = first; count > 0; --count) {
     ROPEKIT_TRY(check_struct(name, item));
     if (item->size != first->size) return argument_error("the sizes of {} differ", name);
@@ -89,7 +106,8 @@ inline Status check_enum(const char* name, int32_t value, int32_t first, int32_t
   return argument_error("{} is {}; it must be from {} to {}", name, value, first, last);
 }
 
-inline Status check_array(const char* name, const ropekit_array& array) {
+// For memory whose size is held against the call's, so that it may be empty.
+inline Status check_buffer(const char* name, const ropekit_array& array) {
   if (array.count == 0 || (array.count > 0 && array.count >> 40 == 0 && array.data != nullptr)) {
     return {};
   }
@@ -97,8 +115,15 @@ inline Status check_array(const char* name, const ropekit_array& array) {
                         array.data == nullptr ? "null" : "non-null");
 }
 
-inline Result<Integers> integers_of(const char* name, const ropekit_array& array) {
-  ROPEKIT_TRY(check_array(name, array));
+// For a list that may be left out. One with data and no count was most likely meant to be read.
+inline Status check_array(const char* name, const ropekit_array& array) {
+  ROPEKIT_TRY(refuse_unused(array.data != nullptr && array.count == 0, name, "its count is 0"));
+  return check_buffer(name, array);
+}
+
+// For a list whose count is held against the call's tokens or sequences.
+inline Result<Integers> counted_integers_of(const char* name, const ropekit_array& array) {
+  ROPEKIT_TRY(check_buffer(name, array));
   if (array.count == 0) return Integers{};
   if (array.dtype == ROPEKIT_I32) {
     return Integers(static_cast<const int32_t*>(array.data), array.count);
@@ -107,6 +132,11 @@ inline Result<Integers> integers_of(const char* name, const ropekit_array& array
     return Integers(static_cast<const int64_t*>(array.data), array.count);
   }
   return argument_error("the dtype of {} is {}; it must be I32 or I64", name, array.dtype);
+}
+
+inline Result<Integers> integers_of(const char* name, const ropekit_array& array) {
+  ROPEKIT_TRY(check_array(name, array));
+  return counted_integers_of(name, array);
 }
 
 inline Result<std::vector<double>> numbers_of(const char* name, const ropekit_array& array) {

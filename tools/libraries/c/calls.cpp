@@ -12,9 +12,43 @@ static_assert(static_cast<int>(DType::i8) == ROPEKIT_I8);
 static_assert(static_cast<int>(TableLayout::values_twice) == ROPEKIT_VALUES_TWICE);
 static_assert(static_cast<int>(detail::Turning::none) == ROPEKIT_UNROTATED);
 
-Layout layout_of(const ropekit_view& v) {
-  return {v.batch, v.tokens, v.heads, v.head_dim, v.batch_stride, v.token_stride, v.head_stride};
+bool is_set(const ropekit_view& v) {
+  return v.data != nullptr || v.dtype != 0 ||
+         (v.batch | v.tokens | v.heads | v.head_dim | v.batch_stride | v.token_stride |
+          v.head_stride) != 0;
 }
+using c::is_set;
+
+// A batch of 0 is one sequence, and a stride of 0 is that of [batch, tokens, heads, head_dim].
+Status read_layout(const char* name, const ropekit_view& v, Layout& layout) {
+  using detail::dense_stride;
+  layout = {v.batch == 0 ? 1 : v.batch,
+            v.tokens,
+            v.heads,
+            v.head_dim,
+            v.batch_stride,
+            v.token_stride,
+            v.head_stride};
+  if (v.heads == 0 && v.tokens != 0 && v.data != nullptr) {
+    return argument_error("{} has data and tokens, but heads is 0; for no heads, leave data null",
+                          name);
+  }
+  if (v.head_stride == 0) layout.head_stride = v.head_dim;
+  const int64_t all_heads = dense_stride(v.heads, layout.head_stride);
+  if (v.token_stride == 0) {
+    if (layout.head_stride != v.head_dim && v.heads > 1 && v.tokens > 1) {
+      return argument_error("{} has a head_stride of its own, so it needs a token_stride", name);
+    }
+    layout.token_stride = dense_stride(v.heads, v.head_dim);
+  }
+  if (v.batch_stride == 0) {
+    layout.batch_stride = std::max(dense_stride(v.tokens, layout.token_stride), all_heads);
+  }
+  return {};
+}
+
+// Part 0 of 0 is the whole.
+Part part_of(int32_t part, int32_t parts) { return {part, part == 0 && parts == 0 ? 1 : parts}; }
 
 Status check_float_type(const char* name, int32_t dtype) {
   if (dtype >= ROPEKIT_F32 && dtype <= ROPEKIT_BF16) return {};
@@ -24,16 +58,19 @@ Status check_float_type(const char* name, int32_t dtype) {
 
 Status read_input(const ropekit_view& in, TensorArgs& args) {
   ROPEKIT_TRY(check_float_type("dtype", in.dtype));
-  args = {in.data, layout_of(in), static_cast<DType>(in.dtype)};
-  return {};
+  args = {in.data, {}, static_cast<DType>(in.dtype)};
+  return read_layout("a view", in, args.in_layout);
 }
 
 Status read_norm(const ropekit_tensor& tensor, TensorArgs& args) {
   ROPEKIT_TRY(check_enum("norm", tensor.norm, ROPEKIT_NO_NORM, ROPEKIT_PROJECTION_NORM));
   const ropekit_array& weight = tensor.norm_weight;
   if (tensor.norm == ROPEKIT_NO_NORM) {
-    return weight.count == 0 ? Status{} : argument_error("norm_weight is set, but norm is not");
+    ROPEKIT_TRY(refuse_unused(is_set(weight), "norm_weight", "norm is not"));
+    ROPEKIT_TRY(refuse_unused(tensor.norm_plus_one != 0, "norm_plus_one", "norm is not"));
+    return refuse_unused(!detail::is_zero(tensor.norm_epsilon), "norm_epsilon", "norm is not");
   }
+  ROPEKIT_TRY(check_array("norm_weight", weight));
   const bool is_whole = tensor.norm == ROPEKIT_PROJECTION_NORM;
   args.has_norm = true;
   args.norm = {nullptr,
@@ -58,30 +95,32 @@ Status read_output(const ropekit_tensor& tensor, TensorArgs& args) {
   }
   const bool has_scales = tensor.scales.count != 0 && tensor.scales.dtype == ROPEKIT_F32;
   const bool writes_scales = storage.scale == detail::Scale::computed;
-  if ((storage.scale == detail::Scale::given ? !has_scales : tensor.scales.count != 0) ||
-      tensor.int8_scales.dtype != (writes_scales ? ROPEKIT_F32 : 0)) {
+  if ((storage.scale == detail::Scale::given ? !has_scales : is_set(tensor.scales)) ||
+      (writes_scales ? tensor.int8_scales.dtype != ROPEKIT_F32 : is_set(tensor.int8_scales))) {
     return argument_error(
         "an F8_E4M3 output needs F32 scales, an I8 one F32 int8_scales, and no other has any");
   }
   if (out.dtype == 0) {
-    if (out.data == nullptr && tensor.slots.count == 0) return {};
+    if (!is_set(out) && !is_set(tensor.slots)) return {};
     return argument_error("out or slots is set, but the dtype of out is not");
   }
   args.has_output = true;
   args.out_type = static_cast<DType>(out.dtype);
-  args.out = {out.data, layout_of(out)};
+  args.out = {out.data};
+  ROPEKIT_TRY(read_layout("out", out, args.out.layout));
   if (has_scales) {
     args.out.scales = {static_cast<float*>(const_cast<void*>(tensor.scales.data)),
                        {1, 1, tensor.scales.count, 1, 0, 0, 1},
                        0,
                        true};
   } else if (writes_scales) {
-    args.out.scales = {static_cast<float*>(tensor.int8_scales.data), layout_of(tensor.int8_scales)};
+    args.out.scales = {static_cast<float*>(tensor.int8_scales.data)};
+    ROPEKIT_TRY(read_layout("int8_scales", tensor.int8_scales, args.out.scales.layout));
   }
-  const Result<Integers> slots = integers_of("slots", tensor.slots);
+  const Result<Integers> slots = counted_integers_of("slots", tensor.slots);
   ROPEKIT_TRY(slots);
   // A step with no tokens has no slots either, but its output is still a cache.
-  args.has_slots = slots->size() != 0 || tensor.slots.dtype != 0;
+  args.has_slots = is_set(tensor.slots) || tensor.slots.dtype != 0;
   args.slots = *slots;
   return {};
 }
@@ -102,7 +141,7 @@ Status read_table(const ropekit_table* table, detail::TableArgs& args) {
   ROPEKIT_TRY(check_struct("table", table));
   ROPEKIT_TRY(check_enum("layout", table->layout, ROPEKIT_COS_THEN_SIN, ROPEKIT_VALUES_TWICE));
   ROPEKIT_TRY(check_float_type("the dtype of table", table->dtype));
-  ROPEKIT_TRY(check_array("table", {table->cos, table->count, table->dtype}));
+  ROPEKIT_TRY(check_buffer("table", {table->cos, table->count, table->dtype}));
   args = {table->cos,
           table->sin,
           table->count,
@@ -113,25 +152,40 @@ Status read_table(const ropekit_table* table, detail::TableArgs& args) {
   return {};
 }
 
+// Each form reads only some members.
+Status check_members_of_form(const ropekit_angles& angles) {
+  const bool has_list = is_set(angles.list);
+  const bool reads_start =
+      angles.form == ROPEKIT_LEFT_PADDED ||
+      (!has_list && (angles.form == ROPEKIT_IDS || angles.form == ROPEKIT_SHIFT));
+  ROPEKIT_TRY(refuse_unused(angles.start != 0 && !reads_start, "start",
+                            "in this form the list gives the positions"));
+  ROPEKIT_TRY(refuse_unused(is_set(angles.starts) && angles.form != ROPEKIT_PACKED, "starts",
+                            "form is not ROPEKIT_PACKED"));
+  if (angles.form == ROPEKIT_IDS && has_list) return {};
+  const char* const reason = "only a list under ROPEKIT_IDS has rows and columns";
+  ROPEKIT_TRY(refuse_unused(angles.first_column != 0, "first_column", reason));
+  ROPEKIT_TRY(refuse_unused(angles.columns != 0, "columns", reason));
+  return refuse_unused(angles.axis_count != 0 && angles.axis_count != 1, "axis_count", reason);
+}
+
 Status read_positions(const ropekit_angles& angles, detail::PositionRule& rule) {
   ROPEKIT_TRY(check_enum("form", angles.form, ROPEKIT_IDS, ROPEKIT_SHIFT));
+  ROPEKIT_TRY(check_members_of_form(angles));
   ropekit_array bits = angles.list;
-  const bool has_ids = angles.form == ROPEKIT_IDS && (bits.count != 0 || bits.data != nullptr);
+  const bool has_ids = angles.form == ROPEKIT_IDS && is_set(bits);
   const bool is_fractional = has_ids && (bits.dtype == ROPEKIT_F32 || bits.dtype == ROPEKIT_F64);
   if (is_fractional) bits.dtype = bits.dtype == ROPEKIT_F32 ? ROPEKIT_I32 : ROPEKIT_I64;
-  const Result<Integers> list = integers_of("list", bits);
+  const Result<Integers> list = counted_integers_of("list", bits);
   ROPEKIT_TRY(list);
   const Result<Integers> starts = integers_of("starts", angles.starts);
   ROPEKIT_TRY(starts);
-  if (angles.start != 0 && list->size() != 0 && angles.form != ROPEKIT_LEFT_PADDED) {
-    return argument_error("start is set, but in this form the list gives the positions");
-  }
   switch (angles.form) {
     case ROPEKIT_OFFSETS: rule = Positions::offsets(*list).rule(); break;
     case ROPEKIT_LEFT_PADDED: rule = Positions::left_padded(*list, angles.start).rule(); break;
     case ROPEKIT_PACKED: rule = Positions::packed(*list, *starts).rule(); break;
     case ROPEKIT_SHIFT:
-      rule = list->size() == 0 ? detail::constant_rule(angles.start) : Positions::ids(*list).rule();
+      rule = is_set(bits) ? Positions::ids(*list).rule() : detail::constant_rule(angles.start);
       break;
     default:
       rule =
@@ -151,12 +205,13 @@ Status read_rotation(const ropekit_rotation* rotation, AngleSource& source) {
   }
   const detail::Window window = detail::window_of(*rotation->plan->plans);
   std::int64_t floats = 0;
-  if (detail::product_overflows(rotation->batch, rotation->tokens, floats) ||
+  const int64_t batch = rotation->batch == 0 ? 1 : rotation->batch;
+  if (detail::product_overflows(batch, rotation->tokens, floats) ||
       detail::product_overflows(floats, detail::row_floats(window.width), floats) ||
       floats > rotation->count || (floats > 0 && rotation->storage == nullptr)) {
     return argument_error("the storage of the rotation is null, or too small for its tokens");
   }
-  source = AngleSource({window, rotation->batch, rotation->tokens, rotation->storage});
+  source = AngleSource({window, batch, rotation->tokens, rotation->storage});
   return {};
 }
 
@@ -164,13 +219,21 @@ Status read_angles(const ropekit_angles* angles, AngleSource& source) {
   using Kind = AngleSource::Kind;
   ROPEKIT_TRY(check_struct("angles", angles));
   const bool is_shift = angles->form == ROPEKIT_SHIFT;
-  const bool has_indices = angles->plan_indices.count != 0;
+  const bool has_indices = is_set(angles->plan_indices);
   if (int{is_shift} + int{has_indices} + int{angles->table != nullptr} > 1 ||
       (angles->plan != nullptr) == (angles->rotation != nullptr)) {
     return argument_error(
         "angles needs a plan or a rotation, and at most one of a shift, plan_indices and a table");
   }
-  if (angles->rotation != nullptr) return read_rotation(angles->rotation, source);
+  if (angles->rotation != nullptr) {
+    const bool has_more = (angles->form | angles->start | angles->axis_count |
+                           angles->first_column | angles->columns) != 0 ||
+                          is_set(angles->list) || is_set(angles->starts) || has_indices ||
+                          angles->table != nullptr;
+    ROPEKIT_TRY(refuse_unused(has_more, "start, form, a list or another member of angles",
+                              "a rotation holds its positions already"));
+    return read_rotation(angles->rotation, source);
+  }
   if (!has_indices) ROPEKIT_TRY(one_plan(angles->plan));
   detail::PositionRule rule;
   ROPEKIT_TRY(read_positions(*angles, rule));
@@ -181,7 +244,7 @@ Status read_angles(const ropekit_angles* angles, AngleSource& source) {
     return read_table(angles->table, source.table);
   }
   if (!has_indices) return {};
-  const Result<Integers> indices = integers_of("plan_indices", angles->plan_indices);
+  const Result<Integers> indices = counted_integers_of("plan_indices", angles->plan_indices);
   ROPEKIT_TRY(indices);
   source.kind = Kind::plan_by_sequence;
   source.plan_count = static_cast<std::int64_t>(angles->plan->count);
@@ -211,7 +274,7 @@ int32_t ropekit_run(const ropekit_angles* angles, const ropekit_tensor* tensors,
       call.add(own);
       return read_tensor(tensor, own);
     }));
-    return detail::dispatch_call(call, {part, parts});
+    return detail::dispatch_call(call, part_of(part, parts));
   });
 }
 
@@ -223,18 +286,21 @@ int32_t ropekit_apply(const ropekit_plan* plan, const ropekit_positions* positio
     ROPEKIT_TRY(check_given("positions", positions));
     ROPEKIT_TRY(check_given("q", q));
     const bool has_ids = positions->id_count != 0 || positions->ids != nullptr;
-    const Angles angles(
-        *plan->plans, has_ids
-                          ? Positions::axes({positions->ids, positions->id_count}, positions->axes)
-                          : Positions::start(positions->start));
+    const int axes = positions->axes == 0 ? 1 : positions->axes;
+    ROPEKIT_TRY(
+        refuse_unused(has_ids && positions->start != 0, "start", "ids gives the positions"));
+    ROPEKIT_TRY(refuse_unused(!has_ids && axes != 1, "axes", "there are no ids"));
+    const AngleSource source = detail::source_of(
+        *plan->plans, has_ids ? Positions::axes({positions->ids, positions->id_count}, axes)
+                              : Positions::start(positions->start));
     TensorArgs args[2];
-    detail::Call call(detail::source_of(angles));
+    detail::Call call(source);
     for (const ropekit_view* const view : {q, k}) {
       if (view == nullptr) continue;
       ROPEKIT_TRY(read_input(*view, args[call.count]));
       call.add(args[call.count]);
     }
-    return detail::dispatch_call(call, {part, parts});
+    return detail::dispatch_call(call, part_of(part, parts));
   });
 }
 
@@ -245,10 +311,10 @@ int32_t ropekit_make_rotation(const ropekit_angles* angles, ropekit_rotation* ro
     ROPEKIT_TRY(read_angles(angles, source));
     ROPEKIT_TRY(check_given("the plan of angles", angles->plan));
     ROPEKIT_TRY(check_struct("rotation", rotation));
-    ROPEKIT_TRY(check_array("storage", {rotation->storage, rotation->count, ROPEKIT_F32}));
+    ROPEKIT_TRY(check_buffer("storage", {rotation->storage, rotation->count, ROPEKIT_F32}));
     ROPEKIT_TRY(detail::active_kernels().make_rotation(
-        source, rotation->batch, rotation->tokens,
-        {rotation->storage, static_cast<std::size_t>(rotation->count)}, {part, parts}));
+        source, rotation->batch == 0 ? 1 : rotation->batch, rotation->tokens,
+        {rotation->storage, static_cast<std::size_t>(rotation->count)}, part_of(part, parts)));
     if (part == 0) rotation->plan = angles->plan;
     return {};
   });
@@ -264,6 +330,6 @@ int32_t ropekit_fill_table(const ropekit_angles* angles, const ropekit_table* ta
     }
     detail::TableArgs args;
     ROPEKIT_TRY(read_table(table, args));
-    return detail::active_kernels().fill_table(source, args, {part, parts});
+    return detail::active_kernels().fill_table(source, args, part_of(part, parts));
   });
 }

@@ -1,4 +1,6 @@
 // The C interface: models and plans.
+#include <algorithm>
+#include <cstddef>
 #include <memory>
 
 #include "arguments.hpp"
@@ -14,10 +16,19 @@ namespace {
 static_assert(static_cast<int>(Pairing::adjacent) == ROPEKIT_ADJACENT);
 static_assert(static_cast<int>(Numerics::transformers) == ROPEKIT_TRANSFORMERS);
 
+Status check_key(const ropekit_key& key) {
+  ROPEKIT_TRY(check_given("the name of a key", key.name));
+  const int forms =
+      int{key.text != nullptr} + int{is_set(key.values)} + int{!detail::is_zero(key.number)};
+  if (forms <= 1) return {};
+  return argument_error("{} has more than one of text, values and number",
+                        detail::printable(key.name).c_str());
+}
+
 Status read_scheme(const char* name, const ropekit_key* keys, int32_t count, Scaling& scaling) {
   detail::NamedValues given;
   const auto read_key = [&](const ropekit_key& key) -> Status {
-    ROPEKIT_TRY(check_given("the name of a key", key.name));
+    ROPEKIT_TRY(check_key(key));
     const auto values = numbers_of(key.name, key.values);
     ROPEKIT_TRY(values);
     if (key.text == nullptr &&
@@ -31,9 +42,13 @@ Status read_scheme(const char* name, const ropekit_key* keys, int32_t count, Sca
 }
 
 Status read_gguf_key(const ropekit_key& key, GgufMetadata& metadata) {
-  ROPEKIT_TRY(check_given("the name of a key", key.name));
+  ROPEKIT_TRY(check_key(key));
   const auto values = numbers_of(key.name, key.values);
   ROPEKIT_TRY(values);
+  if (metadata.strings.contains(key.name) || metadata.numbers.contains(key.name) ||
+      metadata.arrays.contains(key.name) || metadata.tensors.contains(key.name)) {
+    return argument_error("{} is given twice", detail::printable(key.name).c_str());
+  }
   if (key.text != nullptr) {
     metadata.strings[key.name] = key.text;
   } else if (values->empty()) {
@@ -61,7 +76,17 @@ Status read_options(const ropekit_source& source, LoadOptions& options) {
       source.on_warning(std::string(warning).c_str(), source.context);
     };
   }
-  if (source.scheme == nullptr && source.scheme_key_count == 0) return {};
+  ROPEKIT_TRY(refuse_unused(source.context != nullptr && source.on_warning == nullptr, "context",
+                            "on_warning is not"));
+  if (source.like != nullptr) options.like = source.like;
+  ROPEKIT_TRY(check_array("ignore", {source.ignore, source.ignore_count, 0}));
+  for (int32_t i = 0; i < source.ignore_count; ++i) {
+    ROPEKIT_TRY(check_given("a key of ignore", source.ignore[i]));
+    options.ignore.emplace_back(source.ignore[i]);
+  }
+  if (source.scheme == nullptr && source.scheme_keys == nullptr && source.scheme_key_count == 0) {
+    return {};
+  }
   options.scaling = Scaling{};
   return read_scheme(source.scheme, source.scheme_keys, source.scheme_key_count, *options.scaling);
 }
@@ -74,7 +99,10 @@ Result<Model> read_source(const ropekit_source& source) {
       1) {
     return argument_error("exactly one of path, json and gguf_keys must be set");
   }
+  ROPEKIT_TRY(refuse_unused(source.gguf_key_count != 0 && source.gguf_keys == nullptr,
+                            "gguf_key_count", "gguf_keys is not"));
   if (source.path != nullptr) {
+    ROPEKIT_TRY(refuse_unused(source.label != nullptr, "label", "a file is named by its path"));
     const std::u8string path(source.path, source.path + std::strlen(source.path));
     return readers::load_model(path, *options);
   }
@@ -101,10 +129,13 @@ Status read_axes(const ropekit_spec& given, AxisLayout& axes) {
   if (given.axes == ROPEKIT_INTERLEAVED) axes = Interleaved{a, b, c};
   if (given.axes == ROPEKIT_AXIAL) axes = Axial{};
   if (given.axes == ROPEKIT_AXIS_BLOCKS) axes = AxisBlocks{{a, b, c, d}};
-  if (given.axes == ROPEKIT_ONE_AXIS && ((a | b | c | d) != 0 || given.axis.count != 0)) {
-    return argument_error("sections or axis is set, but axes is ROPEKIT_ONE_AXIS");
+  const bool has_three = given.axes == ROPEKIT_SECTIONED || given.axes == ROPEKIT_INTERLEAVED;
+  const bool has_unread = given.axes != ROPEKIT_AXIS_BLOCKS && (has_three ? d : a | b | c | d) != 0;
+  ROPEKIT_TRY(refuse_unused(has_unread, "a section", "these axes do not read it"));
+  if (given.axes != ROPEKIT_LISTED_AXES) {
+    return refuse_unused(given.axis_count != 0 || is_set(given.axis) || is_set(given.frequency),
+                         "axis_count, axis or frequency", "axes is not ROPEKIT_LISTED_AXES");
   }
-  if (given.axes != ROPEKIT_LISTED_AXES) return {};
   const auto listed = std::make_unique<ListedAxes>();
   listed->count = given.axis_count;
   ROPEKIT_TRY(read_pair_values("axis", given.axis, listed->axis));
@@ -177,14 +208,20 @@ using namespace ropekit::c;
 
 int32_t ropekit_load(const ropekit_source* source, ropekit_model** model, ropekit_error* error) {
   return guarded(error, [&]() -> Status {
-    ROPEKIT_TRY(check_struct("source", source));
+    ropekit_source whole{};
+    ROPEKIT_TRY(copy_struct("source", source, offsetof(ropekit_source, like), whole));
     ROPEKIT_TRY(check_given("model", model));
-    const Result<Model> loaded = read_source(*source);
+    const Result<Model> loaded = read_source(whole);
     ROPEKIT_TRY(loaded);
     auto handle = std::make_unique<ropekit_model>();
     handle->model = *loaded;
     for (const Plan& plan : handle->model.plans()) handle->plans.push_back({&plan});
-    handle->plans.push_back({&no_rope});
+    const std::vector<int>& layers = handle->model.layers();
+    const auto unrotated = std::find(layers.begin(), layers.end(), Model::no_plan);
+    if (unrotated != layers.end()) {
+      handle->plans.push_back(
+          {&*handle->model.layer(static_cast<int>(unrotated - layers.begin()))});
+    }
     *model = handle.release();
     return {};
   });

@@ -67,7 +67,7 @@ Status write_out(const std::vector<From>& values, void* out, int64_t count, int3
   if (count != std::ssize(values)) {
     return argument_error("count is {}; there are {} positions", count, values.size());
   }
-  ROPEKIT_TRY(check_array("positions", {out, count, dtype}));
+  ROPEKIT_TRY(check_buffer("positions", {out, count, dtype}));
   const auto copy = [&]<class To>(To /*type*/) {
     for (std::size_t i = 0; i < values.size(); ++i) {
       const auto value = static_cast<To>(values[i]);

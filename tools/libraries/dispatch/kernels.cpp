@@ -35,19 +35,21 @@ void run(const Call& call, Part part) {
   run_with<AnyAngles>(call, kernels, part);
 }
 
+ROPEKIT_NOINLINE Status check_any_values(const Call& call) {
+  return check_values<AnyAngles, CallTraits{}>(call);
+}
+
 // One copy of the checks of shapes serves every kind of angles.
 Status check(const Call& call) {
   ROPEKIT_TRY(check_shapes<CallTraits{}>(call.angles.kind, call));
-  ROPEKIT_TRY(check_slots_and_scales(call));
-  return with_source(call.angles.kind, [&]<class Source>() {
-    return Source::check_values(call.angles, call.shape().batch, call.shape().tokens);
-  });
+  return check_any_values(call);
 }
 
 }  // namespace
 
 constinit const Kernels ROPEKIT_KERNELS{.name = isa_name,
                                         .check = check,
+                                        .check_values = check_any_values,
                                         .run = run,
                                         .make_rotation = store_any_angles,
                                         .fill_table = write_table};

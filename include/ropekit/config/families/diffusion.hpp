@@ -24,7 +24,6 @@ constexpr AxisRule blocks_of(std::string_view key, int a, int b, int c = 0, int 
 }
 constexpr Sizes depth(int layers, int more = 0) { return {.layers = layers, .more_layers = more}; }
 
-inline constexpr Theta fixed_theta{1e4, ""};
 inline constexpr AxisRule flux_axes = blocks_of("axes_dims_rope", 16, 56, 56);
 inline constexpr AxisRule flux2_axes = blocks_of("axes_dims_rope", 32, 32, 32, 32);
 inline constexpr AxisRule hunyuan_axes = blocks_of("rope_axes_dim", 16, 56, 56);

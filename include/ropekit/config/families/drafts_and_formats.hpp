@@ -2,14 +2,14 @@
 #pragma once
 
 #include "ropekit/config/families/own_layers.hpp"
-#include "ropekit/config/families/own_scaling.hpp"
+#include "ropekit/config/families/own_specs.hpp"
 #include "ropekit/config/family.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 // clang-format off
 inline constexpr Family latent_draft{
-    .names = "k3_dspark",
+    .names = "latent_draft",
     .architectures = "Eagle3DeepseekV2ForCausalLM Eagle3DeepseekV3ForCausalLM "
                      "GigaChat4DFlash2DraftModel LingV3ForCausalLMDSparkMLA "
                      "MistralLarge4DSparkModel",
@@ -39,6 +39,8 @@ inline constexpr Family drafts_and_formats[] = {
      .layers = listed("no_rope_layers", LayerRule::skipped_layers, "G"),
      .variant = as_latent_draft},
     latent_draft,
+    {.names = "k3_dspark", .pairing = adjacent, .adjacent_key = "rope_interleave", .theta = {5e4},
+     .window = latent(128, 64)},
     {.names = "minimax_m3_dspark", .window = front(0.5)},
     {.names = "muse_spark_dspark", .pairing = adjacent, .sizes = {5120, 40, 48}, .head_dim = 128,
      .theta = {5e5}, .enabled_by = {.key = "use_rope", .on = "true", .by_default = true},
@@ -61,7 +63,7 @@ inline constexpr Family drafts_and_formats[] = {
     // Meta's and Mistral's own weights are in adjacent order.
     {.names = "params.json", .signature = "dim n_layers n_heads", .pairing = adjacent,
      .hidden_key = "dim", .own_scaling = params_json_scaling,
-     .layers = {.cycle = "G", .adjust = apply_native_nope},
+     .layers = {.cycle = "G", .adjust = apply_native_nope}, .adjust = check_native_theta,
      .variant = {.key = "qk_nope_head_dim", .family = &latent_params_json}},
     {.names = "gpt_oss_original", .signature = "initial_context_length", .head_dim = 64,
      .theta = {1.5e5}, .own_scaling = gpt_oss_original_scaling},

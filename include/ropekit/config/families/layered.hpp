@@ -13,9 +13,12 @@ inline constexpr Family mimo_v2_sliding{
     .head_dim_key = "swa_head_dim head_dim",
     .theta = {1e4, "swa_rope_theta rope_theta", /*beats_block=*/true}, .window = front(1)};
 inline constexpr Family mimo_v2{
-    .names = "mimo_v2", .window = front(1),
+    .names = "mimo_v2", .theta = {.is_disputed = true}, .window = front(1),
     .layers = listed("hybrid_layer_pattern", LayerRule::local_flags, "G"),
     .local_family = &mimo_v2_sliding};
+
+inline constexpr Family rotary_conformer{
+    .refusal = "it rotates the input of its projections, and not Q and K"};
 
 inline constexpr Family layered_families[] = {
     // RoPE can be switched off, or is never on.
@@ -28,19 +31,28 @@ inline constexpr Family layered_families[] = {
     {.names = "zamba2", .head_dim_key = "",
      .layers = listed("layers_block_type", LayerRule::types,
                       "------G-----G-----G-----G-----G-----G-----G----G---G--"),
-     .enabled_by = {.key = "use_mem_rope", .on = "true"}, .quirks = {Quirk::double_width}},
+     .enabled_by = {.key = "use_mem_rope", .on = "true"}, .quirks = {Quirk::double_width},
+     .harmless_keys = "kv_channels"},
     {.names = "jamba glm5_next glm5_next_text", .enabled_by = {.on = "never"}},
     {.names = "kimi_linear", .wrappers = "kimi_k3 kimi_k31", .window = latent(128, 64),
      .enabled_by = {.on = "never"}},
     {.names = "nemotron_h nemotron_h_puzzle",
      .layers_key = "layers_block_type hybrid_override_pattern num_hidden_layers",
      .enabled_by = {.on = "never"}, .quirks = {Quirk::counted_by_list}},
+    {.names = "wav2vec2-bert wav2vec2-conformer", .enabled_by = {.on = "never"},
+     .variant = {.key = "position_embeddings_type", .value = "rotary", .family = &rotary_conformer}},
+    {.names = "clvp_encoder", .theta = fixed_theta, .blocks = Blocks::none,
+     .enabled_by = {.key = "use_rotary_embedding", .on = "true", .by_default = true},
+     .adjust = apply_clvp_width},
     {.names = "baichuan", .layers = {.cycle = "G", .adjust = apply_baichuan}},
 
     // Some layers do not rotate.
     {.names = "smollm3", .theta = {2e6}, .layers = every_fourth_is_nope},
     {.names = "llama4 llama4_text", .pairing = adjacent, .sizes = {5120, 40, 48, 131072},
-     .head_dim = 128, .theta = {5e5}, .layers = every_fourth_is_nope},
+     .head_dim = 128, .theta = {5e5},
+     .layers = {.cycle = "GGG-", .period_key = "no_rope_layer_interval nope_layer_interval",
+                .list_key = "no_rope_layers", .list = LayerRule::switches,
+                .nope_flags_key = "nope_layer_flags"}},
     {.names = "mllama mllama_text_model", .sizes = {4096, 32, 40, 131072}, .theta = {5e5},
      .layers = listed("cross_attention_layers", LayerRule::skipped_layers, "GGG-G")},
     {.names = "granite_swa granitemoe_swa",
@@ -80,6 +92,11 @@ inline constexpr Family layered_families[] = {
     // Some layers are not attention.
     {.names = "lfm2 lfm2_moe", .wrappers = "lfm2_vl", .theta = {1e6},
      .layers = listed("full_attn_idxs", LayerRule::attention_layers, "G")},
+    {.names = "liquid_codec_encoder liquid_codec_decoder", .head_dim = 64, .window = fixed_front(1),
+     .blocks = Blocks::per_type,
+     .default_block = R"({"sliding_attention": {"rope_theta": 1e6},
+         "full_attention": {"rope_theta": 1e6}})",
+     .layers = {.cycle = "?"}},
     {.names = "minimax", .theta = {1e6}, .layers = {.cycle = "G-"}},
     {.names = "olmo_hybrid", .layers = {.cycle = "---G", .ends = LayerRule::some_global},
      .quirks = {Quirk::null_theta_is_nope}},

@@ -30,6 +30,7 @@ inline constexpr Family multimodal_families[] = {
      .axes = {AxisRule::interleaved, {24, 20, 20}}},
     {.names = "qwen3_omni_moe qwen3_omni_moe_thinker qwen3_omni_moe_text", .theta = {1e6},
      .axes = {AxisRule::interleaved, {24, 20, 20}}},
+    {.names = "qwen3_omni_moe_talker_text", .axes = {AxisRule::interleaved, {24, 20, 20}}},
     {.names = "cosmos3_edge cosmos3_edge_text", .head_dim = 128, .theta = {1e8},
      .default_block = R"({"rope_theta": 1e8})",
      .axes = {AxisRule::interleaved, {24, 20, 20}}},
@@ -75,6 +76,9 @@ inline constexpr Family multimodal_families[] = {
      .layers_key = "depth num_hidden_layers", .axes = {AxisRule::axial}},
     {.names = "pixtral", .sizes = {1024, 16, 24}, .axes = {AxisRule::axial_odd}},
     {.names = "muse_glimmer_vision muse_spark_vision", .axes = {AxisRule::axial}},
+    {.names = "dinov3_vit eomt_dinov3 sapiens2", .theta = {100}, .axes = {AxisRule::axial}},
+    {.names = "llama4_vision_model", .pairing = adjacent, .sizes = {768, 16, 34},
+     .axes = {.layout = AxisRule::axial, .width_first = true}},
     {.names = "kimi_k25_vision", .axes = {.layout = AxisRule::axial_in_turn, .width_first = true}},
 };
 // clang-format on

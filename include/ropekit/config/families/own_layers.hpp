@@ -52,8 +52,7 @@ inline void check_local_flags(const Field& config, Layers& layers) {
   flags.mark_consumed();
   for (std::size_t i = 0; i < min(flags.size(), layers.size()); ++i) {
     if (flags.at(i).flag() == (layers[i] == Layer::local)) continue;
-    return flags.report().warn(
-        message("{} is ignored, and differs at layer {}; give layer_types", flags.path(), i));
+    return flags.doubt(message("but is not read, and differs at layer {}; give layer_types", i));
   }
 }
 
@@ -73,14 +72,11 @@ inline void apply_block_configs(const Field& config, Layers& layers) {
   }
 }
 
-// Dory's configs count each MLP as a layer.
+// Dory's configs count each MLP as a layer. Its plans are numbered as in transformers, without
+// them.
 inline void fold_mlp_layers(const Field& config, Layers& layers) {
-  if (std::count(layers.begin(), layers.end(), Layer::none) == 0) return;
   std::erase(layers, Layer::none);
-  if (layers.empty()) return config["layer_types"].refuse("a list with an attention layer");
-  config.report().warn(
-      "layer_types counts each MLP as a layer; the plans are numbered without them, as in "
-      "transformers, so vLLM's layer 2n is layer n");
+  if (layers.empty()) config["layer_types"].refuse("a list with an attention layer");
 }
 
 inline void apply_dots3_default(const Field& config, Layers& layers) {

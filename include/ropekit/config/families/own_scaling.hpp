@@ -56,19 +56,52 @@ inline void gpt_oss_original_scaling(const Field& config, Spec& spec) {
   if (yarn.factor > 1) spec.scaling = yarn;
 }
 
-// Meta's code holds the numbers that the file leaves out.
+// ChatGLM2's code divides the positions by rope_ratio, and later code multiplies theta by it. Only
+// one published model has the first kind, and no key names it.
+inline bool is_chatglm2_32k(const Field& config) {
+  const auto has = [&](const char* key, double value) {
+    return config[key] && number_in(config[key].json()) == value;
+  };
+  return has("rope_ratio", 16) && has("hidden_size", 4096) && has("num_layers", 28);
+}
+
+inline void chatglm_scaling(const Field& config, Spec& spec) {
+  if (is_chatglm2_32k(config)) spec.scaling = Linear{16};
+}
+
+// The factor in the config.json of Meta's model of this size; 0 if it has published none.
+inline double published_factor(const Field& config) {
+  constexpr struct {
+    int dim, layers;
+    double factor;
+  } models[] = {{2048, 16, 32}, {3072, 28, 32},  {4096, 32, 8},
+                {8192, 80, 8},  {16384, 126, 8}, {5120, 48, 16}};
+  const int dim = config["dim"].integer_or(0, 0, 1 << 24);
+  const int layers = config["n_layers"].integer_or(0, 0, max_layers);
+  for (const auto& model : models) {
+    const bool is_llama4 = model.factor == 16;
+    if (model.dim == dim && model.layers == layers && is_llama4 == bool{config["moe_args"]}) {
+      return model.factor;
+    }
+  }
+  return 0;
+}
+
+// Meta's files say that they are scaled, and mostly not by how much.
 inline void meta_scaling(const Field& config, Spec& spec) {
   const bool is_llama4 = static_cast<bool>(config["moe_args"]);
-  const Field factor = config["rope_scaling_factor"];
-  const Llama3 scheme{
-      .factor = positive_or(factor, is_llama4 ? 16 : 8),
-      .high_freq_factor = positive_or(config["rope_high_freq_factor"], is_llama4 ? 1 : 4)};
-  spec.scaling = scheme;
-  if (factor) return;
-  config.report().warn(
-      message("use_scaled_rope is true, but this params.json has no factor; taking {}, as Meta's "
-              "code does. Llama 3.2 1B and 3B were trained with 32",
-              scheme.factor));
+  double factor = positive_or(config["rope_scaling_factor"], published_factor(config));
+  if (factor == 0) {
+    factor = is_llama4 ? 16 : 8;
+    config.report().doubt(
+        message("use_scaled_rope is true, but this params.json has no rope_scaling_factor, and no "
+                "published Llama has its size, so {} is only a guess",
+                factor),
+        {.setting = Override::scaling});
+  }
+  spec.scaling =
+      Llama3{.factor = factor,
+             .high_freq_factor = positive_or(config["rope_high_freq_factor"], is_llama4 ? 1 : 4)};
 }
 
 inline void mistral_yarn(const Field& config, Spec& spec) {
@@ -94,6 +127,11 @@ inline void mistral_yarn(const Field& config, Spec& spec) {
 
 inline void params_json_scaling(const Field& config, Spec& spec) {
   if (config["yarn"]) return mistral_yarn(config, spec);
+  if (config["qk_nope_head_dim"] && config.any("n_routed_experts n_dense_layers moe_inter_dim")) {
+    config.report().doubt(
+        "this is DeepSeek's own format, whose YaRN stands in its code; its config.json has it all",
+        {.setting = Override::scaling});
+  }
   if (config["use_scaled_rope"].flag_or(false)) meta_scaling(config, spec);
 }
 

@@ -4,19 +4,34 @@
 #include <cstddef>
 #include <memory>
 
-#include "ropekit/config/field.hpp"
+#include "ropekit/config/families/own_scaling.hpp"
 #include "ropekit/plan/make_plan.hpp"
 
 namespace ropekit::detail::config::inline ROPEKIT_ISA {
 
 inline void apply_rope_ratio(const Field& config, Spec& spec) {
-  const Field ratio = config["rope_ratio"];
-  if (!ratio) return;
-  spec.theta = (Real(spec.theta) * ratio.positive()).value;
-  if (ratio.positive() != 16) return;
-  config.report().warn(
-      "rope_ratio is 16, and multiplies theta as in vLLM; if this is chatglm2-6b-32k, its own "
-      "code divides the positions instead, which is linear scaling");
+  const double ratio = positive_or(config["rope_ratio"], 1);
+  if (is_chatglm2_32k(config)) return;
+  spec.theta = (Real(spec.theta) * ratio).value;
+  // These are the ratios of ChatGLM3 and GLM-4. Only GLM-4 has 40 layers.
+  const bool is_published = ratio == 1 || ratio == 50 || ratio == 500 || ratio == 1e4;
+  if (is_published || config["num_layers"].integer_or(0, 0, max_layers) == 40) return;
+  config["rope_ratio"].doubt(
+      "which no published model of this size has. It multiplies theta in ChatGLM3 and divides the "
+      "positions in ChatGLM2, so ignore it, and give --theta or --scaling");
+}
+
+// Mixtral's first params.json has no theta, and Mistral's code then takes 1e6, where Meta's takes
+// 1e4.
+inline void check_native_theta(const Field& config, Spec& /*spec*/) {
+  if (!config["moe"] || config["rope_theta"]) return;
+  config.report().doubt("rope_theta is missing, and programs differ in its default for Mixtral",
+                        {.setting = Override::theta});
+}
+
+inline void apply_clvp_width(const Field& config, Spec& spec) {
+  const int heads = config["num_attention_heads"].integer(1, 1 << 24);
+  spec.rotary_dim = max(config["projection_dim"].integer_or(768, 1, 1 << 24) / (2 * heads), 32);
 }
 
 inline void apply_deci_pairing(const Field& config, Spec& spec) {

@@ -33,7 +33,8 @@ inline constexpr Family uniform_families[] = {
               "olmo2 olmoe qwen2_moe starcoder2"},
     {.names = "qwen3_moe", .axes = mrope_if_given, .variant = as_latent_draft},
     {.names = "deepseek_ocr2_encoder granite4_vision_text granite_docling_text idefics "
-              "lasr_encoder mimi unlimited_ocr_text voxtral_realtime_text"},
+              "lasr_encoder mimi mimi_decoder mimi_encoder unlimited_ocr_text "
+              "voxtral_realtime_text"},
     {.names = "qwen3 qwen3_asr_text",
      .wrappers = "lighton_ocr qianfan_ocr moss_transcribe_diarize qwen3_asr moss_audio",
      .sizes = {4096, 32, 32, 32768}, .head_dim = 128, .axes = mrope_if_given,
@@ -62,7 +63,8 @@ inline constexpr Family uniform_families[] = {
     {.names = "deepseek internlm internlm2 iquestloopcoder llama_bidirec minicpm minicpmo minicpmv "
               "molmo orion panguembedded sdar sdar_moe solar teleflm xverse"},
     {.names = "cohere_asr_v2_encoder gradium_phonon_tts neucodec pocket_tts "
-              "pocket_tts_audio_tokenizer xcodec2"},
+              "pocket_tts_audio_tokenizer pocket_tts_audio_tokenizer_decoder "
+              "pocket_tts_audio_tokenizer_encoder xcodec2"},
     {.names = "nanbeige", .theta = {5e4}},
     {.names = "nemotron_labs_diffusion", .sizes = {3072, 32, 26}, .head_dim = 128, .theta = {1e6}},
     {.names = "step3_text", .wrappers = "step3_vl", .sizes = {7168, 64, 61},
@@ -111,9 +113,13 @@ inline constexpr Family uniform_families[] = {
     {.names = "minimax_m2", .architectures = "MiniMaxM2ForCausalLM", .head_dim = 128,
      .theta = {5e6}, .window = front_by_width("rotary_dim")},
     {.names = "minimax_m3_vl minimax_m3_vl_text minimax_m3_text", .head_dim = 128, .theta = {5e6},
-     .window = front(1)},
+     .window = front(1), .harmless_keys = "rotary_dim=64"},
+    {.names = "minimax_m3", .head_dim = 128, .theta = {5e6},
+     .window = front_by_width("rotary_dim")},
     {.names = "bailing_moe bailing_moe_v2", .window = front_by_width("rotary_dim")},
-    {.names = "llada2_moe llada2_moe_veomni dots3_note_audio_encoder", .window = front(0.5)},
+    {.names = "llada2_moe llada2_moe_veomni",
+     .window = {.place = Window::front, .fraction = 0.5, .width_key = "rotary_dim"}},
+    {.names = "dots3_note_audio_encoder", .window = front(0.5)},
     {.names = "nemotron3_5_transcribe_asr_audio", .window = front(0.5),
      .default_block = R"({"rope_theta": 1e4, "partial_rotary_factor": 0.5})"},
     {.names = "nemotron3_5_transcribe_word_timestamp", .window = front(1),
@@ -134,7 +140,8 @@ inline constexpr Family uniform_families[] = {
      .pairing = adjacent, .theta = {5e5}},
     {.names = "blt_patcher", .pairing = adjacent},
     {.names = "helium", .pairing = adjacent, .head_dim = 128, .theta = {1e5}},
-    {.names = "pe_audio_encoder", .pairing = adjacent, .head_dim = 128, .theta = {2e4}},
+    {.names = "pe_audio_encoder pe_audio_video_encoder pe_video_encoder",
+     .pairing = adjacent, .head_dim = 128, .theta = {2e4}},
     {.names = "glm glm4", .pairing = adjacent, .head_dim = 128, .window = front(0.5)},
     {.names = "moonshine", .pairing = adjacent,
      .layers_key = "decoder_num_hidden_layers num_hidden_layers", .window = front(0.9)},
@@ -146,7 +153,7 @@ inline constexpr Family uniform_families[] = {
     {.names = "chatglm", .pairing = adjacent, .adjacent_key = "original_rope",
      .layers_key = "num_layers num_hidden_layers", .length_key = "seq_length",
      .head_dim_key = "kv_channels", .theta = {1e4, ""}, .window = fixed_front(0.5),
-     .blocks = Blocks::none, .adjust = apply_rope_ratio,
+     .blocks = Blocks::none, .own_scaling = chatglm_scaling, .adjust = apply_rope_ratio,
      .variant = {.key = "position_encoding_2d", .family = &chatglm_1}},
 };
 // clang-format on
