@@ -55,23 +55,24 @@ struct RowStep {
   }
 };
 
-// The usual table, told quickly: rows 0 and 1 are the plan's positions 0 and 1.
+// The usual table, told quickly: row 1 is the plan's position 1, and row 0 has no turn in it.
 inline bool starts_as_planned(const Plan& plan, const TableRows& table) {
   const Floats gain(static_cast<float>(plan.gain));
-  const auto is_off = [&](Floats found, Floats planned) {
+  const auto or_off = [&](Ints off, Floats found, Floats planned) {
     const Floats limit = xsimd::abs(planned) * Floats(table_slack / 3) + gain * Floats(1e-6F);
-    return as<Ints>(as<Bits>(found - planned) & Bits(~sign_bit)) > as<Ints>(limit);
+    const Ints error = as<Ints>(as<Bits>(found - planned) & Bits(~sign_bit));
+    return where(error > as<Ints>(limit), Ints(1), off);
   };
   const int pairs = plan.rotary_dim / 2;
   std::int32_t off[lanes]{};
+  // The first vector of row 0 is enough to tell its position.
+  Ints found =
+      or_off(or_off(Ints(0), table.read(0, 0, 0), gain), table.read(1, 0, 0), Floats(0.0F));
   Ints any_off(0);
   for (int pair = 0; pair < pairs; pair += lanes) {
     const auto [cos, sin] =
         VectorMath::cos_sin(Bits::load_unaligned(plan.phase_whole + pair), gain);
-    Ints found = where(is_off(table.read(0, 0, pair), gain), Ints(1), Ints(0));
-    found = where(is_off(table.read(1, 0, pair), Floats(0.0F)), Ints(1), found);
-    found = where(is_off(table.read(0, 1, pair), cos), Ints(1), found);
-    found = where(is_off(table.read(1, 1, pair), sin), Ints(1), found);
+    found = or_off(or_off(found, table.read(0, 1, pair), cos), table.read(1, 1, pair), sin);
     if (pair + lanes > pairs) {
       found.store_unaligned(off);
       for (int i = pairs - pair; i < lanes; ++i) off[i] = 0;

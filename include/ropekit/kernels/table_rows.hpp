@@ -16,7 +16,7 @@ class TableRows {
       : table_(table), pairs_(width / 2), row_size_(row_size(table, width)) {}
 
   // The values of a vector of pairs from `pair` on.
-  Floats read(int half, std::int64_t row, int pair) const {
+  ROPEKIT_HOT Floats read(int half, std::int64_t row, int pair) const {
     const void* source = start(half, row);
     const int count = pairs_ - pair;
     if (table_.layout != TableLayout::values_twice) {

@@ -35,9 +35,7 @@ void run(const Call& call, Part part) {
   run_with<AnyAngles>(call, kernels, part);
 }
 
-ROPEKIT_NOINLINE Status check_any_values(const Call& call) {
-  return check_values<AnyAngles, CallTraits{}>(call);
-}
+Status check_any_values(const Call& call) { return check_values<AnyAngles, CallTraits{}>(call); }
 
 // One copy of the checks of shapes serves every kind of angles.
 Status check(const Call& call) {
