@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "ropekit/core/math.hpp"
 #include "ropekit/kernels/table_rows.hpp"
 #include "ropekit/kernels/vector_math.hpp"
 #include "ropekit/plan/plan.hpp"
