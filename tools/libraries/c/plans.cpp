@@ -79,7 +79,8 @@ Status read_options(const ropekit_source& source, LoadOptions& options) {
   ROPEKIT_TRY(refuse_unused(source.context != nullptr && source.on_warning == nullptr, "context",
                             "on_warning is not"));
   if (source.like != nullptr) options.like = source.like;
-  ROPEKIT_TRY(check_array("ignore", {source.ignore, source.ignore_count, 0}));
+  ROPEKIT_TRY(
+      check_array("ignore", {static_cast<const void*>(source.ignore), source.ignore_count, 0}));
   for (int32_t i = 0; i < source.ignore_count; ++i) {
     ROPEKIT_TRY(check_given("a key of ignore", source.ignore[i]));
     options.ignore.emplace_back(source.ignore[i]);
