@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -85,7 +86,9 @@ inline void read_tower(const Field& vision, const Family& family, Numerics numer
   if (const Field type = layers.block.type(); type && !is_among(type.name(), "axial default")) {
     type.refuse("axial", ErrorCode::unsupported);
   }
-  read_spec(tower, layers, 0, read_head_dim(tower, Layer::global), {.numerics = numerics}, spec);
+  const auto options = std::make_unique<LoadOptions>();  // 8 KB, and threads may have little stack
+  options->numerics = numerics;
+  read_spec(tower, layers, 0, read_head_dim(tower, Layer::global), *options, spec);
   check_spec(spec, vision);
 }
 
