@@ -55,6 +55,12 @@ TEST_CASE("scaling reaches every layer, stage and wrapper") {
   }
 }
 
+TEST_CASE("a wrapper may hold its tower's RoPE keys, and restate its text model's") {
+  const std::string keys =
+      R"("vision_rope_theta": 100, "rope_traditional": false, "text_config": )";
+  CHECK(near(plan("llava", keys + text("llama", R"("rope_theta": 1e6)")).inv_freq[32], 0.001));
+}
+
 TEST_CASE("keys are found under each spelling and in each place") {
   const auto nested =
       parse(R"({"model_type": "llava", "text_config": {"rope_parameters": {"rope_theta": 1e6}}})");

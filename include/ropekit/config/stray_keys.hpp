@@ -74,6 +74,10 @@ inline bool is_near_top_level_key(std::string_view key) {
                      [&](std::string_view name) { return is_misspelling(key, name); });
 }
 
+inline bool names_a_tower(std::string_view key) {
+  return has_word(key, "vision visual audio talker");
+}
+
 // A tower, a draft or a codec has sizes, and RoPE keys that are its own.
 inline bool is_another_model(const Json& object) {
   const auto members = object.items();
@@ -156,14 +160,16 @@ class StrayKeys {
     for (const auto& member : wrapper.json().items()) {
       const std::string& key = member.key();
       if (wrapper.report().is_full()) return;
-      // Its other RoPE keys are those of a tower.
-      const bool is_for_text = is_among(key, top_level_keys) || key == "mrope_section" ||
-                               is_position_key(key) || is_near_top_level_key(key);
+      const bool is_for_text = (is_rope_key(key) && !names_a_tower(key)) || is_position_key(key) ||
+                               is_near_top_level_key(key);
       if (!is_for_text) continue;
       const Field inner =
           is_among(key, "rope_scaling rope_parameters") ? block_ : model_.config[key] | block_[key];
       if (inner && restates(member.value(), inner.json())) continue;
-      check(wrapper[key], key, message("; the text model reads {}", model_.config[key].path()));
+      check(wrapper[key], key,
+            is_among(key, top_level_keys)
+                ? message("; the text model reads {}", model_.config[key].path())
+                : did_you_mean(key, top_level_keys));
     }
   }
 
@@ -203,7 +209,7 @@ class StrayKeys {
 
   // MPT and DBRX keep their attention's keys in an object, and a user may misplace one in any.
   void check_nested(const Field& object, std::string_view name, int depth) const {
-    if (!object.is_object() || depth == 0 || has_word(name, "vision visual audio talker")) return;
+    if (!object.is_object() || depth == 0 || names_a_tower(name)) return;
     const bool is_attention = is_among(name, "attn_config attention_config");
     if (!is_attention && is_another_model(object.json())) return;
     check_standard_keys(object);
