@@ -142,6 +142,8 @@ TEST_CASE("a key that is in doubt is an error, or under the lenient policy one w
       {"llava", R"("is_neox_style": false, "text_config": {})", "is_neox_style"},
       {"llava", R"("rope_traditional": true, "text_config": {})", "rope_traditional"},
       {"llava", R"("rotary_base": 5e5, "text_config": {})", "rotary_base"},
+      {"llava", R"("head_dim": 64, "text_config": {})", "head_dim"},
+      {"llava", R"("beta_fast": 8, "text_config": {})", "beta_fast"},
       {"new_vl", R"("use_3d_rope": true, "text_config": )" + text("qwen3"), "use_3d_rope"},
       {"glm5_next_text", R"("qk_rope_head_dim": 64)", "no layer"},
       {"kimi_linear", R"("mla_use_nope": false)", "mla_use_nope is false"},

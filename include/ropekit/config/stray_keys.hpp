@@ -130,16 +130,10 @@ class StrayKeys {
       const std::string& key = member.key();
       if (config.report().is_full()) return;
       if (member.value().is_object() && !is_rope_key(key)) check_nested(config.peek(key), key, 3);
-      const bool is_misplaced = is_among(key, block_keys_) &&
-                                !is_among(key, "type alpha rope_theta partial_rotary_factor") &&
-                                !key.ends_with("max_position_embeddings");
-      const bool may_bear = is_misplaced || is_rope_key(key) || is_position_key(key) ||
-                            is_head_dim_key(key) || is_near_top_level_key(key) ||
-                            is_layer_list(key, member.value());
-      if (!may_bear || is_in_block_too(key, member.value())) continue;
+      if (!may_bear(key, member.value()) || is_in_block_too(key, member.value())) continue;
       check(config[key], key,
-            is_misplaced ? "; it belongs in rope_scaling or rope_parameters"
-                         : did_you_mean(key, top_level_keys));
+            belongs_in_block(key) ? "; it belongs in rope_scaling or rope_parameters"
+                                  : did_you_mean(key, top_level_keys));
     }
   }
 
@@ -160,9 +154,8 @@ class StrayKeys {
     for (const auto& member : wrapper.json().items()) {
       const std::string& key = member.key();
       if (wrapper.report().is_full()) return;
-      const bool is_for_text = (is_rope_key(key) && !names_a_tower(key)) || is_position_key(key) ||
-                               is_near_top_level_key(key);
-      if (!is_for_text) continue;
+      const bool is_tower_rope = names_a_tower(key) && !is_position_key(key);
+      if (is_tower_rope || !may_bear(key, member.value())) continue;
       const Field inner =
           is_among(key, "rope_scaling rope_parameters") ? block_ : model_.config[key] | block_[key];
       if (inner && restates(member.value(), inner.json())) continue;
@@ -193,6 +186,17 @@ class StrayKeys {
   }
 
  private:
+  bool belongs_in_block(std::string_view key) const {
+    return is_among(key, block_keys_) &&
+           !is_among(key, "type alpha rope_theta partial_rotary_factor") &&
+           !key.ends_with("max_position_embeddings");
+  }
+
+  bool may_bear(std::string_view key, const Json& value) const {
+    return belongs_in_block(key) || is_rope_key(key) || is_position_key(key) ||
+           is_head_dim_key(key) || is_near_top_level_key(key) || is_layer_list(key, value);
+  }
+
   void check(const Field& field, std::string_view key, const std::string& hint) const {
     if (!field || field.is_consumed() || is_harmless(field, key)) return;
     const auto agrees = [&](const Spec& spec) {
