@@ -1,5 +1,6 @@
 ropekit_add_test(config_test SOURCES families_test.cpp diagnostics_test.cpp observed_test.cpp
-                 engines_test.cpp manual_test.cpp other_isa.cpp LIBRARIES ropekit::config)
+                 engines_test.cpp manual_test.cpp snapshot_test.cpp other_isa.cpp
+                 LIBRARIES ropekit::config)
 # The config headers take longer to compile than the tests, so those share one translation unit.
 set_target_properties(config_test PROPERTIES UNITY_BUILD ON)
 # Another ROPEKIT_ISA in the same program, built without exceptions.

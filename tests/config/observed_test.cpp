@@ -86,6 +86,16 @@ json config_of(const json& entry) {
   return config;
 }
 
+// A plan that differs from transformers' on purpose must be what docs/configs.md says instead.
+bool departs_as_documented(const std::string& type, const Model& model) {
+  if (model.plans().size() != 1) return false;
+  const Plan& plan = model.plans()[0];
+  if (type == "olmo3") return has_theta(plan, 12345);
+  return type == "mistral4" && plan.rotary_offset == 64 && plan.rotary_dim == 64 &&
+         near(plan.inv_freq[1], std::pow(1e4L, -2.0L / 64)) &&
+         near(plan.inv_freq[31], std::pow(1e4L, -62.0L / 64) / 4);
+}
+
 // The three rows of a prompt's positions, then its delta.
 std::vector<double> positions_of(MultimodalRules rules, const json& request) {
   const auto grids = [&](const char* key, const char* sizes_key) {
@@ -122,6 +132,7 @@ TEST_CASE("every model type rotates as it did in transformers") {
                        << model.error().message);
     CHECK(static_cast<bool>(model) == (outcome != "refused"));
     if (model) CHECK(is_as_seen(*model, entry) == (outcome != "different on purpose"));
+    if (outcome == "different on purpose") CHECK(departs_as_documented(entry["type"], *model));
     const auto strict = parse(config_of(entry).dump());
     CHECK(static_cast<bool>(strict) == (model && model->warnings.empty()));
     if (strict) CHECK(fingerprint(*strict) == fingerprint(*model));
