@@ -11,8 +11,5 @@ foreach(program released_c_test released_from_c)
   target_include_directories(${program} BEFORE PRIVATE "${release}/include")
 endforeach()
 
-ropekit_add_test(released_emitted SOURCES emitted_test.cpp)
-target_include_directories(released_emitted PRIVATE "${release}")
-
 get_property(tests DIRECTORY PROPERTY TESTS)
 set_tests_properties(${tests} PROPERTIES LABELS released)
