@@ -12,7 +12,8 @@ using ropekit::BFloat16;
 using ropekit::Float8E4M3;
 using ropekit::thd;
 
-// Packed QKV, with paged caches for K in fp8 and V in int8.
+// Packed QKV, with paged caches for K in fp8 and V in int8. Each cache has slots of its own, so
+// that a kernel which takes one list for the other fails.
 struct Step {
   Plan plan = plan_of(scaled(48, 3));
   Tensor qkv{DType::bf16, dense(1, 37, 8, 48), 1};
@@ -20,11 +21,14 @@ struct Step {
   Tensor values{DType::i8, dense(5, 8, 2, 48), 3};
   Tensor scales{DType::f32, dense(5, 8, 2, 1), 4};
   Tensor weights{DType::bf16, dense(1, 1, 1, 48), 5};
-  Ids slots;
+  Ids slots, value_slots;
   Positions positions = Positions::start(900);
 
   Step() {
-    for (int t = 0; t < 37; ++t) slots.push_back(t == 5 ? -1 : t * 7 % 40);
+    for (int t = 0; t < 37; ++t) {
+      slots.push_back(t == 5 ? -1 : t * 7 % 40);
+      value_slots.push_back(t == 9 ? -1 : (t * 11 + 3) % 40);
+    }
   }
   auto heads(int first, int count) {
     return thd(qkv.view<BFloat16>().data + std::int64_t{first} * 48, 37, count, 48, 384);
@@ -35,7 +39,8 @@ struct Step {
     return into(normed(heads(4, 2), norm()), scaled(keys.view<Float8E4M3>(), 0.01F), slots);
   }
   auto v() {
-    return into(unrotated(heads(6, 2)), scaled(values.view<std::int8_t>(), scales.view()), slots);
+    return into(unrotated(heads(6, 2)), scaled(values.view<std::int8_t>(), scales.view()),
+                value_slots);
   }
   bool operator==(const Step& other) const {
     return qkv.bytes == other.qkv.bytes && keys.bytes == other.keys.bytes &&
@@ -68,6 +73,27 @@ TEST_CASE("Q, K and V in one call equal separate calls, from every source of ang
     REQUIRE_OK(kernels::fill_table(s.plan, Positions::start(0), table));
     return ropekit::Angles(s.plan, table, s.positions);
   }));
+}
+
+TEST_CASE("K and V are each written at their own slots", "[cuda]") {
+  const float k[] = {1, 2, /**/ 3, 4, /**/ 5, 6};
+  const float v[] = {11, 12, /**/ 13, 14, /**/ 15, 16};
+  std::vector<float> keys(8);
+  std::vector<float> values(8);
+  REQUIRE_OK(
+      kernels::apply(plan_of(plain(2)), Positions::ids(Ids{0, 0, 0}),
+                     into(thd(k, 3, 1, 2), thd(keys.data(), 4, 1, 2), Ids{2, -1, 0}),
+                     into(unrotated(thd(v, 3, 1, 2)), thd(values.data(), 4, 1, 2), Ids{3, 1, -1})));
+  CHECK(keys == std::vector<float>{5, 6, 0, 0, 1, 2, 0, 0});
+  CHECK(values == std::vector<float>{0, 0, 13, 14, 0, 0, 11, 12});
+}
+
+TEST_CASE("V's slots are checked when K's are good") {
+  Step s;
+  s.value_slots[2] = 40;
+  CHECK_REFUSED(invalid_argument, "slots[2] is 40",
+                kernels::apply(s.plan, s.positions, s.q(), s.k(), s.v()));
+  CHECK((s == Step()));
 }
 
 TEST_CASE("a prepared call gives the same bits from any number of threads", "[threads]") {
