@@ -78,6 +78,7 @@ target_link_libraries(stack_test PRIVATE ropekit_catch ropekit::ropekit)
 ropekit_developer_target(stack_test)
 target_compile_options(stack_test PRIVATE -O0)
 add_test(NAME stack_test COMMAND stack_test)
+set_tests_properties(stack_test PROPERTIES SKIP_RETURN_CODE 77)
 
 add_library(exact_bits_cases OBJECT exact_bits.cpp)
 target_link_libraries(exact_bits_cases PUBLIC ropekit_reference)
@@ -90,3 +91,4 @@ set_tests_properties(exact_bits PROPERTIES LABELS kernels SKIP_RETURN_CODE 77)
 
 ropekit_add_test(ways_in_test SOURCES ways_in_test.cpp LIBRARIES ropekit_reference ropekit::dispatch
                  LABELS kernels)
+set_tests_properties(ways_in_test PROPERTIES SKIP_RETURN_CODE 77)

@@ -1,11 +1,26 @@
 // Built without optimisation, where frames are largest.
 #include "support/stack.hpp"
 
+#include <cstdio>
+#include <cstdlib>
+#include <vector>
+
 #include "ropekit/ropekit.hpp"
+#include "support/catch.hpp"
 
 namespace {
 
+#ifdef ROPEKIT_TEST_CAN_MEASURE_STACK
+
 using namespace ropekit;
+
+TEST_CASE("the measure sees a frame of known size") {
+  const std::size_t used = test::stack_used_by([] {
+    volatile char frame[70000];
+    for (volatile char& byte : frame) byte = 0;
+  });
+  CHECK(used >= 70000);
+}
 
 // No width of its own, so it takes the loop with the most locals.
 constexpr Plan plan = make_plan({.head_dim = 1000, .theta = 1e4, .pairing = Pairing::half}).value();
@@ -27,10 +42,16 @@ TEST_CASE("a call takes under 64 KiB of stack") {
       test::stack_used_by([&] { status = apply(late, Positions::start(0), q, k, other); });
   REQUIRE(status);
   std::printf("%zu bytes of stack\n", used);
-#ifdef ROPEKIT_TEST_CAN_MEASURE_STACK
-  CHECK(used > 32768);  // the search for repeated slots takes that much
   CHECK(used < 65536);
-#endif
 }
+
+#else
+
+TEST_CASE("the stack is not measured") {
+  std::puts("compiled, not run: the stack is measured only on Linux, without sanitizers");
+  std::exit(77);
+}
+
+#endif
 
 }  // namespace

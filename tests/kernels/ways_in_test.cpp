@@ -1,9 +1,11 @@
 // The header-only calls, with this build's flags: the same bits from each, and no allocation.
+#include <cstdio>
 #include <cstdlib>
 #include <tuple>
 
 #include "kernel_test.hpp"
 #include "ropekit/ropekit.hpp"
+#include "support/contains.hpp"
 
 namespace {
 
@@ -34,6 +36,17 @@ namespace test {
 namespace {
 
 using ropekit::View;
+
+// Bits can be compared only within one instruction set. Where dispatch lacks this build's, as with
+// -mavx alone, the program is reported as skipped.
+[[maybe_unused]] const bool has_selected_kernels = [] {
+  const ropekit::Status status = kernels::use_instruction_set(ropekit::instruction_set());
+  if (!status) {
+    std::printf("compiled, not run: %s\n", status.error().message);
+    std::exit(77);
+  }
+  return true;
+}();
 
 static_assert(ropekit::Rotatable<View<float>> && !ropekit::Rotatable<View<const float>>);
 
@@ -76,10 +89,8 @@ void check_ways_in() {
   CHECK((run_time == result_of([&](auto q, auto k) {
            return ropekit::apply(*make_rotation(P, positions, 2, 11, storage), q, k);
          })));
-  if (kernels::use_instruction_set(ropekit::instruction_set())) {
-    CHECK((run_time ==
-           result_of([&](auto q, auto k) { return kernels::apply(P, positions, q, k); })));
-  }
+  CHECK(
+      (run_time == result_of([&](auto q, auto k) { return kernels::apply(P, positions, q, k); })));
 }
 
 TEST_CASE("compile-time plans, run-time plans, rotations and dispatch agree") {
@@ -90,9 +101,13 @@ TEST_CASE("compile-time plans, run-time plans, rotations and dispatch agree") {
   check_ways_in<parity, ropekit::BFloat16>();
 }
 
+void check_refusal(const std::string& words, const std::string& message) {
+  INFO("expected \"" << words << "\" in \"" << message << '"');
+  CHECK(contains(message, words));
+}
+
 // One token takes a short cut in the header-only calls, and the usual way through dispatch.
 TEST_CASE("one token is turned, or refused, as a longer call would be") {
-  const bool has_same_bits{kernels::use_instruction_set(ropekit::instruction_set())};
   Plan plan = llama3;
   ropekit::Part part;
   Tensor memory(DType::f32, dense(1, 1, 1, 2048), 1);
@@ -103,7 +118,8 @@ TEST_CASE("one token is turned, or refused, as a longer call would be") {
     const auto wanted_bytes = memory.bytes;
     std::copy(before.begin(), before.end(), memory.bytes.begin());
     CHECK(outcome(ropekit::apply(arguments..., part)) == wanted);
-    CHECK((memory.bytes == wanted_bytes || (wanted == "ok" && !has_same_bits)));
+    CHECK((memory.bytes == wanted_bytes));
+    CHECK((wanted == "ok" || memory.bytes == before));
     return wanted;
   };
   const Positions at = Positions::start(100'000);
@@ -113,37 +129,43 @@ TEST_CASE("one token is turned, or refused, as a longer call would be") {
 
   CHECK(outcome_of(plan, at, q, k) == "ok");
   CHECK(outcome_of(plan, at, k, q) == "ok");
-  CHECK(outcome_of(plan, at, q, k_at(383)) != "ok");
-  CHECK(outcome_of(plan, at, k_at(383), q) != "ok");
+  check_refusal("q and k overlap", outcome_of(plan, at, q, k_at(383)));
+  check_refusal("q and k overlap", outcome_of(plan, at, k_at(383), q));
   CHECK(outcome_of(plan, at, q, View<float>{k.data, {1, 1, 2, 128, 0, 0, 200}}) == "ok");
-  CHECK(outcome_of(plan, at, q, View<float>{k.data, {1, 1, 2, 128, 0, 0, 127}}) != "ok");
-  CHECK(outcome_of(plan, at, q, View<float>{k.data, {1, 1, 2, 126, 0, 0, 128}}) != "ok");
-  CHECK(outcome_of(plan, at, q, View<float>{nullptr, k.layout}) != "ok");
+  check_refusal("the heads written for k overlap each other",
+                outcome_of(plan, at, q, View<float>{k.data, {1, 1, 2, 128, 0, 0, 127}}));
+  check_refusal("k has head_dim 126",
+                outcome_of(plan, at, q, View<float>{k.data, {1, 1, 2, 126, 0, 0, 128}}));
+  check_refusal("k has null data", outcome_of(plan, at, q, View<float>{nullptr, k.layout}));
   CHECK(outcome_of(plan, at, q, ropekit::thd(k.data, 1, 0, 128)) == "ok");
-  CHECK(outcome_of(plan, at, q, ropekit::thd(k.data, 1, -1, 128)) != "ok");
-  CHECK(outcome_of(plan, at, q, ropekit::thd(k.data, 2, 1, 128)) != "ok");
-  CHECK(outcome_of(plan, at, q, ropekit::bthd(k.data, 2, 1, 1, 128)) != "ok");
-  CHECK(outcome_of(plan, at, q, windowed(k, 2)) != "ok");
+  check_refusal("no size may be negative",
+                outcome_of(plan, at, q, ropekit::thd(k.data, 1, -1, 128)));
+  check_refusal("but k has 1 with 2", outcome_of(plan, at, q, ropekit::thd(k.data, 2, 1, 128)));
+  check_refusal("but k has 2 with 1", outcome_of(plan, at, q, ropekit::bthd(k.data, 2, 1, 1, 128)));
+  check_refusal("does not hold 128 rotary dims from dim 2",
+                outcome_of(plan, at, q, windowed(k, 2)));
   CHECK(outcome_of(plan, Positions::ids(Ids{7}), q, k) == "ok");
-  CHECK(outcome_of(plan, Positions::ids(Ids{7, 8}), q, k) != "ok");
-  CHECK(outcome_of(plan, Positions::start(ropekit::max_position + 1), q, k) != "ok");
-  CHECK(outcome_of(plan, Positions::fractional(std::span<const float>(k.data, 1)), q, k) != "ok");
+  check_refusal("positions has 2 ids", outcome_of(plan, Positions::ids(Ids{7, 8}), q, k));
+  check_refusal("is outside", outcome_of(plan, Positions::start(ropekit::max_position + 1), q, k));
+  check_refusal("an output overlaps",
+                outcome_of(plan, Positions::fractional(std::span<const float>(k.data, 1)), q, k));
 
   const auto rotation = *make_rotation(plan, at, 1, 1, {data + 1024, 128});
   CHECK(outcome_of(rotation, q, k) == "ok");
-  CHECK(outcome_of(rotation, q, k_at(1024 - 255)) != "ok");
-  CHECK(outcome_of(*make_rotation(plan, at, 1, 2, {data + 1024, 256}), q, k) != "ok");
+  check_refusal("an output overlaps", outcome_of(rotation, q, k_at(1024 - 255)));
+  check_refusal("the rotation is for a batch of 1 with 2 tokens",
+                outcome_of(*make_rotation(plan, at, 1, 2, {data + 1024, 256}), q, k));
 
   part = {1, 2};
   CHECK(outcome_of(plan, at, q, k) == "ok");
   part = {0, 0};
-  CHECK(outcome_of(plan, at, q, k) != "ok");
+  check_refusal("part is 0 of 0", outcome_of(plan, at, q, k));
   part = {};
   plan.inv_freq[63] *= 1.000001;
-  CHECK(outcome_of(plan, at, q, k) != "ok");
+  check_refusal("plan_from_fields", outcome_of(plan, at, q, k));
   plan = llama3;
   plan.rotary_offset = 2;
-  CHECK(outcome_of(plan, at, q, k) != "ok");
+  check_refusal("rotary_offset 2", outcome_of(plan, at, q, k));
 }
 
 TEST_CASE("the whole step has the same bits by every way in, and allocates nothing") {
@@ -178,9 +200,7 @@ TEST_CASE("the whole step has the same bits by every way in, and allocates nothi
            return ropekit::prepare({llama3, at}, x...)->run();
          })));
   CHECK((want == result_of([&](auto... x) { return ropekit::prepare<llama3>(at, x...)->run(); })));
-  if (kernels::use_instruction_set(ropekit::instruction_set())) {
-    CHECK((want == result_of([&](auto... x) { return kernels::apply(llama3, at, x...); })));
-  }
+  CHECK((want == result_of([&](auto... x) { return kernels::apply(llama3, at, x...); })));
 }
 
 TEST_CASE("an unqualified apply is not taken for std::apply") {
@@ -207,13 +227,12 @@ TEST_CASE("the fused path, the shift and a refusal allocate nothing") {
   ropekit::apply<llama3>(Positions::start(9), into(source, keys, slots)).value();
   ropekit::shift(llama3, -2, keys).value();
   ropekit::shift(llama3, {slots, 1}, ropekit::thd(keys.data, 1, 1, 128)).value();
-  const bool refused = !ropekit::apply(llama3, Positions::ids(slots), keys);
+  const ropekit::Status refusal = ropekit::apply(llama3, Positions::ids(slots), keys);
   const int made = allocations - before;
   CHECK(made == 0);
-  CHECK(refused);
+  CHECK_REFUSED(invalid_argument, "positions has 2 ids", refusal);
   CHECK(before > 0);  // so the counter does count
 
-  if (!kernels::use_instruction_set(ropekit::instruction_set())) return;
   const auto other = compiled.view<EngineHalf>();
   REQUIRE_OK(kernels::apply(llama3, Positions::start(9), into(source, other, slots)));
   REQUIRE_OK(kernels::shift(llama3, Ids{-2, -2, -2, -2}, other));
