@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <atomic>
 #include <fstream>
 #include <sstream>
@@ -7,6 +5,7 @@
 
 #include "recording.hpp"
 #include "support/checks.hpp"
+#include "support/scratch.hpp"
 
 namespace decoder {
 namespace {
@@ -192,42 +191,38 @@ TEST_CASE("two tensor-parallel ranks match the single run", "[threads]") {
 }
 
 // A copy of a checkpoint to spoil.
-struct Scratch {
-  const fs::path folder =
-      fs::temp_directory_path() / ("ropekit-decoder-" + std::to_string(getpid()));
-
-  Scratch() { fs::copy(checkpoints / "qwen3-linear", folder); }
-  ~Scratch() { fs::remove_all(folder); }
+struct CheckpointCopy : test::Scratch {
+  CheckpointCopy() { fs::copy(checkpoints / "qwen3-linear", path); }
 
   void replace_in_config(const std::string& from, const std::string& to) const {
     std::ostringstream read;
-    read << std::ifstream(folder / "config.json").rdbuf();
+    read << std::ifstream(path / "config.json").rdbuf();
     std::string text = read.str();
-    std::ofstream(folder / "config.json") << text.replace(text.find(from), from.size(), to);
+    std::ofstream(path / "config.json") << text.replace(text.find(from), from.size(), to);
   }
 };
 
-TEST_CASE_METHOD(Scratch, "an unsupported scheme warns once for a whole model") {
+TEST_CASE_METHOD(CheckpointCopy, "an unsupported scheme warns once for a whole model") {
   replace_in_config("\"linear\"", "\"quadratic\"");
-  CHECK_REFUSED(unsupported, "quadratic", Checkpoint::load(folder));
+  CHECK_REFUSED(unsupported, "quadratic", Checkpoint::load(path));
   int warnings = 0;
   const ropekit::LoadOptions lenient{.policy = ropekit::Policy::lenient,
                                      .on_warning = [&](std::string_view) { ++warnings; }};
   for (const int layer : {0, 1, 2}) {  // each stage loads the checkpoint for itself
-    REQUIRE_OK(Decoder::make(*Checkpoint::load(folder, lenient), {}, layer, layer + 1));
+    REQUIRE_OK(Decoder::make(*Checkpoint::load(path, lenient), {}, layer, layer + 1));
   }
-  const Recording fallen_back(folder, lenient);
+  const Recording fallen_back(path, lenient);
   CHECK(warnings == 1);
   CHECK(Recording(checkpoints / "qwen3").error_of(whole_model(fallen_back)) <= logit_tolerance);
 }
 
-TEST_CASE_METHOD(Scratch, "mismatched and truncated weights are refused") {
+TEST_CASE_METHOD(CheckpointCopy, "mismatched and truncated weights are refused") {
   replace_in_config("\"intermediate_size\": 48", "\"intermediate_size\": 50");
   CHECK_REFUSED(invalid_argument,
                 "gate_proj.weight has shape [48, 32]; the config implies [50, 32]",
-                Decoder::make(*Checkpoint::load(folder)));
-  fs::resize_file(folder / "model.safetensors", fs::file_size(folder / "model.safetensors") - 1);
-  CHECK_REFUSED(io, "truncated", Checkpoint::load(folder));
+                Decoder::make(*Checkpoint::load(path)));
+  fs::resize_file(path / "model.safetensors", fs::file_size(path / "model.safetensors") - 1);
+  CHECK_REFUSED(io, "truncated", Checkpoint::load(path));
 }
 
 }  // namespace
