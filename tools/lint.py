@@ -57,30 +57,42 @@ def has_its_headers(source: str) -> bool:
     return True
 
 
+def is_unity(source: str) -> bool:
+    return "/Unity/" in source
+
+
 def parts_of(entry: dict[str, str]) -> list[dict[str, str]]:
     """The command of a unity build, once for each of its files."""
     whole = entry["file"]
-    if "/Unity/" not in whole:
-        return [entry]
+    if not is_unity(whole):
+        return []
     names = re.findall('#include "(.*)"', Path(whole).read_text())
     return [entry | {"file": n, "command": entry["command"].replace(whole, n)} for n in names]
 
 
-def tidy_sources(build: Path) -> list[str]:
-    """Writes a database with one command a file, but each instruction set's for the kernels."""
+def tidy_units(build: Path) -> list[str]:
+    """The files to give clang-tidy, for which it writes a database.
+
+    Each source is read once, but the kernels once for each instruction set. Sources that the build
+    compiles as one unit are read as that unit, since their headers take most of the time.
+    """
     commands = {}
-    entries = json.loads((build / "compile_commands.json").read_text())
-    for entry in (part for whole in entries for part in parts_of(whole)):
-        is_kernels = "ropekit_kernels_" in entry["command"]
-        commands[entry["file"], entry["command"] if is_kernels else ""] = entry
+    unit_of = {}
+    for whole in json.loads((build / "compile_commands.json").read_text()):
+        # clang-tidy gives a source without a command that of its neighbours, so parts are listed.
+        for entry in [whole, *parts_of(whole)]:
+            is_kernels = "ropekit_kernels_" in entry["command"]
+            commands[entry["file"], entry["command"] if is_kernels else ""] = entry
+            unit_of[entry["file"]] = whole["file"]
     (build / "lint").mkdir(exist_ok=True)
     (build / "lint" / "compile_commands.json").write_text(json.dumps(list(commands.values())))
     # The consumer projects need an installed ropekit; their sources mirror docs/examples.
     sources = [name for name in files(".cpp", ".c") if "/packaging/" not in name]
     sources = list(filter(has_its_headers, sources))
     # Only the extended tests look for MPI.
-    sources = [n for n in sources if (n, "") in commands or "<mpi.h>" not in Path(n).read_text()]
-    return sources + [name for name in files(".cu") if (name, "") in commands]
+    sources = [n for n in sources if n in unit_of or "<mpi.h>" not in Path(n).read_text()]
+    sources += [name for name in files(".cu") if name in unit_of]
+    return sorted({unit_of.get(name, name) for name in sources})
 
 
 def passes(command: list[str]) -> bool:
@@ -95,6 +107,7 @@ def main() -> int:
     tool = {name: linter(name, build) for name in LINTERS}
     tidy = [tool["clang-tidy"], "--quiet", "-p", str(build / "lint")]
     tidy += [
+        f"--config-file={ROOT}/.clang-tidy",
         "--extra-arg=-Wno-unknown-warning-option",
         "--extra-arg=-Wno-error",  # the compilers judge their own warnings, in the build
         f"--extra-arg=-idirafter{ROOT}/tests/released/0.1.0",  # also without the extended tests
@@ -111,8 +124,10 @@ def main() -> int:
         [tool["ruff"], "check", *files(".py")],
         [tool["ruff"], "format", "--check", *files(".py")],
         [tool["mypy"], *files(".py")],
-        *([*tidy, source] for source in tidy_sources(build)),
     ]
+    for unit in tidy_units(build):
+        allow_sources = ["--checks=-bugprone-suspicious-include"] if is_unity(unit) else []
+        commands.append([*tidy, *allow_sources, unit])
     with ThreadPoolExecutor(jobs) as pool:
         failures = list(pool.map(passes, commands)).count(False)
     print(f"lint: {failures} of {len(commands)} checks failed")
