@@ -26,6 +26,9 @@ endif()
 add_executable(sharded sharded.cpp)
 target_link_libraries(sharded PRIVATE ropekit_decoder MPI::MPI_CXX)
 ropekit_light_target(sharded)
+if(NOT ROPEKIT_EXHAUSTIVE_TESTS)
+  return()  # decoder_test runs the same stages and ranks in one process
+endif()
 
 # Open MPI's settings: run in a container, on few cores, over shared memory alone.
 set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -1,7 +1,9 @@
-set(routes subdirectory fetch_content installed cpack pkg_config compiled embedded_installed
-           embedded_subdirectory c_static c_shared guide)
-if(ROPEKIT_BUILD_CUDA)
-  list(APPEND routes cuda)
+set(routes subdirectory installed compiled embedded_installed c_static guide)
+if(ROPEKIT_EXHAUSTIVE_TESTS)
+  list(APPEND routes fetch_content cpack pkg_config embedded_subdirectory c_shared)
+  if(ROPEKIT_BUILD_CUDA)
+    list(APPEND routes cuda)
+  endif()
 endif()
 foreach(route ${routes})
   add_test(NAME packaging_${route}

@@ -32,7 +32,7 @@ function(ropekit_plant_fault name header right wrong words)
   set_tests_properties(cuda_catches_${name} PROPERTIES LABELS cuda PASS_REGULAR_EXPRESSION "${words}")
 endfunction()
 
-if(ROPEKIT_EXTENDED_TESTS)
+if(ROPEKIT_EXHAUSTIVE_TESTS)
   ropekit_plant_fault(missing_barrier kernel.cuh "__syncthreads();  // the angles" "// the angles"
                       "FAILED:.*matches_cpu")
   ropekit_plant_fault(wrong_lane head.cuh "(group, value, distance)" "(group, value, 2 * distance)"
