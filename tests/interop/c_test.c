@@ -1,5 +1,4 @@
-/* The C interface, from C. Takes the source folder. tests/released holds the test of the first
- * seven functions. Expected values are formulas. */
+/* The C interface, from C. Takes the source folder. Expected values are formulas. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -51,6 +50,57 @@ static int turns_by(const ropekit_angles* angles, int64_t batch, double gain, do
 
 static void count_warning(const char* warning, void* count) {
   *(int*)count += strstr(warning, "mine: ") == warning;
+}
+
+/* `plan` is a layer of Llama 3.1. */
+static void test_apply(const ropekit_plan* plan) {
+  float q[2][128] = {{0}};
+  uint16_t k[2][128] = {{0}};
+  const int64_t ids[2] = {100000, 3};
+  ropekit_positions positions = {0, ids, 2, 1};
+  ropekit_view q_view = {q, ROPEKIT_F32, 1, 2, 1, 128, 0, 128, 128};
+  ropekit_view k_view = {k, ROPEKIT_BF16, 1, 2, 1, 128, 0, 128, 128};
+  const double slowest = pow(500000, -126.0 / 128) / 8;
+
+  q[0][63] = 1;
+  k[1][0] = 0x3f80; /* 1 */
+  OK(ropekit_apply(plan, &positions, &q_view, &k_view, 0, 2, &error));
+  CHECK(fabs(q[0][127] - sin(100000 * slowest)) < 1.5e-7 && k[1][0] == 0x3f80);
+  OK(ropekit_apply(plan, &positions, &q_view, &k_view, 1, 2, &error));
+  CHECK(k[1][0] == 0xbf7d); /* cos 3 */
+
+  positions.ids = NULL;
+  CHECK(ropekit_apply(plan, &positions, &q_view, NULL, 0, 1, &error) == ROPEKIT_INVALID_ARGUMENT);
+  positions.id_count = 0;
+  positions.start = -100000;
+  OK(ropekit_apply(plan, &positions, &q_view, NULL, 0, 1, &error));
+  CHECK(fabs(q[0][63] - 1.0) < 8e-7);
+  k_view.head_dim = 64;
+  REFUSED("k has head_dim 64", ropekit_apply(plan, &positions, &q_view, &k_view, 0, 1, &error));
+  q_view.dtype = 9;
+  REFUSED("dtype is 9", ropekit_apply(plan, &positions, &q_view, NULL, 0, 1, &error));
+  CHECK(ropekit_apply(NULL, &positions, &q_view, NULL, 0, 1, NULL) == ROPEKIT_INVALID_ARGUMENT);
+}
+
+static void test_short_way(const char* source_folder) {
+  char path[1024];
+  ropekit_model* model = NULL;
+  const ropekit_plan* plan = NULL;
+  NEW(ropekit_plan_fields, fields, .gain = 0);
+  CHECK(ropekit_load_config("no-such-checkpoint", 0, &model, &error) == ROPEKIT_IO);
+  CHECK(error.code == ROPEKIT_IO && strstr(error.message, "no-such-checkpoint") && !model);
+
+  snprintf(path, sizeof path, "%s/tools/demo/config.json", source_folder);
+  OK(ropekit_load_config(path, 0, &model, &error));
+  CHECK(ropekit_layer_count(model) == 32 && ropekit_warning(model, 0) == NULL);
+  CHECK(ropekit_layer_plan(model, 32, &plan, NULL) == ROPEKIT_INVALID_ARGUMENT);
+  OK(ropekit_layer_plan(model, 31, &plan, &error));
+  CHECK(ropekit_read_plan(plan, NULL, NULL) == ROPEKIT_INVALID_ARGUMENT);
+  OK(ropekit_read_plan(plan, &fields, &error));
+  CHECK(fields.head_dim == 128 && fields.rotary_offset == 0 && fields.rotary_dim == 128);
+  CHECK(fields.axis_count == 1 && fields.softmax_multiplier == 1 && fields.max_length == 1LL << 31);
+  test_apply(plan);
+  ropekit_free_model(model);
 }
 
 static void test_models(const char* source_folder) {
@@ -385,6 +435,7 @@ static void test_prompts(void) {
 
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
+  test_short_way(argv[1]);
   test_models(argv[1]);
   test_positions();
   test_derived_angles();
