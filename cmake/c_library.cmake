@@ -35,7 +35,7 @@ function(ropekit_add_c_library target)
   target_include_directories(${target} INTERFACE ${ropekit_headers})
   get_target_property(type ${target} TYPE)
   if(type STREQUAL "SHARED_LIBRARY")
-    # The ABI only grows, so this number stays.
+    # Programs load the library by this number, which the manual names.
     set_target_properties(${target} PROPERTIES SOVERSION 1)
     ropekit_export_only_c(${target})
   else()

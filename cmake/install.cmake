@@ -21,8 +21,7 @@ install(EXPORT ropekit_targets NAMESPACE ropekit:: FILE ropekit-targets.cmake
 install(DIRECTORY include/ropekit TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
-# Programs keep working in every later release.
-write_basic_package_version_file(ropekit-config-version.cmake COMPATIBILITY AnyNewerVersion
+write_basic_package_version_file(ropekit-config-version.cmake COMPATIBILITY SameMajorVersion
                                  ARCH_INDEPENDENT)
 install(FILES cmake/ropekit-config.cmake cmake/embed_plan.cmake cmake/write_plans.cmake
               cmake/link_xsimd.cmake

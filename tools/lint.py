@@ -110,7 +110,6 @@ def main() -> int:
         f"--config-file={ROOT}/.clang-tidy",
         "--extra-arg=-Wno-unknown-warning-option",
         "--extra-arg=-Wno-error",  # the compilers judge their own warnings, in the build
-        f"--extra-arg=-idirafter{ROOT}/tests/released/0.1.0",  # also without the extended tests
         *(f"--extra-arg=-idirafter{folder}" for folder in OPTIONAL_FOLDERS),
         *(
             f"--extra-arg=-I{ROOT}/tools/{name}"

@@ -61,15 +61,6 @@ typedef struct ropekit_positions {
   int32_t axes;
 } ropekit_positions;
 
-/* What an engine must know of a plan; see plan/plan.hpp. */
-typedef struct ropekit_plan_info {
-  int32_t head_dim, rotary_offset, rotary_dim; /* rotary_dim is 0 for a layer without RoPE */
-  int32_t axis_count;
-  double softmax_multiplier; /* the engine must multiply its softmax scale by this */
-  int64_t max_length;        /* past it, see ropekit_model_plan */
-  uint64_t fingerprint;
-} ropekit_plan_info;
-
 /* Reads a config, a GGUF file or a checkpoint folder, under the strict policy, with exact numerics.
  * `length` picks the plans of LongRoPE and dynamic NTK: the largest position plus one, or 0 for a
  * short sequence. */
@@ -89,10 +80,6 @@ const char* ropekit_warning(const ropekit_model* model, int32_t index);
 /* The plan lives as long as the model. A layer without RoPE has one that changes nothing. */
 int32_t ropekit_layer_plan(const ropekit_model* model, int32_t layer, const ropekit_plan** plan,
                            ropekit_error* error);
-
-/* Fails only if `plan` or `info` is null. */
-int32_t ropekit_describe_plan(const ropekit_plan* plan, ropekit_plan_info* info,
-                              ropekit_error* error);
 
 /* Does part `part` of `parts` of the tokens; 0 of 1, or of 0, is all. `k` may be null. */
 int32_t ropekit_apply(const ropekit_plan* plan, const ropekit_positions* positions,
@@ -207,9 +194,11 @@ void ropekit_free_plan(ropekit_plan* plan);
 /* Every field of a Plan. The lists have rotary_dim / 2 values, and live as long as the plan. */
 typedef struct ropekit_plan_fields {
   size_t size;
-  int32_t head_dim, rotary_offset, rotary_dim, pairing, numerics, axis_count;
-  double gain, softmax_multiplier;
-  int64_t max_length;
+  int32_t head_dim, rotary_offset, rotary_dim; /* rotary_dim is 0 for a layer without RoPE */
+  int32_t pairing, numerics, axis_count;
+  double gain;
+  double softmax_multiplier; /* the engine must multiply its softmax scale by this */
+  int64_t max_length;        /* past it, see ropekit_model_plan */
   const double* inv_freq;
   const int32_t* axis;
   uint64_t fingerprint;

@@ -304,18 +304,6 @@ void ropekit_free_plan(ropekit_plan* plan) {
   if (plan != nullptr && !plan->owned.empty()) delete plan;
 }
 
-int32_t ropekit_describe_plan(const ropekit_plan* plan, ropekit_plan_info* info,
-                              ropekit_error* error) {
-  return guarded(error, [&]() -> Status {
-    ROPEKIT_TRY(check_given("plan", plan));
-    ROPEKIT_TRY(check_given("info", info));
-    const Plan& p = *plan->plans;
-    *info = {p.head_dim,           p.rotary_offset, p.rotary_dim,  p.axis_count,
-             p.softmax_multiplier, p.max_length,    fingerprint(p)};
-    return {};
-  });
-}
-
 int32_t ropekit_read_plan(const ropekit_plan* plan, ropekit_plan_fields* fields,
                           ropekit_error* error) {
   return guarded(error, [&]() -> Status {
