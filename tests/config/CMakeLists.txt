@@ -10,3 +10,10 @@ set_source_files_properties(other_isa.cpp PROPERTIES
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT ROPEKIT_EXTENDED_TESTS AND NOT CMAKE_CROSSCOMPILING)
   target_compile_options(config_test PRIVATE -O0)  # half the time to compile
 endif()
+
+find_program(ROPEKIT_LOCALEDEF localedef)
+if(ROPEKIT_EXTENDED_TESTS AND ROPEKIT_LOCALEDEF AND EXISTS /usr/share/i18n/locales/ps_AF)
+  add_test(NAME config_locales COMMAND sh -ec [=[
+      for name in de_DE ps_AF; do "$0" -i $name -f UTF-8 ./$name.UTF-8; done
+      LOCPATH=$PWD "$1" "[locale]"]=] "${ROPEKIT_LOCALEDEF}" $<TARGET_FILE:config_test>)
+endif()

@@ -1,8 +1,12 @@
-// Parses JSON without exceptions and within the limits, and notes keys that are given twice.
+// From a file to a tree of JSON: without exceptions, within the limits, and with a note of each key
+// that is given twice.
 #pragma once
 
+#include <cerrno>
+#include <clocale>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <string>
@@ -10,19 +14,58 @@
 #include <utility>
 #include <vector>
 
-#include "ropekit/config/c_locale.hpp"
-#include "ropekit/config/file_text.hpp"
+#include "ropekit/model/files.hpp"
 #include "ropekit/model/text.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 using Json = nlohmann::json;
 
+inline constexpr std::size_t max_json_bytes = std::size_t{16} << 20;
 inline constexpr std::size_t max_json_depth = 64;
+
+// Stops just past max_json_bytes, so that a file of weights given by mistake is refused quickly.
+inline Result<std::string> read_json_file(const std::filesystem::path& path) {
+  std::ifstream file;
+  ROPEKIT_TRY(open_file(path, file));
+  std::string bytes;
+  char chunk[4096];
+  while (bytes.size() <= max_json_bytes && file) {
+    file.read(chunk, sizeof chunk);
+    bytes.append(chunk, static_cast<std::size_t>(file.gcount()));
+  }
+  if (file.bad()) return cannot_read(errno);
+  return bytes;
+}
+
+// The length of the string or comment that `text` starts with; 1 if it starts with neither.
+inline std::size_t length_to_skip(std::string_view text) {
+  if (text.starts_with("//")) return min(text.find_first_of("\r\n"), text.size());
+  if (text.starts_with("/*")) return min(text.find("*/", 2), text.size() - 2) + 2;
+  if (text[0] != '"') return 1;
+  std::size_t end = 1;
+  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2U : 1U;
+  return min(end + 1, text.size());
+}
+
+// Python writes Infinity and NaN bare. In quotes they parse, and fail only where they are read.
+inline std::string quote_non_finite(std::string_view text) {
+  std::string quoted;
+  while (!text.empty()) {
+    std::size_t bare = 0;
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (text.starts_with(word)) bare = word.size();
+    }
+    const std::size_t length = bare > 0 ? bare : length_to_skip(text);
+    const char* const quote = bare > 0 ? "\"" : "";
+    quoted.append(quote).append(text.substr(0, length)).append(quote);
+    text.remove_prefix(length);
+  }
+  return quoted;
+}
 
 // For short text. Gives a discarded value if it is not JSON.
 inline Json parse_json(std::string_view text) {
-  [[maybe_unused]] const CLocale locale;
   return Json::parse(text, nullptr, /*allow_exceptions=*/false);
 }
 
@@ -41,23 +84,10 @@ struct Document {
   }
 };
 
-// For the two slips that pasting leaves behind.
-inline const char* remedy(std::string_view text, std::size_t offset) {
-  const std::string_view rest = text.substr(min(offset, text.size()));
-  const std::string_view before = text.substr(0, offset);
-  const std::size_t last = before.find_last_not_of(" \t\r\n");
-  if (rest.starts_with("```")) return "; remove the Markdown fence";
-  const bool closes = rest.starts_with('}') || rest.starts_with(']');
-  return closes && last != std::string_view::npos && before[last] == ','
-             ? "; remove the comma before it"
-             : "";
-}
-
 // nlohmann's SAX interface: its own tree builder has no depth limit and hides repeated keys.
 class DocumentBuilder {
  public:
-  DocumentBuilder(const JsonText& source, Document& document)
-      : source_(source), document_(document), next_(&document.root) {}
+  explicit DocumentBuilder(Document& document) : document_(document), next_(&document.root) {}
 
   const std::string& fault() const { return fault_; }
 
@@ -80,15 +110,13 @@ class DocumentBuilder {
     return true;
   }
 
-  bool parse_error(std::size_t end, const std::string& /*token*/, const Json::exception& error) {
-    // What follows the dash says what was expected; the rest repeats the file or the place.
+  bool parse_error(std::size_t /*end*/, const std::string& /*token*/,
+                   const Json::exception& error) {
+    // The first word is the name of nlohmann's exception, and the end quotes the file.
     std::string_view reason = error.what();
-    const std::size_t dash = reason.find(" - ");
-    reason.remove_prefix(dash != std::string_view::npos ? dash + 3 : reason.find(' ') + 1);
-    const std::size_t offset = max<std::size_t>(end, 1) - 1;
-    fault_ = message("invalid JSON at {}: {}{}", place_of(source_, offset),
-                     printable(reason.substr(0, reason.find("; last read")), 120),
-                     remedy(source_.text, offset));
+    reason.remove_prefix(reason.find(' ') + 1);
+    fault_ = printable(reason.substr(0, reason.find("; last read")), 200) +
+             ". It must be JSON, saved as UTF-8";
     return false;
   }
 
@@ -114,7 +142,6 @@ class DocumentBuilder {
     return true;
   }
 
-  const JsonText& source_;
   Document& document_;
   Json* next_;
   std::vector<Json*> open_;
@@ -132,18 +159,21 @@ inline Status parse_document(std::string_view bytes, Document& document) {
   if (bytes.starts_with("version https://git-lfs")) {
     return invalid("it is a Git LFS pointer, not JSON; fetch the file with `git lfs pull`");
   }
-  const JsonText source = quote_non_finite(to_ascii(bytes));
   // The parser would take a NUL for the end of the file.
-  if (const std::size_t nul = source.text.find('\0'); nul != std::string::npos) {
-    return invalid(message("invalid JSON at {}: a NUL character", place_of(source, nul)));
+  if (bytes.find('\0') != std::string_view::npos) {
+    return invalid("it has a NUL byte. It must be JSON, saved as UTF-8");
   }
-  [[maybe_unused]] const CLocale locale;
-  DocumentBuilder builder(source, document);
-  if (Json::sax_parse(source.text, &builder, Json::input_format_t::json, /*strict=*/true,
-                      /*ignore_comments=*/true)) {
+  // The parser would drop the decimals of every number.
+  if (std::string_view(std::localeconv()->decimal_point).size() > 1) {
+    return make_error(ErrorCode::unsupported,
+                      "this locale's decimal point has several bytes; set LC_NUMERIC to C");
+  }
+  DocumentBuilder builder(document);
+  if (Json::sax_parse(quote_non_finite(bytes), &builder, Json::input_format_t::json,
+                      /*strict=*/true, /*ignore_comments=*/true)) {
     return {};
   }
   return invalid(builder.fault());
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config
