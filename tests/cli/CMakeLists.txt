@@ -20,3 +20,9 @@ endforeach()
 add_custom_target(ropekit_generated_headers DEPENDS ${headers})
 add_dependencies(cli_test ropekit_generated_headers)
 target_include_directories(cli_test SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME cli_needs_no_package COMMAND ldd $<TARGET_FILE:ropekit_cli>)
+  set_tests_properties(cli_needs_no_package PROPERTIES
+                       FAIL_REGULAR_EXPRESSION "lib(z|minizip|fmt|CLI11|ropekit[a-z_]*)\\.so")
+endif()

@@ -20,17 +20,20 @@ TEST_CASE("bad usage exits with 2, and bad input with 1") {
   const Folder folder;
   CHECK(contains(folder.run("--help").out, "name the mistake"));
   CHECK(contains(folder.run("apply -h").out, "--layout"));
+  CHECK(folder.run("help apply").out == folder.run("apply -h").out);
   CHECK(folder.run("--version").out.starts_with("ropekit 0."));
   folder.check_fails("", 2, "no command");
   folder.check_fails("plna nope.json", 2, "did you mean \"plan\"");
   folder.check_fails("plan", 2, "MODEL is required");
   folder.check_fails("plan nope.json --jsno", 2, "did you mean \"--json\"");
   folder.check_fails("plan nope.json --seq-len", 2, "--seq-len");
-  folder.check_fails("plan nope.json --seq-len --json", 2, "needs a value");
+  folder.check_fails("plan nope.json --svg --json", 2, "needs a value");
+  folder.check_fails("plan nope.json --seq-len 0", 2, "not in range");
+  folder.check_fails("plan nope.json --theta nan", 2, "not a number");
   folder.check_fails("plan nope.json --theta -1", 2, "positive");
   folder.check_fails("plan nope.json --scaling linear,facter=2", 2, "facter");
   folder.check_fails("plan nope.json --seq-len 4k", 2, "whole number");
-  folder.check_fails("apply nope.json a b --numerics=fast", 2, "exact or transformers");
+  folder.check_fails("apply nope.json a b --numerics=fast", 2, "{exact,transformers}");
   folder.check_fails("emit nope.json --namespace 'a;b'", 2, "C++ name");
   folder.check_fails("plan missing.json", 1, "missing.json: cannot read it");
   folder.check_fails("plan nope.json --svg missing/a.svg", 1, "cannot write it");
@@ -39,6 +42,19 @@ TEST_CASE("bad usage exits with 2, and bad input with 1") {
     folder.check_fails("emit nope.json --namespace " + name, 2, "is taken");
   }
   CHECK(folder.run("emit nope.json --namespace integer::free").status == 0);
+}
+
+TEST_CASE("a number with a leading zero is decimal") {
+  const Folder folder;
+  REQUIRE(folder.run("table longrope.json out --rows 010").status == 0);
+  CHECK(folder.tensor<float>("out", "cos_sin_cache").size() == 40);
+}
+
+TEST_CASE("braces in a user's text stay as they are") {
+  const Folder folder;
+  folder.write("in", unit_at(1).bytes());
+  folder.check_fails("apply longrope.json in out --q '{}%s{'", 1, "named \"{}%s{\"");
+  folder.check_fails("plan nope.json --theta '{0}'", 2, "\"{0}\" is not a number");
 }
 
 TEST_CASE("an emitted header uses public names only") {
@@ -331,7 +347,7 @@ TEST_CASE("table") {
       holds("cos_sin_cache", 6, std::sqrt(1 + std::log(32.0) / std::log(4096.0)) * std::sin(0.4)));
   folder.check_fails("table nope.json out --rows 4", 1, "give --layer");
   folder.check_fails("table nope.json out", 2, "needs --rows");
-  folder.check_fails("table nope.json out --rows 4 --layout ggml", 2, "vllm, onnx or transformers");
+  folder.check_fails("table nope.json out --rows 4 --layout ggml", 2, "{vllm,onnx,transformers}");
   folder.check_fails("table nope.json out --rows 4 --layer 3", 1, "layer 3 rotates nothing");
   folder.check_fails("table longrope.json out --rows 268435457", 1, "limit of 4 GiB");
 }

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import zipfile
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -35,6 +37,11 @@ def main() -> None:
     np.savez(FOLDER / "from_7", **rotated(np.arange(7, 15)))
     np.savez(FOLDER / "named", before=plain["q"], after=plain["q_rotated"], pos=POSITIONS)
     np.savez_compressed(FOLDER / "compressed", position_ids=POSITIONS[None], **plain)
+    # Python writes ZIP64's closing records once the members pass this count.
+    with mock.patch.object(zipfile, "ZIP_FILECOUNT_LIMIT", 1):
+        np.savez(FOLDER / "zip64", positions=POSITIONS, **plain)
+        with zipfile.ZipFile(FOLDER / "zip64.npz", "a") as archive:
+            archive.comment = b'{"layer": "1"}'
     for name, array in (plain | {"positions": POSITIONS.astype(np.int32)}).items():
         np.save(FOLDER / "loose" / name, array)
 

@@ -96,7 +96,8 @@ TEST_CASE("check reads what NumPy writes, in every layout") {
   const Folder folder;
   write_llama(folder);
   fs::copy(dumps, folder.path, fs::copy_options::recursive);
-  std::vector<std::string> inputs = {
+  const std::vector<std::string> inputs = {
+      "compressed.npz",
       "bhtd.npz",
       "bthd_float16.npz",
       "flat_float64.npz",
@@ -106,9 +107,6 @@ TEST_CASE("check reads what NumPy writes, in every layout") {
       "loose",
       "loose/q.npy --q-rotated loose/q_rotated.npy --positions loose/positions.npy",
       "named.npz --q before --q-rotated after --positions pos"};
-#ifdef ROPEKIT_WITH_ZLIB
-  inputs.emplace_back("compressed.npz");
-#endif
   for (const std::string& input : inputs) {
     INFO(input);
     CHECK(first_kind(folder.run("check . --json " + input)) == "none");
@@ -174,9 +172,37 @@ TEST_CASE("an .npz keeps more members than 16 bits count") {
   const ropekit::cli::Tensor array{"F32", {1, 1, 4}, {reinterpret_cast<char*>(head), sizeof head}};
   std::map<std::string, ropekit::cli::Tensor> tensors{{"q", array}};
   for (int i = 0; i < 66000; ++i) tensors["a" + std::to_string(i)] = array;
-  REQUIRE(ropekit::cli::write_tensors(folder.path / "in.npz", tensors, {}));
+  REQUIRE(ropekit::cli::write_tensors(folder.path / "in.npz", tensors, {{"note", "kept"}}));
   REQUIRE(folder.run("apply longrope.json in.npz out.npz").status == 0);
-  CHECK(ropekit::cli::outline_of(folder.path / "out.npz", "").tensors.size() == 66001);
+  ropekit::cli::TensorFile out;
+  REQUIRE(out.read(folder.path / "out.npz", ""));
+  CHECK(out.tensors().size() == 66001);
+  CHECK(out.metadata().at("note") == "kept");
+}
+
+TEST_CASE("a ZIP64 archive keeps its arrays and its metadata") {
+  ropekit::cli::TensorFile file;
+  REQUIRE(file.read(dumps + "zip64.npz", ""));
+  CHECK(file.tensors().size() == 3);
+  CHECK(file.metadata().at("layer") == "1");
+}
+
+TEST_CASE("an .npz whose directory does not match its members is refused") {
+  const Folder folder;
+  write_llama(folder);
+  fs::copy(dumps + "compressed.npz", folder.path);
+  const std::string good = folder.read("compressed.npz");
+  const auto refuses = [&](std::size_t offset, const std::string& bytes) {
+    folder.write("in.npz", std::string(good).replace(offset, bytes.size(), bytes));
+    folder.check_fails("apply . in.npz out.npz", 1, "not an .npz archive");
+    CHECK(!fs::exists(folder.path / "out.npz"));
+  };
+  // The count leaves out the last of three members.
+  refuses(good.rfind("PK\5\6") + 8, std::string("\2\0\2\0", 4));
+  // The last entry is damaged.
+  refuses(good.rfind("PK\1\2"), "XX");
+  // A member claims 1 GiB.
+  refuses(good.rfind("PK\1\2") + 27, "@");
 }
 
 TEST_CASE("check exits with 4 if the dump could not have shown a fault") {

@@ -7,10 +7,10 @@ namespace {
 
 void read(const std::string& bytes) {
   std::istringstream in(bytes);
-  const auto file = ropekit::safetensors::File::read(in, bytes.size(), "");
-  if (!file) return;
+  ropekit::safetensors::File file;
+  if (!file.read_from(in, bytes.size())) return;
   // The sanitizer sees a tensor that reaches outside the file.
-  for (const auto& [name, tensor] : file->tensors()) {
+  for (const auto& [name, tensor] : file.tensors()) {
     std::fill(tensor.bytes.begin(), tensor.bytes.end(), 0);
   }
 }

@@ -1,35 +1,33 @@
+# The files of tensors, for the command line, the tests and the fuzzers.
 add_library(ropekit_formats STATIC formats/npy.cpp formats/npz.cpp formats/safetensors.cpp
-                                   formats/safetensors_header.cpp formats/tensor_file.cpp
-                                   formats/write_file.cpp)
+                                   formats/tensor_file.cpp formats/write_file.cpp)
 target_include_directories(ropekit_formats PUBLIC formats)
 target_link_libraries(ropekit_formats PUBLIC ropekit::ropekit PRIVATE ropekit::config)
+ropekit_link_package(ropekit_formats fmt)
+ropekit_link_package(ropekit_formats minizip)
 set_target_properties(ropekit_formats PROPERTIES UNITY_BUILD ON)
 ropekit_light_target(ropekit_formats)
-find_package(ZLIB QUIET)
-if(ZLIB_FOUND)
-  target_link_libraries(ropekit_formats PRIVATE ZLIB::ZLIB)
-  target_compile_definitions(ropekit_formats PUBLIC ROPEKIT_WITH_ZLIB)
-else()
-  message(STATUS "ropekit: without zlib, the command line refuses a compressed .npz")
-endif()
 
-ropekit_find(CLI11 REQUIRED)
-add_library(ropekit_arguments OBJECT arguments.cpp)
-target_link_libraries(ropekit_arguments PRIVATE ropekit::ropekit CLI11::CLI11)
-ropekit_developer_target(ropekit_arguments)
-ropekit_with_exceptions(ropekit_arguments)
-target_compile_options(ropekit_arguments PRIVATE -O0)  # a third of the time to compile
+# There are two groups of sources, since their headers take longer to compile than they do. This
+# one loops over no tensor, and without optimisation it compiles in half the time.
+add_library(ropekit_cli_text OBJECT arguments.cpp check.cpp diff.cpp emit.cpp load.cpp main.cpp
+                                    outputs.cpp pictures.cpp plan.cpp positions.cpp vectors.cpp)
+ropekit_link_package(ropekit_cli_text CLI11)
+ropekit_developer_target(ropekit_cli_text CPU_FLAGS ${ropekit_baseline})
+ropekit_with_exceptions(ropekit_cli_text)
+target_compile_options(ropekit_cli_text PRIVATE -O0)
 
-set(numbers apply.cpp examine.cpp heads.cpp table.cpp tensor_names.cpp)
-set(text check.cpp check_svg.cpp diff.cpp emit.cpp load.cpp main.cpp outputs.cpp plan.cpp plan_svg.cpp
-         positions.cpp vectors.cpp)
 # The kernels are linked in, so that the installed command needs no shared library of ours.
-add_executable(ropekit_cli ${numbers} ${text} ${ropekit_dispatch_objects})
+add_executable(ropekit_cli apply.cpp examine.cpp inputs.cpp table.cpp ${ropekit_dispatch_objects})
 set_target_properties(ropekit_cli PROPERTIES OUTPUT_NAME ropekit)
-target_link_libraries(ropekit_cli PRIVATE ropekit::config ropekit_arguments ropekit_formats
-                                          ropekit_readers_object)
+# The linker keeps the first copy of an inline function. With the readers first, and the same CPU
+# flags for both, `positions` gets their optimised JSON parser.
+target_link_libraries(ropekit_cli PRIVATE ropekit_formats ropekit_readers_object ropekit_cli_text)
 ropekit_light_target(ropekit_cli)
-# Each group shares headers that take longer to compile than it does.
-set_target_properties(ropekit_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-set_source_files_properties(${numbers} PROPERTIES UNITY_GROUP numbers)
-set_source_files_properties(${text} PROPERTIES UNITY_GROUP text)
+
+foreach(target IN ITEMS ropekit_cli ropekit_cli_text)
+  target_include_directories(${target} PRIVATE formats)
+  target_link_libraries(${target} PRIVATE ropekit::config)
+  ropekit_link_package(${target} fmt)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endforeach()

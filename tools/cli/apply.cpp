@@ -3,11 +3,10 @@
 #include <cstring>
 
 #include "commands.hpp"
-#include "heads.hpp"
+#include "inputs.hpp"
+#include "messages.hpp"
 #include "outputs.hpp"
 #include "ropekit/dispatch.hpp"
-#include "tensor_names.hpp"
-#include "text.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -58,7 +57,7 @@ Result<std::vector<std::string>> names_to_rotate(const TensorFile& file,
       names.emplace_back("k");
     } else if (!other.empty()) {
       return bad_argument("there is no k, but there is \"{}\"; give --k with its name, or --k none",
-                          printable(other));
+                          printable_name(other));
     }
   } else if (!arguments.k.empty() && arguments.k != left_out) {
     names.push_back(arguments.k);

@@ -1,19 +1,18 @@
 #include "arguments.hpp"
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <functional>
 #include <limits>
-#include <stdexcept>
+#include <regex>
+#include <sstream>
 #include <utility>
 
-#include "cpp_names.hpp"
+#include "emit.hpp"
+#include "messages.hpp"
 #include "ropekit/core/version.hpp"
 #include "ropekit/model/named_scheme.hpp"
-#include "text.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -24,97 +23,108 @@ Any other file than GGUF may be a pipe; - is standard input, or as OUT standard 
 Exit status: 0 success, 1 bad input, 2 bad usage, 3 diff or check found something,
 4 check found nothing in a dump that could not have shown it.)";
 
-// An option's value. Whatever reads it throws this, and Command::option names the option.
-struct BadValue : std::runtime_error {
-  using runtime_error::runtime_error;
-};
-
-// CLI11's own conversion would read 010 as 8.
-std::int64_t whole_number(const std::string& text, std::int64_t low, std::int64_t high) {
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc{} && *end == 0 && value >= low && value <= high) return value;
-  throw BadValue{message("it must be a whole number from {} to {}", low, high)};
+// CLI11 would take the next option as the value of one that has none.
+void refuse_option_as_value(const std::string& text) {
+  if (text.starts_with("--")) throw CLI::ValidationError("it needs a value");
 }
 
+// CLI11 would read 010 as 8.
+std::string as_decimal(const std::string& text) {
+  std::smatch parts;
+  if (text.size() > 64 || !std::regex_match(text, parts, std::regex("(-?)0*([0-9]+)"))) {
+    throw CLI::ValidationError(fmt::format("\"{}\" is not a whole number", text));
+  }
+  return parts.str(1) + parts.str(2);
+}
+
+// CLI11 would take NaN, and would round twice, by way of long double.
 double real_number(const std::string& text) {
-  if (is_among(text, "true false")) return text == "true" ? 1 : 0;
+  if (text == "true" || text == "false") return text == "true" ? 1 : 0;
   char* end = nullptr;
   const double value = std::strtod(text.c_str(), &end);
   if (!text.empty() && *end == 0 && std::isfinite(value)) return value;
-  throw BadValue{message("\"{}\" is not a number", printable(text))};
+  throw CLI::ValidationError(fmt::format("\"{}\" is not a number", text));
 }
 
-std::string one_of(const std::string& text, const char* names) {
-  if (is_among(text, names)) return text;
-  const auto words = split(names);
-  std::string allowed = "it must be " + words[0];
-  for (std::size_t i = 1; i < words.size(); ++i) {
-    allowed.append(i + 1 < words.size() ? ", " : " or ").append(words[i]);
-  }
-  throw BadValue{allowed};
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::istringstream rest(text);
+  std::vector<std::string> parts;
+  for (std::string part; std::getline(rest, part, separator);) parts.push_back(part);
+  return parts;
 }
 
-// "yarn,factor=4,truncate=false". A list has colons between its values.
+// Reads "yarn,factor=4,truncate=false". A list has colons between its values.
 Scaling scaling_of(const std::string& text) {
   const std::vector<std::string> parts = split(text, ',');
   std::map<std::string, std::vector<double>> values;
   for (std::size_t i = 1; i < parts.size(); ++i) {
     const std::size_t equals = parts[i].find('=');
-    if (equals == std::string::npos) throw BadValue{"it must read SCHEME,KEY=VALUE,..."};
+    if (equals == std::string::npos) {
+      throw CLI::ValidationError(fmt::format("\"{}\" must read SCHEME,KEY=VALUE,...", text));
+    }
     for (const std::string& value : split(parts[i].substr(equals + 1) + ':', ':')) {
       values[parts[i].substr(0, equals)].push_back(real_number(value));
     }
   }
   const std::string name = parts.empty() ? "" : parts[0];
   const Result<Scaling> scaling = make_scaling(name == "none" ? "default" : name, values);
-  if (!scaling) throw BadValue{scaling.error().message};
+  if (!scaling) throw CLI::ValidationError(scaling.error().message);
   return *scaling;
 }
 
 // Declares one command, whose words go into `to`.
 class Command {
  public:
+  using Reader = std::function<void(const std::string&)>;
+
   Command(CLI::App& app, const char* name, const char* purpose, Arguments& to)
       : app_(*app.add_subcommand(name, purpose)), to_(to) {
-    app_.allow_extras()->footer(footer);
     file("MODEL", to.model, "a config, a GGUF file or a folder");
-    option("--pairing", "half|adjacent", "in place of the model's", [&to](const std::string& text) {
-      to.options.pairing =
-          one_of(text, "half adjacent") == "half" ? Pairing::half : Pairing::adjacent;
+    choice("--pairing", {"half", "adjacent"}, "in place of the model's", [&to](const auto& text) {
+      to.options.pairing = text == "half" ? Pairing::half : Pairing::adjacent;
     });
     option("--theta", "X", "in place of the model's", [&to](const std::string& text) {
       to.options.theta = real_number(text);
-      if (*to.options.theta <= 0) throw BadValue{"it must be positive"};
+      if (*to.options.theta <= 0) throw CLI::ValidationError(text + " is not positive");
     });
     option("--scaling", "SCHEME[,KEY=VALUE...]",
            "in place of the model's: none, or linear,factor=4",
            [&to](const std::string& text) { to.options.scaling = scaling_of(text); });
     text("--like", "TYPE", "read the model as this known type or GGUF architecture",
          to.options.like);
-    app_.add_option("--ignore", to.options.ignore, "read this key as absent; may be repeated")
-        ->type_name("KEY")
-        ->allow_extra_args(false);
+    option("--ignore", "KEY", "read this key as absent; may be repeated",
+           [&to](const std::string& key) { to.options.ignore.push_back(key); });
     flag("--lenient", "warn of what is in doubt, and read on as transformers or llama.cpp would",
          [&to] { to.options.policy = Policy::lenient; });
   }
 
-  Command& option(const std::string& name, const char* value, const char* help,
-                  const std::function<void(const std::string&)>& read) {
-    const auto checked = [name, read](const std::string& text) {
-      if (text.starts_with("--")) throw CLI::ValidationError(name + " needs a value");
-      try {
-        read(text);
-      } catch (const BadValue& bad) {
-        throw CLI::ValidationError(message("{} is \"{}\"; {}", name, printable(text), bad.what()));
-      }
-    };
-    app_.add_option_function<std::string>(name, checked, help)->type_name(value)->take_last();
+  // `read` gets each value in turn. CLI11 puts the option's name before what it throws.
+  Command& option(const char* name, const std::string& value, const char* help,
+                  const Reader& read) {
+    add(name, value, help)->each(read);
     return *this;
   }
 
   Command& text(const char* name, const char* value, const char* help, std::string& target) {
     return option(name, value, help, [&target](const std::string& text) { target = text; });
+  }
+
+  Command& choice(const char* name, const std::vector<std::string>& choices, const char* help,
+                  const Reader& read) {
+    add(name, fmt::format("{}", fmt::join(choices, "|")), help)
+        ->check(CLI::IsMember(choices).description(""))
+        ->each(read);
+    return *this;
+  }
+
+  Command& whole_number(const char* name, std::int64_t least, std::int64_t most, const char* help,
+                        const std::function<void(std::int64_t)>& set) {
+    app_.add_option_function<std::int64_t>(name, set, help)
+        ->type_name("N")
+        ->take_last()
+        ->transform(as_decimal)
+        ->check(CLI::Range(least, most).description(""));
+    return *this;
   }
 
   Command& flag(const char* name, const char* help, const std::function<void()>& set) {
@@ -147,44 +157,46 @@ class Command {
   }
 
   Command& layer() {
-    return option("--layer", "N", "the layer, from 0", [&to = to_](const std::string& text) {
-      to.layer = static_cast<int>(whole_number(text, 0, std::numeric_limits<int>::max()));
-    });
+    return whole_number("--layer", 0, std::numeric_limits<int>::max(), "the layer, from 0",
+                        [&to = to_](std::int64_t layer) { to.layer = static_cast<int>(layer); });
   }
 
   Command& length() {
-    return option("--seq-len", "N", "the sequence length, for schemes that depend on it",
-                  [&to = to_](const std::string& text) {
-                    to.options.sequence_length = whole_number(text, 1, max_sequence_length);
-                  });
+    return whole_number("--seq-len", 1, max_sequence_length,
+                        "the sequence length, for schemes that depend on it",
+                        [&to = to_](std::int64_t length) { to.options.sequence_length = length; });
   }
 
   Command& numerics() {
-    return option("--numerics", "exact|transformers", "how to round; exact by default",
+    return choice("--numerics", {"exact", "transformers"}, "how to round; exact by default",
                   [&to = to_](const std::string& text) {
-                    const bool is_exact = one_of(text, "exact transformers") == "exact";
-                    to.options.numerics = is_exact ? Numerics::exact : Numerics::transformers;
+                    to.options.numerics =
+                        text == "exact" ? Numerics::exact : Numerics::transformers;
                   });
   }
 
-  Command& layout(const char* names, const char* help) {
-    return option("--layout", "NAME", help,
-                  [&to = to_, names](const std::string& text) { to.layout = one_of(text, names); });
+  Command& layout(const std::vector<std::string>& names, const char* help) {
+    return choice("--layout", names, help, [&to = to_](const auto& name) { to.layout = name; });
   }
 
   Command& tensors() {
-    layout("thd htd bthd bhtd flat",
-           "thd, htd, bthd, bhtd or flat: the order of batch, tokens, heads and dims");
-    option("--start", "N", "the first position, for a file without positions",
-           [&to = to_](const std::string& text) {
-             to.start = whole_number(text, -max_position, max_position);
-           });
+    layout({"thd", "htd", "bthd", "bhtd", "flat"}, "the order of batch, tokens, heads and dims");
+    whole_number("--start", -max_position, max_position,
+                 "the first position, for a file without positions",
+                 [&to = to_](std::int64_t position) { to.start = position; });
     text("--positions", "NAME", "their tensor, or a .npy file", to_.positions);
     text("--q", "NAME", "the tensor of queries, if it is not q; or none", to_.q);
     return text("--k", "NAME", "the tensor of keys, if it is not k; or none", to_.k);
   }
 
  private:
+  CLI::Option* add(const char* name, const std::string& value, const char* help) {
+    return app_.add_option(name, CLI::callback_t{}, help)
+        ->type_name(value)
+        ->take_all()
+        ->each(refuse_option_as_value);
+  }
+
   CLI::App& app_;
   Arguments& to_;
 };
@@ -223,40 +235,50 @@ void declare_commands(CLI::App& app, Arguments& to) {
   Command(app, "positions", "print a prompt's multimodal positions", to)
       .file("REQUEST", to.input, "JSON with input_ids, and the grids that the processor gave");
   Command(app, "emit", "print a header of constexpr plans", to)
-      .option("--namespace", "NAME", "in place of ropekit_plans",
-              [&to](const std::string& name) {
-                if (const std::string fault = namespace_fault(name); !fault.empty()) {
-                  throw BadValue{fault};
-                }
-                to.name_space = name;
-              })
+      .option(
+          "--namespace", "NAME", "in place of ropekit_plans",
+          [&to](const std::string& name) {
+            if (const std::string_view fault = namespace_fault(name); !fault.empty()) {
+              throw CLI::ValidationError(fmt::format("it is \"{}\"; {}", printable(name), fault));
+            }
+            to.name_space = name;
+          })
       .length()
       .numerics();
   Command(app, "table", "write cos/sin tables", to)
       .output("safetensors, or .npz")
-      .option(
-          "--rows", "N", "the number of positions; required",
-          [&to](const std::string& text) { to.rows = whole_number(text, 1, max_sequence_length); })
-      .layout("vllm onnx transformers", "vllm (the default), onnx or transformers")
+      .whole_number("--rows", 1, max_sequence_length, "the number of positions; required",
+                    [&to](std::int64_t rows) { to.rows = rows; })
+      .layout({"vllm", "onnx", "transformers"}, "the tensors' names and shapes; vllm by default")
       .layer()
       .length()
       .numerics();
 }
 
-Error misuse(const std::string& text) { return bad_argument("{}", text.c_str()); }
+// A clause that suggests the nearest of these commands or options; empty if none is near.
+std::string suggestion(const std::string& typed, const auto& candidates) {
+  std::string names;
+  for (const auto* candidate : candidates) names += candidate->get_name() + " ";
+  return detail::did_you_mean(typed, names);
+}
 
-Status check_leftovers(const CLI::App& command) {
-  for (const std::string& word : command.remaining()) {
+// Names the first word that CLI11 could not place, which is often the cause of its own error.
+Status check_leftovers(const CLI::App& app, const std::string& first_word) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  if (chosen.empty() || chosen[0]->get_name() != first_word) {
+    return bad_argument("there is no command \"{}\"{}", printable_name(first_word),
+                        suggestion(first_word, app.get_subcommands({})));
+  }
+  const CLI::App& command = *chosen[0];
+  for (const std::string& word : app.remaining(/*recurse=*/true)) {
     if (word == "--") continue;
     if (!word.starts_with('-') || word == "-") {
-      return misuse(
-          message("{} has one file name too many: {}", command.get_name(), printable(word)));
+      return bad_argument("{} has one file name too many: {}", command.get_name(),
+                          printable_name(word));
     }
-    std::string options;
-    for (const CLI::Option* option : command.get_options()) options += option->get_name() + " ";
     const std::string name = word.substr(0, word.find('='));
-    return misuse(message("{} has no option {}{}", command.get_name(), printable(name),
-                          did_you_mean(name, options)));
+    return bad_argument("{} has no option {}{}", command.get_name(), printable_name(name),
+                        suggestion(name, command.get_options()));
   }
   return {};
 }
@@ -264,41 +286,34 @@ Status check_leftovers(const CLI::App& command) {
 }  // namespace
 
 Result<Arguments> parse_arguments(std::span<char* const> words) {
+  if (words.empty()) return bad_argument("no command is given");
   Arguments arguments;
   CLI::App app("ropekit: rotary position embeddings, from a checkpoint", "ropekit");
-  app.require_subcommand(1)->footer(footer)->set_version_flag("--version", version);
+  app.require_subcommand(1)->allow_extras()->footer(footer);
+  app.set_version_flag("--version", fmt::format("ropekit {}\n", version));
   app.get_formatter()->column_width(36);
   declare_commands(app, arguments);
-  if (words.empty()) return misuse("no command is given");
-  if (std::string_view(words[0]) == "--version") {
-    return Arguments{.answer = message("ropekit {}\n", version)};
-  }
 
-  std::string names;
-  const CLI::App* command = nullptr;
-  for (const CLI::App* candidate : std::as_const(app).get_subcommands({})) {
-    names += candidate->get_name() + " ";
-    const bool is_topic = words.size() > 1 && std::string_view(words[0]) == "help";
-    if (candidate->get_name() == words[is_topic ? 1 : 0]) command = candidate;
-  }
-  const auto asks_for_help = [](const char* word) { return is_among(word, "--help -h"); };
-  if (std::string_view(words[0]) == "help" ||
-      std::any_of(words.begin(), words.end(), asks_for_help)) {
-    return Arguments{.answer = command != nullptr ? command->help("ropekit") : app.help()};
-  }
-  if (command == nullptr) {
-    return misuse(message("there is no command \"{}\"{}", printable(words[0]),
-                          did_you_mean(words[0], names)));
-  }
+  std::vector<std::string> last_first(words.rbegin(), words.rend());
+  if (last_first.back() == "help") last_first.back() = "--help";
   try {
-    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+    app.parse(std::vector(last_first));
+  } catch (const CLI::CallForVersion& call) {
+    return Arguments{.answer = call.what()};
   } catch (const CLI::ParseError& error) {
-    ROPEKIT_TRY(check_leftovers(*command));
-    return misuse(printable(error.what(), 400));
+    // A call for help comes as an error too, and outranks any other.
+    const auto asks_for_help = [](const auto& word) { return word == "--help" || word == "-h"; };
+    if (std::any_of(last_first.begin(), last_first.end(), asks_for_help)) {
+      return Arguments{.answer = app.help()};
+    }
+    ROPEKIT_TRY(check_leftovers(app, words[0]));
+    return bad_argument("{}", printable(error.what(), 400));
   }
-  ROPEKIT_TRY(check_leftovers(*command));
-  arguments.command = command->get_name();
-  if (arguments.command == "table" && arguments.rows == 0) return misuse("table needs --rows");
+  ROPEKIT_TRY(check_leftovers(app, words[0]));
+  arguments.command = app.get_subcommands()[0]->get_name();
+  if (arguments.command == "table" && arguments.rows == 0) {
+    return bad_argument("table needs --rows");
+  }
   return arguments;
 }
 

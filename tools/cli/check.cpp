@@ -5,6 +5,7 @@
 #include "examine.hpp"
 #include "json.hpp"
 #include "outputs.hpp"
+#include "pictures.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -75,12 +76,11 @@ std::string as_text(const Findings& findings, const std::vector<SharedFault>& fa
   const char* const verdict = status == Exit::success        ? "ok"
                               : status == Exit::inconclusive ? "inconclusive"
                                                              : "wrong";
-  std::string text = format("%s: layer %d, %s tokens\n", verdict, findings.layer,
-                            std::to_string(findings.tensors[0].tokens));
+  std::string text =
+      fmt::format("{}: layer {}, {} tokens\n", verdict, findings.layer, findings.tensors[0].tokens);
   for (const SharedFault& shared : faults) {
-    text += format("%s (%s): %s\n  try: %s\n", kind_of(shared.fault),
-                   joined(shared.tensors.size(), [&](std::size_t i) { return shared.tensors[i]; }),
-                   shared.fault.message, shared.fault.cure);
+    text += fmt::format("{} ({}): {}\n  try: {}\n", kind_of(shared.fault),
+                        fmt::join(shared.tensors, ", "), shared.fault.message, shared.fault.cure);
   }
   for (const std::string& note : merge_notes(findings)) text += "note: " + note + "\n";
   return text;

@@ -21,6 +21,13 @@ inline void warn(std::string_view text) {
   std::fprintf(stderr, "warning: %.*s\n", static_cast<int>(text.size()), text.data());
 }
 
+inline const char* name_of(Pairing pairing) {
+  return pairing == Pairing::half ? "half" : "adjacent";
+}
+inline const char* name_of(Numerics numerics) {
+  return numerics == Numerics::exact ? "exact" : "transformers";
+}
+
 Result<Model> load(const std::string& path, LoadOptions options);
 // The same, but a GGUF file is read as llama.cpp reads it.
 Result<Model> load_as_run(const std::string& path, LoadOptions options);
@@ -41,8 +48,5 @@ Result<Output> run_apply(const Model& model, const Arguments& arguments);
 Result<Output> run_positions(const Model& model, const Arguments& arguments);
 Result<Output> run_table(const Model& model, const Arguments& arguments);
 Result<Output> run_emit(const Model& model, const Arguments& arguments);
-
-// The picture of `plan --svg`.
-std::string draw_plans(const Model& model);
 
 }  // namespace ropekit::cli

@@ -1,61 +1,18 @@
-// Words and numbers that several commands print. The program stays in the C locale.
+// Words and numbers that several commands print.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
-#include <cstdio>
 #include <numbers>
 #include <string>
 #include <vector>
 
+#include "messages.hpp"
 #include "ropekit/model/model.hpp"
-#include "text.hpp"
 
 namespace ropekit::cli {
 
-// printf into a string; a std::string goes with %s.
-template <class... Values>
-std::string format(const char* pattern, const Values&... values) {
-  const auto plain = []<class T>(const T& value) {
-    if constexpr (std::is_same_v<T, std::string>) {
-      return value.c_str();
-    } else {
-      return value;
-    }
-  };
-  std::string text(static_cast<std::size_t>(std::snprintf(nullptr, 0, pattern, plain(values)...)),
-                   0);
-  std::snprintf(text.data(), text.size() + 1, pattern, plain(values)...);
-  return text;
-}
-
-// `item(i)` for each i below `count`, with commas between.
-std::string joined(auto count, const auto& item) {
-  std::string text;
-  for (decltype(count) i = 0; i < count; ++i) text.append(i == 0 ? "" : ", ").append(item(i));
-  return text;
-}
-
-// A string literal in C++, of text that is printable ASCII.
-inline std::string string_literal(const std::string& text) {
-  std::string literal = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') literal += '\\';
-    literal += c;
-  }
-  return literal + '"';
-}
-
-inline const char* name_of(Pairing pairing) {
-  return pairing == Pairing::half ? "half" : "adjacent";
-}
-inline const char* name_of(Numerics numerics) {
-  return numerics == Numerics::exact ? "exact" : "transformers";
-}
-
-inline std::string hex(std::uint64_t fingerprint) {
-  return format("%016llx", static_cast<unsigned long long>(fingerprint));
-}
+inline std::string hex(std::uint64_t fingerprint) { return fmt::format("{:016x}", fingerprint); }
 
 // "layers 0-4, 6": those whose entry in Model::layers is `index`. Empty if there are none.
 inline std::string layers_with(const Model& model, int index) {

@@ -21,7 +21,7 @@ Result<Output> run_diff(const Model& model, const Arguments& arguments) {
   }
   Json list = Json::array();
   for (const Difference& difference : *differences) {
-    text += format("%s: %s\n", name_of(difference.kind), difference.message);
+    text += fmt::format("{}: {}\n", name_of(difference.kind), difference.message);
     list.push_back(json_of(difference));
   }
   return Output{arguments.json ? line_of({{"same", is_same}, {"differences", list}}) : text,

@@ -2,10 +2,9 @@
 
 #include <charconv>
 
-#include "heads.hpp"
+#include "inputs.hpp"
+#include "messages.hpp"
 #include "ropekit/diagnose/diagnose.hpp"
-#include "tensor_names.hpp"
-#include "text.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -24,8 +23,8 @@ Status examine_sequence(const Model& model, const TensorFile& file,
     const Heads& after = inputs->tensors[i + 1];
     const Layout& layout = before.layout;
     if (after.layout.heads != layout.heads || after.layout.head_dim != layout.head_dim) {
-      return bad_argument("{} is {}, but {} is {}", printable(before.name),
-                          shape_text(*before.tensor), printable(after.name),
+      return bad_argument("{} is {}, but {} is {}", printable_name(before.name),
+                          shape_text(*before.tensor), printable_name(after.name),
                           shape_text(*after.tensor));
     }
     const Dump dump{before.tokens(), layout.heads,
@@ -38,7 +37,7 @@ Status examine_sequence(const Model& model, const TensorFile& file,
     auto diagnosis = diagnose(model, findings.layer, dump, length);
     if (!diagnosis) return labelled(diagnosis.error(), before.name);
     findings.tensors.push_back(
-        {printable(before.name), dump.tokens, dump.heads, length, *std::move(diagnosis)});
+        {printable_name(before.name), dump.tokens, dump.heads, length, *std::move(diagnosis)});
   }
   return {};
 }
@@ -67,9 +66,9 @@ Result<std::vector<std::string>> names_in(const TensorFile& file, const Argument
       return bad_argument(
           "there is no {}_rotated, but there is \"{}\"; name the tensors with --{} and "
           "--{}-rotated, or give --{} none",
-          role, printable(other), role, role, role);
+          role, printable_name(other), role, role, role);
     }
-    if (file.find(role)) findings.notes.push_back(message("{} has no result to check", role));
+    if (file.find(role)) findings.notes.push_back(fmt::format("{} has no result to check", role));
   }
   if (names.empty()) names = {"q", "q_rotated"};  // for the message that one is missing
   return names;
@@ -78,7 +77,7 @@ Result<std::vector<std::string>> names_in(const TensorFile& file, const Argument
 // `ropekit vectors` records its layer.
 int layer_of(const Model& model, const TensorFile& file, const Arguments& arguments) {
   int layer = 0;
-  const std::string recorded = file.metadata("layer");
+  const std::string recorded = file.metadata().contains("layer") ? file.metadata().at("layer") : "";
   const auto parsed = std::from_chars(recorded.data(), recorded.data() + recorded.size(), layer);
   return arguments.layer || parsed.ec != std::errc{} ? layer_or_first(model, arguments) : layer;
 }

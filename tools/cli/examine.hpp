@@ -24,7 +24,4 @@ struct Findings {
 
 Result<Findings> examine(const Model& model, const Arguments& arguments);
 
-// The picture of `check --svg`.
-std::string draw_findings(const Model& model, const Findings& findings);
-
 }  // namespace ropekit::cli

@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "commands.hpp"
+#include "messages.hpp"
 #include "ropekit/readers.hpp"
-#include "text.hpp"
 
 namespace ropekit::cli {
 
@@ -44,8 +44,8 @@ int layer_or_first(const Model& model, const Arguments& arguments) {
   const auto first =
       std::find_if(layers.begin(), layers.end(), [](int plan) { return plan != Model::no_plan; });
   const auto layer = static_cast<int>(first - layers.begin());
-  warn(message("the layers of this model differ; using layer {}, since --layer is not given",
-               layer));
+  warn(fmt::format("the layers of this model differ; using layer {}, since --layer is not given",
+                   layer));
   return layer;
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <fstream>
 
-#include "svg.hpp"
-#include "text.hpp"
+#include "messages.hpp"
+#include "pictures.hpp"
 #include "write_file.hpp"
 
 namespace ropekit::cli {
@@ -26,20 +26,20 @@ Status write_picture(const Arguments& arguments, const std::string& svg) {
   ROPEKIT_TRY(check_replaceable(arguments, path, [&] {
     std::string first_line(256, '\0');
     std::ifstream(path).getline(first_line.data(), std::ssize(first_line));
-    return first_line.starts_with(svg.substr(0, svg.find(" height="))) &&
-           first_line.find(svg::page_style) != std::string::npos;
+    return is_own_picture(first_line);
   }));
   return write_file(path, {svg});
 }
 
-Status write_made_tensors(const Arguments& arguments, std::string_view own_names,
+Status write_made_tensors(const Arguments& arguments, Words own_names,
                           const std::map<std::string, Tensor>& tensors,
                           const std::map<std::string, std::string>& metadata) {
   ROPEKIT_TRY(check_replaceable(arguments, arguments.output, [&] {
-    const Outline old = outline_of(arguments.output, "");
-    const auto is_own = [&](const auto& entry) { return is_among(entry.first, own_names); };
-    return old.metadata.contains("fingerprint") &&
-           std::all_of(old.tensors.begin(), old.tensors.end(), is_own);
+    TensorFile old;
+    if (!old.read(arguments.output, "", Reading::without_weights)) return false;
+    const auto is_own = [&](const auto& entry) { return is_one_of(entry.first, own_names); };
+    return old.metadata().contains("fingerprint") &&
+           std::all_of(old.tensors().begin(), old.tensors().end(), is_own);
   }));
   return write_tensors(arguments.output, tensors, metadata);
 }
@@ -48,13 +48,13 @@ Status write_rotated(const Arguments& arguments, const TensorFile& file, const s
   ROPEKIT_TRY(check_replaceable(arguments, arguments.output, [&] {
     std::error_code ignored;
     if (std::filesystem::equivalent(arguments.input, arguments.output, ignored)) return true;
-    // Any .npy file has one array, so only its type and shape can tell.
-    const Outline old = outline_of(arguments.output, name);
-    const auto found = old.tensors.find(name);
+    TensorFile old;
+    if (!old.read(arguments.output, name, Reading::without_weights)) return false;
+    const auto found = old.find(name);
     const Tensor& rotated = *file.find(name);
-    return found != old.tensors.end() &&
-           (!old.is_one_array ||
-            (found->second.dtype == rotated.dtype && found->second.shape == rotated.shape));
+    // Any .npy file has one array, so only its type and shape can tell.
+    return found && (!old.is_one_array() ||
+                     (found->dtype == rotated.dtype && found->shape == rotated.shape));
   }));
   return file.write(arguments.output);
 }

@@ -6,12 +6,13 @@
 #include "describe.hpp"
 #include "json.hpp"
 #include "outputs.hpp"
+#include "pictures.hpp"
 
 namespace ropekit::cli {
 namespace {
 
 std::string short_number(double value) {
-  return format(value >= 100 && value < 1e7 ? "%.0f" : "%.3g", value);
+  return value >= 100 && value < 1e7 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);
 }
 
 // A label and its text, which is folded at spaces to fit a terminal.
@@ -21,10 +22,10 @@ std::string row(const char* label, std::string text) {
   for (; text.size() > width; label = "") {
     const std::size_t cut = text.rfind(", ", width);
     if (cut == std::string::npos) break;
-    lines += format("  %-12s %s,\n", label, text.substr(0, cut));
+    lines += fmt::format("  {:<12} {},\n", label, text.substr(0, cut));
     text.erase(0, cut + 2);
   }
-  return lines + format("  %-12s %s\n", label, text);
+  return lines + fmt::format("  {:<12} {}\n", label, text);
 }
 
 std::string describe_scheme(const Scaling& scaling) {
@@ -32,9 +33,9 @@ std::string describe_scheme(const Scaling& scaling) {
   std::string text = scheme.rope_type;
   for (const auto& [key, value] : scheme.members) {
     if (const bool* flag = std::get_if<bool>(&value)) {
-      text += format(", %s %s", key, *flag ? "true" : "false");
+      text += fmt::format(", {} {}", key, *flag);
     } else if (const double number = number_in(scaling, key); number != 0) {
-      text += format(", %s %.10g", key, number);
+      text += fmt::format(", {} {:.10g}", key, number);
     }
   }
   return text;
@@ -45,7 +46,7 @@ std::string describe_axes(const Plan& plan) {
   for (int i = 0; i < plan.rotary_dim / 2; ++i) {
     letters += (plan.axis_count == 3 ? "thw" : "0123")[plan.axis[i]];
   }
-  return format("%d, by pair: %s", plan.axis_count, letters);
+  return fmt::format("{}, by pair: {}", plan.axis_count, letters);
 }
 
 // "least to most" of a quantity over some pairs.
@@ -58,23 +59,23 @@ std::string range_of(std::span<const PairScaling> pairs, const auto& quantity) {
 }
 
 std::string describe_band(std::span<const PairScaling> band, std::size_t first, double context) {
-  const std::string numbers =
-      band.size() > 1 ? format("%zu-%zu", first, first + band.size() - 1) : format("%zu", first);
-  if (band[0].band == PairScaling::stopped) return format("  %-12s do not turn\n", numbers);
+  const std::string numbers = band.size() > 1 ? fmt::format("{}-{}", first, first + band.size() - 1)
+                                              : std::to_string(first);
+  if (band[0].band == PairScaling::stopped) return fmt::format("  {:<12} do not turn\n", numbers);
   const std::string slowdown = band[0].band == PairScaling::kept
                                    ? "unscaled"
                                    : range_of(band, [](auto p) { return p.slowdown(); }) + " times";
   const std::string turns =
       context > 0 ? range_of(band, [&](auto p) { return context / p.wavelength; }) : "-";
-  return format("  %-12s %-22s %-24s %s\n", numbers, slowdown,
-                range_of(band, [](auto p) { return p.wavelength; }), turns);
+  return fmt::format("  {:<12} {:<22} {:<24} {}\n", numbers, slowdown,
+                     range_of(band, [](auto p) { return p.wavelength; }), turns);
 }
 
 std::string describe_pairs(const Spec& spec, const Plan& plan, double context) {
   const std::vector<PairScaling> pairs = compare_with_unscaled(spec, plan);
-  std::string text =
-      format("\n  %-12s %-22s %-24s turns in %s\n", "pairs", "slowed by", "wavelength in tokens",
-             context > 0 ? format("%.0f trained tokens", context) : "training");
+  std::string text = fmt::format(
+      "\n  {:<12} {:<22} {:<24} turns in {}\n", "pairs", "slowed by", "wavelength in tokens",
+      context > 0 ? fmt::format("{:.0f} trained tokens", context) : "training");
   for (std::size_t first = 0, end = 0; first < pairs.size(); first = end) {
     while (end < pairs.size() && pairs[end].band == pairs[first].band) ++end;
     text += describe_band(std::span(pairs).subspan(first, end - first), first, context);
@@ -85,19 +86,20 @@ std::string describe_pairs(const Spec& spec, const Plan& plan, double context) {
 std::string describe_plan(const Model& model, std::size_t index) {
   const Spec& spec = model.specs()[index];
   const Plan& plan = model.plans()[index];
-  std::string text = format("\nplan %zu\n", index);
+  std::string text = fmt::format("\nplan {}\n", index);
   text += row("used by", layers_with(model, static_cast<int>(index)));
   text += row("scheme", describe_scheme(spec.scaling) +
                             (spec.divisors.size != 0 ? ", with a divisor for each pair" : ""));
-  text += row("theta", format("%.10g%s", spec.theta, spec.reversed ? ", turning backwards" : ""));
-  text += row("window", format("dims %d-%d of %d, %s pairing", plan.rotary_offset,
-                               plan.rotary_offset + plan.rotary_dim - 1, plan.head_dim,
-                               name_of(plan.pairing)));
+  text += row("theta",
+              fmt::format("{:.10g}{}", spec.theta, spec.reversed ? ", turning backwards" : ""));
+  text += row("window", fmt::format("dims {}-{} of {}, {} pairing", plan.rotary_offset,
+                                    plan.rotary_offset + plan.rotary_dim - 1, plan.head_dim,
+                                    name_of(plan.pairing)));
   if (plan.axis_count > 1) text += row("axes", describe_axes(plan));
-  if (plan.gain != 1) text += row("gain", format("%.6g, on cos and sin", plan.gain));
+  if (plan.gain != 1) text += row("gain", fmt::format("{:.6g}, on cos and sin", plan.gain));
   if (plan.softmax_multiplier != 1) {
-    text +=
-        row("softmax", format("the engine multiplies its scale by %.6g", plan.softmax_multiplier));
+    text += row("softmax",
+                fmt::format("the engine multiplies its scale by {:.6g}", plan.softmax_multiplier));
   }
   if (plan.max_length < max_sequence_length) {
     text += row("holds", "up to " + std::to_string(plan.max_length) +
@@ -105,13 +107,14 @@ std::string describe_plan(const Model& model, std::size_t index) {
                                                                  : " tokens; see --seq-len"));
   }
   text += row("fingerprint",
-              format("%s (%s numerics)", hex(fingerprint(plan)), name_of(plan.numerics)));
+              fmt::format("{} ({} numerics)", hex(fingerprint(plan)), name_of(plan.numerics)));
   return text + describe_pairs(spec, plan, trained_context(model, spec));
 }
 
 std::string as_text(const Model& model) {
-  std::string text = format("%s: %d layer%s", model.model_type.empty() ? "model" : model.model_type,
-                            model.layer_count(), model.layer_count() == 1 ? "" : "s");
+  std::string text =
+      fmt::format("{}: {} layer{}", model.model_type.empty() ? "model" : model.model_type,
+                  model.layer_count(), model.layer_count() == 1 ? "" : "s");
   if (model.trained_length > 0) text += ", context " + std::to_string(model.trained_length);
   text += ", fingerprint " + hex(fingerprint(model)) + "\n";
   for (std::size_t i = 0; i < model.plans().size(); ++i) text += describe_plan(model, i);
@@ -119,8 +122,8 @@ std::string as_text(const Model& model) {
     text += "\nno rotation\n" + row("in", rest);
   }
   if (model.vision) {
-    text += format("\nvision tower: 2 axes, head_dim %d, theta %.10g\n", model.vision->head_dim,
-                   model.vision->theta);
+    text += fmt::format("\nvision tower: 2 axes, head_dim {}, theta {:.10g}\n",
+                        model.vision->head_dim, model.vision->theta);
   }
   return text;
 }

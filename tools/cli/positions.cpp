@@ -1,7 +1,8 @@
 // `ropekit positions`.
 #include "commands.hpp"
 #include "json.hpp"
-#include "open_file.hpp"
+#include "messages.hpp"
+#include "ropekit/config/file_text.hpp"
 #include "ropekit/config/request.hpp"
 
 namespace ropekit::cli {
@@ -17,7 +18,7 @@ std::string number_of(double position) {
 std::string json_of(const PromptPositions& found) {
   const std::size_t tokens = (found.ids.size() + found.fractional_ids.size()) / 3;
   const double delta = static_cast<double>(found.delta) + found.delta_fraction;
-  std::string text = message(R"({"delta":{},"positions":[)", number_of(delta));
+  std::string text = fmt::format(R"({{"delta":{},"positions":[)", number_of(delta));
   for (std::size_t first = 0, axis = 0; axis < 3; ++axis, first += tokens) {
     text += axis == 0 ? "[" : "],[";
     for (std::size_t i = first; i < first + tokens; ++i) {
@@ -29,13 +30,9 @@ std::string json_of(const PromptPositions& found) {
 }
 
 Result<PromptPositions> answer_request(const MultimodalRules& rules, const std::string& path) {
-  std::ifstream in;
-  ROPEKIT_TRY(open_file(path, in));
-  // One byte past the limit is enough for it to be refused.
-  std::string request((std::size_t{16} << 20) + 1, '\0');
-  request.resize(static_cast<std::size_t>(in.read(request.data(), std::ssize(request)).gcount()));
-  if (in.bad()) return read_failure();
-  return request_positions(rules, request);
+  const Result<std::string> request = detail::config::read_json_file(path);
+  ROPEKIT_TRY(request);
+  return request_positions(rules, *request);
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 // `ropekit table`.
 #include "commands.hpp"
 #include "describe.hpp"
+#include "messages.hpp"
 #include "outputs.hpp"
 #include "ropekit/dispatch.hpp"
-#include "text.hpp"
 
 namespace ropekit::cli {
 
@@ -40,7 +40,7 @@ Result<Output> run_table(const Model& model, const Arguments& arguments) {
   tensors[is_vllm ? "cos_sin_cache" : is_onnx ? "cos_cache" : "cos"] = tensor(cos);
   if (!is_vllm) tensors[is_onnx ? "sin_cache" : "sin"] = tensor(sin);
   ROPEKIT_TRY(write_made_tensors(
-      arguments, "cos_sin_cache cos_cache sin_cache cos sin", tensors,
+      arguments, {"cos_sin_cache", "cos_cache", "sin_cache", "cos", "sin"}, tensors,
       {{"pairing", name_of(plan->pairing)}, {"fingerprint", hex(fingerprint(*plan))}}));
   return Output{};
 }

@@ -6,7 +6,7 @@
 
 #include "commands.hpp"
 #include "describe.hpp"
-#include "heads.hpp"
+#include "inputs.hpp"
 #include "outputs.hpp"
 
 namespace ropekit::cli {
@@ -122,12 +122,13 @@ Result<Output> run_vectors(const Model& model, const Arguments& arguments) {
     vectors.add_positions("positions_short", short_positions, axes);
     vectors.add_heads("q_short", 4, *shortest, short_positions);
   }
-  ROPEKIT_TRY(write_made_tensors(
-      arguments, "positions q q_rotated k k_rotated positions_short q_short q_short_rotated",
-      vectors.tensors,
-      {{"layer", std::to_string(layer)},
-       {"pairing", name_of(plan->pairing)},
-       {"fingerprint", hex(fingerprint(*plan))}}));
+  ROPEKIT_TRY(write_made_tensors(arguments,
+                                 {"positions", "q", "q_rotated", "k", "k_rotated",
+                                  "positions_short", "q_short", "q_short_rotated"},
+                                 vectors.tensors,
+                                 {{"layer", std::to_string(layer)},
+                                  {"pairing", name_of(plan->pairing)},
+                                  {"fingerprint", hex(fingerprint(*plan))}}));
   return Output{};
 }
 

@@ -2,7 +2,7 @@
 #include <cstdio>
 
 #include "commands.hpp"
-#include "cpp_names.hpp"
+#include "emit.hpp"
 #include "ropekit/readers.hpp"
 
 int main(int argc, char** argv) {
@@ -31,7 +31,7 @@ int main(int argc, char** argv) {
       return fail(usage);
     }
   }
-  if (const std::string fault = cli::namespace_fault(arguments.name_space); !fault.empty()) {
+  if (const std::string fault(cli::namespace_fault(arguments.name_space)); !fault.empty()) {
     return fail("the namespace is \"" + arguments.name_space + "\"; " + fault);
   }
   const Result<Model> model = readers::load_model(argv[2], arguments.options);

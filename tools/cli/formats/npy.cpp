@@ -3,7 +3,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "../text.hpp"
+#include "../messages.hpp"
 #include "numpy.hpp"
 
 namespace ropekit::numpy {
@@ -46,7 +46,7 @@ Status read_shape(std::string_view text, std::vector<std::int64_t>& shape) {
   return {};
 }
 
-// All of a file but its data, which the padding aligns.
+// A file up to its data, padded so that the data is aligned.
 std::string start_of_file(const safetensors::Tensor& tensor, const ElementType& type) {
   std::string header =
       "{'descr': '" + std::string(type.descr) + "', 'fortran_order': False, 'shape': (";
@@ -58,9 +58,9 @@ std::string start_of_file(const safetensors::Tensor& tensor, const ElementType& 
   return file + header;
 }
 
-std::span<char> to_row_major(safetensors::Tensor& tensor, const ElementType& type,
-                             Storage& storage) {
-  std::string& file = storage.emplace_back(start_of_file(tensor, type));
+// The whole file, for a tensor that is in Fortran order.
+std::string to_row_major(const safetensors::Tensor& tensor, const ElementType& type) {
+  std::string file = start_of_file(tensor, type);
   file.resize(file.size() + tensor.bytes.size());
   const std::span<char> data = std::span(file).last(tensor.bytes.size());
   for (std::int64_t from = 0; from < std::ssize(data); from += type.bytes) {
@@ -73,14 +73,13 @@ std::span<char> to_row_major(safetensors::Tensor& tensor, const ElementType& typ
     std::memcpy(data.data() + to * type.bytes, tensor.bytes.data() + from,
                 static_cast<std::size_t>(type.bytes));
   }
-  tensor.bytes = data;
   return file;
 }
 
 }  // namespace
 
-Result<safetensors::Tensor> read_npy(std::span<char>& file, Storage& storage) {
-  const std::string_view bytes(file.data(), file.size());
+Result<safetensors::Tensor> read_npy(std::string& file) {
+  const std::string_view bytes = file;
   if (bytes.size() < 12 || !bytes.starts_with(magic) || bytes[6] < 1 || bytes[6] > 3) {
     return cli::bad_file("it is not a .npy file of version 1, 2 or 3");
   }
@@ -102,14 +101,18 @@ Result<safetensors::Tensor> read_npy(std::span<char>& file, Storage& storage) {
   for (const ElementType& type : element_types) {
     if (descr != type.descr) continue;
     tensor.dtype = type.name;
-    tensor.bytes = file.subspan(start + length);
+    tensor.bytes = std::span(file).subspan(start + length);
     const std::optional<std::int64_t> size = safetensors::size_of(tensor.shape, type.bytes);
     if (!size) return cli::bad_file("its shape is corrupt");
     if (*size != std::ssize(tensor.bytes)) {
       return cli::bad_file("it has {} bytes of data, but {} {} needs {}", tensor.bytes.size(),
                            type.name, shape_text(tensor), *size);
     }
-    if (order.starts_with("True")) file = to_row_major(tensor, type, storage);
+    if (order.starts_with("True")) {
+      file = to_row_major(tensor, type);
+      tensor.bytes = std::span(file).last(tensor.bytes.size());
+    }
+    break;
   }
   return tensor;
 }

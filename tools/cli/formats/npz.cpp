@@ -1,165 +1,158 @@
-// The part of the ZIP format that NumPy writes.
+// An .npz is a ZIP archive of .npy files, which minizip reads and writes.
+#include <unzip.h>
+#include <zip.h>
+
 #include <algorithm>
-#include <array>
-#include <cstdint>
-#include <cstring>
+#include <memory>
 #include <string_view>
+#include <utility>
 
-#ifdef ROPEKIT_WITH_ZLIB
-#include <zlib.h>
-#endif
-
-#include "../text.hpp"
+#include "../messages.hpp"
 #include "numpy.hpp"
 
 namespace ropekit::numpy {
 namespace {
 
-constexpr std::size_t local_bytes = 30, central_bytes = 46, end_bytes = 22;
-constexpr std::string_view local_mark = "PK\3\4", central_mark = "PK\1\2", end_mark = "PK\5\6";
-// ZIP64's two records, which stand before the end where 16 bits cannot count the members.
-constexpr std::size_t wide_end_bytes = 56, locator_bytes = 20, most_narrow = 0xffff;
-constexpr std::string_view wide_end_mark = "PK\6\6", locator_mark = "PK\6\7";
-
 constexpr Error corrupt{ErrorCode::io, "it is truncated, or not an .npz archive"};
+// ZIP counts the bytes of a name or a comment in 16 bits.
+constexpr std::size_t longest_text = 65'000;
 
-std::size_t field(std::string_view record, std::size_t offset, std::size_t bytes) {
-  std::uint64_t value = 0;
-  std::memcpy(&value, record.data() + offset, bytes);
-  return static_cast<std::size_t>(value);
-}
+// minizip seeks, which a pipe cannot, so it works on a file in memory.
+struct MemoryFile {
+  std::string bytes{};
+  std::size_t offset = 0;
 
-// All from `offset` on; empty unless a whole record with that mark begins there.
-std::string_view record_at(std::string_view all, std::size_t offset, std::string_view mark,
-                           std::size_t bytes) {
-  const std::string_view rest = all.substr(std::min(offset, all.size()));
-  return rest.size() >= bytes && rest.starts_with(mark) ? rest : std::string_view{};
-}
+  static MemoryFile& at(void* address) { return *static_cast<MemoryFile*>(address); }
 
-Status unpack([[maybe_unused]] std::span<char> packed, [[maybe_unused]] std::string& plain) {
-#ifdef ROPEKIT_WITH_ZLIB
-  z_stream stream{};
-  stream.next_in = reinterpret_cast<Bytef*>(packed.data());
-  stream.avail_in = static_cast<uInt>(packed.size());
-  stream.next_out = reinterpret_cast<Bytef*>(plain.data());
-  stream.avail_out = static_cast<uInt>(plain.size());
-  const bool is_whole = inflateInit2(&stream, -MAX_WBITS) == Z_OK &&
-                        inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.avail_out == 0;
-  inflateEnd(&stream);
-  return is_whole ? Status{} : corrupt;
-#else
-  return Error{ErrorCode::unsupported, "it is compressed, and this build lacks zlib; use np.savez"};
-#endif
-}
-
-std::uint32_t checksum_of(std::span<const char> bytes) {
-#ifdef ROPEKIT_WITH_ZLIB
-  return static_cast<std::uint32_t>(
-      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-#else
-  std::array<std::uint32_t, 256> table{};
-  for (std::uint32_t i = 0; i < table.size(); ++i) {
-    table[i] = i;
-    for (int bit = 0; bit < 8; ++bit) table[i] = table[i] >> 1 ^ (table[i] & 1) * 0xedb88320;
+  zlib_filefunc64_def callbacks() {
+    return {
+        .zopen64_file = [](void* self, const void* /*name*/, int /*mode*/) { return self; },
+        .zread_file = [](void* self, void* /*stream*/, void* to, uLong size) -> uLong {
+          MemoryFile& file = at(self);
+          const std::size_t count = file.bytes.copy(static_cast<char*>(to), size, file.offset);
+          file.offset += count;
+          return count;
+        },
+        .zwrite_file = [](void* self, void* /*stream*/, const void* from, uLong size) -> uLong {
+          MemoryFile& file = at(self);
+          file.bytes.replace(file.offset, size, static_cast<const char*>(from), size);
+          file.offset += size;
+          return size;
+        },
+        .ztell64_file = [](void* self, void* /*stream*/) -> ZPOS64_T { return at(self).offset; },
+        .zseek64_file = [](void* self, void* /*stream*/, ZPOS64_T to, int origin) -> long {
+          MemoryFile& file = at(self);
+          if (origin == ZLIB_FILEFUNC_SEEK_CUR) to += file.offset;
+          if (origin == ZLIB_FILEFUNC_SEEK_END) to += file.bytes.size();
+          if (to > file.bytes.size()) return -1;
+          file.offset = to;
+          return 0;
+        },
+        .zclose_file = [](void* /*self*/, void* /*stream*/) { return 0; },
+        .zerror_file = [](void* /*self*/, void* /*stream*/) { return 0; },
+        .opaque = this};
   }
-  std::uint32_t crc = ~0U;
-  for (const char c : bytes) crc = table[(crc ^ static_cast<unsigned char>(c)) & 0xff] ^ crc >> 8;
-  return ~crc;
-#endif
+};
+
+// Adds the member at which `zip` stands. `room` is how many more bytes may be unpacked.
+Status read_member(unzFile zip, const unz_file_info64& entry, std::size_t& room, Archive& archive) {
+  std::string name(entry.size_filename, '\0');
+  if (unzGetCurrentFileInfo64(zip, nullptr, name.data(), name.size() + 1, nullptr, 0, nullptr, 0) !=
+          UNZ_OK ||
+      unzOpenCurrentFile(zip) != UNZ_OK) {
+    return corrupt;
+  }
+  if (entry.uncompressed_size > room) return too_large;
+  room -= entry.uncompressed_size;
+  std::string bytes(entry.uncompressed_size, '\0');
+  if (!bytes.empty() &&
+      unzReadCurrentFile(zip, bytes.data(), static_cast<unsigned>(bytes.size())) !=
+          std::ssize(bytes)) {
+    return corrupt;
+  }
+  if (unzCloseCurrentFile(zip) != UNZ_OK) {
+    return cli::bad_file("{} is damaged: its checksum is wrong", cli::printable_name(name));
+  }
+  if (name.ends_with(".npy")) name.resize(name.size() - 4);
+  if (!archive.members.emplace(name, std::move(bytes)).second) {
+    return cli::bad_file("it has {} twice", cli::printable_name(name));
+  }
+  return {};
 }
 
-std::string little_endian(std::uint64_t value, std::size_t bytes) {
-  return {reinterpret_cast<const char*>(&value), bytes};
-}
-
-// `end` is the last record of `all`.
-std::size_t count_members(std::string_view all, std::string_view end) {
-  const std::size_t before = all.size() - end.size();
-  const std::string_view locator =
-      record_at(all, before - std::min(before, locator_bytes), locator_mark, locator_bytes);
-  const std::string_view wide_end =
-      locator.empty() ? locator
-                      : record_at(all, field(locator, 8, 8), wide_end_mark, wide_end_bytes);
-  return wide_end.empty() ? field(end, 10, 2) : field(wide_end, 32, 8);
-}
-
-std::string wide_end_of(std::size_t count, std::size_t directory_bytes, std::size_t directory_at) {
-  // It is of version 4.5, and on one disk.
-  return std::string(wide_end_mark) + little_endian(wide_end_bytes - 12, 8) + little_endian(45, 2) +
-         little_endian(45, 2) + std::string(8, '\0') + little_endian(count, 8) +
-         little_endian(count, 8) + little_endian(directory_bytes, 8) +
-         little_endian(directory_at, 8) + std::string(locator_mark) + little_endian(0, 4) +
-         little_endian(directory_at + directory_bytes, 8) + little_endian(1, 4);
+// minizip gives no comment for a ZIP64 archive. It follows the last record, which has 22 bytes.
+std::string comment_of(std::string_view archive) {
+  const std::size_t record = archive.rfind("PK\5\6");
+  if (record == std::string_view::npos || archive.size() - record < 22) return "";
+  return std::string(archive.substr(record + 22, longest_text));
 }
 
 }  // namespace
 
-Result<Archive> read_npz(std::span<char> archive, Storage& storage) {
-  const std::string_view all(archive.data(), archive.size());
-  if (all.size() > largest_archive) return too_large;
-  const std::string_view end = record_at(all, all.rfind(end_mark), end_mark, end_bytes);
-  if (end.empty()) return corrupt;
-  Members members;
-  std::size_t unpacked = 0;
-  std::size_t at = field(end, 16, 4);
-  for (std::size_t count = count_members(all, end); count > 0; --count) {
-    const std::string_view entry = record_at(all, at, central_mark, central_bytes);
-    if (entry.empty()) return corrupt;
-    std::string_view name = entry.substr(central_bytes, field(entry, 28, 2));
-    at += central_bytes + name.size() + field(entry, 30, 2) + field(entry, 32, 2);
-    const std::size_t method = field(entry, 10, 2);
-    const std::size_t packed = field(entry, 20, 4);
-    const std::size_t plain = field(entry, 24, 4);
-    unpacked += plain;
-    if (unpacked > largest_archive) return too_large;
+Result<Archive> read_npz(std::string bytes) {
+  if (bytes.size() > largest_archive) return too_large;
+  if (bytes.starts_with("PK\5\6")) return cli::bad_file("it is an .npz without arrays");
+  MemoryFile file{std::move(bytes)};
+  zlib_filefunc64_def callbacks = file.callbacks();
+  const std::unique_ptr<void, decltype(&unzClose)> zip(unzOpen2_64("", &callbacks), unzClose);
+  if (!zip) return corrupt;
 
-    const std::string_view local = record_at(all, field(entry, 42, 4), local_mark, local_bytes);
-    if (local.empty()) return corrupt;
-    const std::size_t skipped = local_bytes + field(local, 26, 2) + field(local, 28, 2);
-    // Deflate shrinks nothing more than 1032 times.
-    const bool is_sound = method == 0 ? plain == packed : method == 8 && plain / 1032 <= packed;
-    if (skipped + packed > local.size() || !is_sound) return corrupt;
-    std::span<char> file = archive.last(local.size()).subspan(skipped, packed);
-    if (method != 0) {
-      ROPEKIT_TRY(unpack(file, storage.emplace_back(plain, '\0')));
-      file = storage.back();
-    }
-    if (checksum_of(file) != field(entry, 16, 4)) {
-      return cli::bad_file("{} is damaged: its checksum is wrong", cli::printable(name));
-    }
-    if (name.ends_with(".npy")) name.remove_suffix(4);
-    if (!members.emplace(name, file).second) {
-      return cli::bad_file("it has {} twice", cli::printable(name));
-    }
+  Archive archive{.comment = comment_of(file.bytes)};
+  std::size_t room = largest_archive;
+  std::size_t next_entry = 0;
+  for (int status = unzGoToFirstFile(zip.get()); status == UNZ_OK;
+       status = unzGoToNextFile(zip.get())) {
+    unz_file_info64 entry{};
+    unzGetCurrentFileInfo64(zip.get(), &entry, nullptr, 0, nullptr, 0, nullptr, 0);
+    // Deflate shrinks nothing more than 1032 times, so a small file cannot ask for much memory.
+    if (entry.uncompressed_size / 1032 > file.bytes.size()) return corrupt;
+    ROPEKIT_TRY(read_member(zip.get(), entry, room, archive));
+    next_entry = static_cast<std::size_t>(unzGetOffset64(zip.get())) + 46 + entry.size_filename +
+                 entry.size_file_extra + entry.size_file_comment;
   }
-  // No member may be left out.
-  if (at != field(end, 16, 4) + field(end, 12, 4)) return corrupt;
-  return Archive{std::move(members), std::string(end.substr(end_bytes, field(end, 20, 2)))};
+  // minizip trusts the count of members, and past 65,534 it cannot tell their end from damage. No
+  // member is left out if a closing record follows the last entry, whose fixed part has 46 bytes.
+  const std::string next_mark = file.bytes.substr(std::min(next_entry, file.bytes.size()), 4);
+  if (next_mark != "PK\5\6" && next_mark != "PK\6\6") return corrupt;
+  return archive;
 }
 
-Result<std::string> write_npz(const Archive& contents) {
-  const auto& [members, comment] = contents;
-  if (comment.size() > most_narrow) return cli::bad_file("an .npz holds under 64 KiB of metadata");
-  std::string archive;
-  std::string directory;
-  for (const auto& [stem, file] : members) {
-    const std::string name = stem + ".npy";
-    if (archive.size() + file.size() > largest_archive) return too_large;
-    // Version 2.0, UTF-8 names, stored, at midnight on 1 January 1980.
-    std::string common("\x14\0\0\x08\0\0\0\0\x21\0", 10);
-    common += little_endian(checksum_of(file), 4) + little_endian(file.size(), 4) +
-              little_endian(file.size(), 4) + little_endian(name.size(), 4);
-    directory.append(central_mark).append("\x14\0", 2).append(common).append(10, '\0');
-    directory += little_endian(archive.size(), 4) + name;
-    archive.append(local_mark).append(common).append(name).append(file.data(), file.size());
+Result<std::string> write_npz(const Archive& archive) {
+  if (archive.comment.size() > longest_text) {
+    return cli::bad_file("an .npz holds at most {} bytes of metadata", longest_text);
   }
-  const std::string wide_end = members.size() < most_narrow
-                                   ? ""
-                                   : wide_end_of(members.size(), directory.size(), archive.size());
-  const std::string count = little_endian(std::min(members.size(), most_narrow), 2);
-  return archive + directory + wide_end + std::string(end_mark) + std::string(4, '\0') + count +
-         count + little_endian(directory.size(), 4) + little_endian(archive.size(), 4) +
-         little_endian(comment.size(), 2) + comment;
+  std::size_t size = archive.comment.size() + 128;
+  for (const auto& [name, bytes] : archive.members) {
+    if (name.size() > longest_text || name.find('\0') != std::string::npos) {
+      return cli::bad_file("an .npz cannot hold an array named {}", cli::printable_name(name));
+    }
+    size += bytes.size() + 2 * name.size() + 128;  // Each member has two headers with its name.
+  }
+  if (size > largest_archive) return too_large;
+
+  MemoryFile file;
+  file.bytes.reserve(size);
+  zlib_filefunc64_def callbacks = file.callbacks();
+  zipFile zip = zipOpen2_64("", APPEND_STATUS_CREATE, nullptr, &callbacks);
+  // A fixed date gives the same arrays the same bytes.
+  zip_fileinfo dated{};
+  dated.tmz_date.tm_year = 1980;
+  dated.tmz_date.tm_mday = 1;
+  constexpr int zip_version = 20;
+  constexpr int utf8_names = 1 << 11;
+  const auto add = [&](const auto& member) {
+    const auto& [name, bytes] = member;
+    return zipOpenNewFileInZip4_64(zip, (name + ".npy").c_str(), &dated, nullptr, 0, nullptr, 0,
+                                   nullptr, /*method=*/0, 0, 0, 0, 0, 0, nullptr, 0, zip_version,
+                                   utf8_names, 0) == ZIP_OK &&
+           zipWriteInFileInZip(zip, bytes.data(), static_cast<unsigned>(bytes.size())) == ZIP_OK &&
+           zipCloseFileInZip(zip) == ZIP_OK;
+  };
+  const bool is_whole = std::all_of(archive.members.begin(), archive.members.end(), add);
+  if (zipClose(zip, archive.comment.c_str()) != ZIP_OK || !is_whole) {
+    return cli::bad_file("minizip could not make the archive");
+  }
+  return std::move(file.bytes);
 }
 
 }  // namespace ropekit::numpy

@@ -1,13 +1,16 @@
 #include "safetensors.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <fstream>
 #include <new>
+#include <nlohmann/json.hpp>
+#include <set>
 #include <utility>
 
-#include "../text.hpp"
-#include "safetensors_header.hpp"
+#include "../messages.hpp"
+#include "ropekit/model/files.hpp"
 #include "write_file.hpp"
 
 namespace ropekit::safetensors {
@@ -15,13 +18,195 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-using cli::message;
+using cli::bad_file;
+using cli::is_one_of;
+using cli::labelled;
+using cli::printable_name;
+using Json = nlohmann::json;
 
 constexpr std::size_t length_bytes = 8;
-constexpr std::uint64_t max_header_bytes = 100'000'000;  // the format's own limit
+constexpr std::uint64_t max_header_bytes = 100'000'000;  // This is the format's own limit.
 
-Error failure(const std::string& label, const std::string& text) {
-  return cli::labelled(cli::error_of(ErrorCode::io, text), label);
+// Where a tensor lies in the data, in bytes.
+struct Extent {
+  std::int64_t begin, end;
+  std::string name;
+};
+
+// Refuses repeated keys and deep nesting, which nlohmann's parser would let pass.
+class SyntaxCheck : public nlohmann::json_sax<Json> {
+ public:
+  std::string fault;
+
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(number_integer_t /*value*/) override { return true; }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
+  bool string(string_t& /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  bool start_array(std::size_t size) override { return start_object(size); }
+  bool end_array() override { return end_object(); }
+
+  bool start_object(std::size_t /*size*/) override {
+    open_keys_.emplace_back();
+    return open_keys_.size() <= 64 || fail("is nested deeper than the limit of 64 levels");
+  }
+  bool end_object() override {
+    open_keys_.pop_back();
+    return true;
+  }
+  bool key(string_t& name) override {
+    return open_keys_.back().insert(name).second || fail("gives a key twice");
+  }
+  bool parse_error(std::size_t end, const string_t& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return fail(fmt::format("has invalid JSON at byte {}", end));
+  }
+
+ private:
+  bool fail(std::string text) {
+    fault = std::move(text);
+    return false;
+  }
+
+  std::vector<std::set<std::string>> open_keys_;
+};
+
+// The bits of one element, or 0 for an unknown type.
+int bits_of(const std::string& dtype) {
+  if (is_one_of(dtype, {"I64", "U64", "F64", "C64"})) return 64;
+  if (is_one_of(dtype, {"I32", "U32", "F32"})) return 32;
+  if (is_one_of(dtype, {"I16", "U16", "F16", "BF16"})) return 16;
+  if (is_one_of(dtype, {"BOOL", "U8", "I8", "F8_E5M2", "F8_E4M3", "F8_E8M0", "F8_E4M3FNUZ",
+                        "F8_E5M2FNUZ"})) {
+    return 8;
+  }
+  if (is_one_of(dtype, {"F6_E2M3", "F6_E3M2"})) return 6;
+  return dtype == "F4" ? 4 : 0;
+}
+
+// `place` is the path of the value, which is null if it is missing.
+Error refusal(const std::string& place, const Json& value, const char* allowed) {
+  return bad_file("{} is {}; it must be {}", printable_name(place),
+                  value.is_null() ? "missing" : cli::printable(value.dump()), allowed);
+}
+
+const Json& member_of(const Json& entry, const char* key) {
+  static const Json missing;
+  return entry.contains(key) ? entry[key] : missing;
+}
+
+// The format takes neither "1" nor 1.0 for 1.
+Status read_counts(const std::string& place, const Json& list, std::vector<std::int64_t>& counts) {
+  if (!list.is_array() || list.size() > 64) {
+    return refusal(place, list, "a list of up to 64 numbers");
+  }
+  for (const Json& count : list) {
+    if (!count.is_number_unsigned() || count.get<std::uint64_t>() >> 53 != 0) {
+      return refusal(fmt::format("{}[{}]", place, counts.size()), count,
+                     "a whole number below 2^53, in plain digits");
+    }
+    counts.push_back(count.get<std::int64_t>());
+  }
+  return {};
+}
+
+Result<Extent> read_entry(const std::string& name, const Json& entry, Tensor& tensor) {
+  const Json& dtype = member_of(entry, "dtype");
+  if (dtype.is_string()) tensor.dtype = dtype.get<std::string>();
+  const int bits = bits_of(tensor.dtype);
+  if (bits == 0) return refusal(name + ".dtype", dtype, "a safetensors type, such as F32");
+
+  ROPEKIT_TRY(read_counts(name + ".shape", member_of(entry, "shape"), tensor.shape));
+  const std::optional<std::int64_t> all_bits = size_of(tensor.shape, bits);
+  if (!all_bits) return refusal(name + ".shape", tensor.shape, "of a real size");
+
+  std::vector<std::int64_t> offsets;
+  const std::string place = name + ".data_offsets";
+  ROPEKIT_TRY(read_counts(place, member_of(entry, "data_offsets"), offsets));
+  if (offsets.size() != 2) return refusal(place, offsets, "a list of 2 numbers");
+  if (offsets[1] < offsets[0]) return refusal(place + "[1]", offsets[1], "at least the first");
+  if ((offsets[1] - offsets[0]) * 8 != *all_bits) {
+    return bad_file("{} has {} bytes, but {} {} needs {:.12g}", printable_name(name),
+                    offsets[1] - offsets[0], tensor.dtype, shape_text(tensor),
+                    static_cast<double>(*all_bits) / 8);
+  }
+  return Extent{offsets[0], offsets[1], name};
+}
+
+Status read_metadata(const Json& metadata, std::map<std::string, std::string>& strings) {
+  if (metadata.is_null()) return {};
+  if (!metadata.is_object()) return bad_file("__metadata__ must be an object of strings");
+  for (const auto& member : metadata.items()) {
+    if (!member.value().is_string()) {
+      return refusal("__metadata__." + member.key(), member.value(), "a string");
+    }
+    strings[member.key()] = member.value().get<std::string>();
+  }
+  return {};
+}
+
+// The format wants every byte of the data in exactly one tensor.
+Status check_tiling(const std::vector<Extent>& sorted) {
+  const Extent start{0, 0, ""};
+  const Extent* last = &start;
+  for (const Extent& next : sorted) {
+    if (next.begin < last->end) {
+      return bad_file("{} and {} overlap", printable_name(last->name), printable_name(next.name));
+    }
+    if (next.begin > last->end) {
+      return bad_file("no tensor holds the {} bytes before {}", next.begin - last->end,
+                      printable_name(next.name));
+    }
+    last = &next;
+  }
+  return {};
+}
+
+// Fills in all of the tensors but their bytes, and returns their extents in order.
+Result<std::vector<Extent>> read_header(std::string_view text,
+                                        std::map<std::string, Tensor>& tensors,
+                                        std::map<std::string, std::string>& metadata) {
+  if (!text.starts_with('{')) return bad_file("its header is not a JSON object");
+  // The parser would take a NUL for the end.
+  if (text.find('\0') != std::string_view::npos) return bad_file("its header has a NUL");
+  SyntaxCheck syntax;
+  if (!Json::sax_parse(text, &syntax)) return bad_file("its header {}", syntax.fault);
+
+  const Json root = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  std::vector<Extent> extents;
+  for (const auto& member : root.items()) {
+    if (member.key() == "__metadata__") {
+      ROPEKIT_TRY(read_metadata(member.value(), metadata));
+      continue;
+    }
+    const Result<Extent> extent = read_entry(member.key(), member.value(), tensors[member.key()]);
+    ROPEKIT_TRY(extent);
+    extents.push_back(*extent);
+  }
+  std::sort(extents.begin(), extents.end(), [](const Extent& a, const Extent& b) {
+    return std::pair(a.begin, a.end) < std::pair(b.begin, b.end);
+  });
+  ROPEKIT_TRY(check_tiling(extents));
+  return extents;
+}
+
+// The header for the tensors one after another. It is padded so that the data is aligned.
+std::string header_of(const std::map<std::string, Tensor>& tensors,
+                      const std::map<std::string, std::string>& metadata) {
+  Json entries;
+  entries["__metadata__"] = metadata;
+  std::size_t end = 0;
+  for (const auto& [name, tensor] : tensors) {
+    entries[name] = {{"dtype", tensor.dtype},
+                     {"shape", tensor.shape},
+                     {"data_offsets", {end, end + tensor.bytes.size()}}};
+    end += tensor.bytes.size();
+  }
+  std::string header = entries.dump(-1, ' ', false, Json::error_handler_t::replace);
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  return header;
 }
 
 }  // namespace
@@ -35,17 +220,27 @@ std::optional<std::int64_t> size_of(const std::vector<std::int64_t>& shape, std:
 }
 
 std::string shape_text(const Tensor& tensor) {
-  std::string text;
-  for (const std::int64_t size : tensor.shape) {
-    text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return fmt::format("[{}]", fmt::join(tensor.shape, ", "));
+}
+
+Result<const Tensor&> find_tensor(const std::map<std::string, Tensor>& tensors,
+                                  const std::string& name, const std::string& label) {
+  if (const auto found = tensors.find(name); found != tensors.end()) return found->second;
+  std::string names;
+  for (const auto& entry : tensors) {
+    if (names.size() > 200) {
+      names += ", ...";
+      break;
+    }
+    names += (names.empty() ? "; it has " : ", ") + printable_name(entry.first);
   }
-  return "[" + text + "]";
+  return labelled(bad_file("it has no tensor named \"{}\"{}", printable_name(name), names), label);
 }
 
 Status write(const std::filesystem::path& path, const std::map<std::string, Tensor>& tensors,
              const std::map<std::string, std::string>& metadata) {
   if (tensors.contains("__metadata__")) {
-    return failure(path.string(), "safetensors cannot hold a tensor named __metadata__");
+    return labelled(bad_file("safetensors cannot hold a tensor named __metadata__"), path.string());
   }
   const std::string header = header_of(tensors, metadata);
   const std::uint64_t length = header.size();
@@ -57,76 +252,55 @@ Status write(const std::filesystem::path& path, const std::map<std::string, Tens
   return cli::write_file(path, parts);
 }
 
-bool read_outline(const std::filesystem::path& path, std::map<std::string, Tensor>& tensors,
-                  std::map<std::string, std::string>& metadata) {
-  std::ifstream in(path, std::ios::binary);
-  std::uint64_t length = 0;
-  if (!in.read(reinterpret_cast<char*>(&length), length_bytes) || length > max_header_bytes) {
-    return false;
-  }
-  std::string header(length, '\0');
-  return in.read(header.data(), std::ssize(header)) && read_header(header, tensors, metadata);
-}
-
 Result<File> File::read(const std::filesystem::path& path) {
-  std::error_code error;
-  const bool is_folder = std::filesystem::is_directory(path, error);
-  if (error) return failure(path.string(), "cannot read it: " + error.message());
-  std::ifstream in(path, std::ios::binary);
-  if (!in || is_folder) return failure(path.string(), "cannot open it as a file");
-  const std::uint64_t size = std::filesystem::file_size(path, error);  // a pipe has none
-  return read(in, error ? unknown_size : size, path.string());
-}
-
-Result<File> File::read(std::istream& in, std::uint64_t size, const std::string& label,
-                        const std::string& start) {
-  const auto read_all = [&](char* target, std::uint64_t count) {
-    return static_cast<bool>(in.read(target, static_cast<std::streamsize>(count)));
-  };
+  std::ifstream in;
   File file;
-  file.label_ = label;
-  file.header_ = start;
-  file.header_.resize(length_bytes);
-  if (!read_all(file.header_.data() + start.size(), length_bytes - start.size())) {
-    return failure(label, message("it has {} bytes, too few for a safetensors file",
-                                  std::ssize(start) + in.gcount()));
-  }
-  std::uint64_t length = 0;
-  std::memcpy(&length, file.header_.data(), length_bytes);
-  const Error cut_header =
-      failure(label, "it is truncated, or not a safetensors file: its header would end past it");
-  if (length > size - length_bytes) return cut_header;
-  if (length > max_header_bytes) {
-    return failure(label, "it is not a safetensors file: its header is over the limit of 100 MB");
-  }
-  file.header_.resize(length_bytes + length);
-  if (!read_all(file.header_.data() + length_bytes, length)) return cut_header;
-  const auto extents = read_header(std::string_view(file.header_).substr(length_bytes),
-                                   file.tensors_, file.metadata_);
-  if (!extents) return failure(label, extents.error().message);
-
-  file.data_size_ = extents->empty() ? 0 : static_cast<std::size_t>(extents->back().end);
-  const Error cut_data =
-      failure(label, message("it is truncated: its tensors need {} bytes", file.data_size_));
-  if (file.data_size_ > size - file.header_.size()) return cut_data;
-  file.data_.reset(new (std::nothrow) char[file.data_size_]);
-  if (!file.data_) {
-    return failure(label, message("its {} bytes do not fit in memory", file.data_size_));
-  }
-  if (!read_all(file.data_.get(), file.data_size_)) return cut_data;
-  if (in.peek() != std::istream::traits_type::eof()) {
-    return failure(label, "it has bytes after its last tensor");
-  }
-  for (const auto& [begin, end, name] : *extents) {
-    file.tensors_[name].bytes = {file.data_.get() + begin, file.data_.get() + end};
-  }
+  file.label_ = path.string();
+  Status status = detail::open_file(path, in);
+  if (status) status = file.read_from(in, size_on_disk(path));
+  if (!status) return labelled(status.error(), file.label_);
   return file;
 }
 
-Result<const Tensor&> File::find(const std::string& name) const {
-  const auto found = tensors_.find(name);
-  if (found != tensors_.end()) return found->second;
-  return failure(label_, message("it has no tensor named \"{}\"", cli::printable(name, 200)));
+Status File::read_from(std::istream& in, std::uint64_t size, const std::string& start,
+                       Reading reading) {
+  const auto read_all = [&](char* target, std::uint64_t count) {
+    return static_cast<bool>(in.read(target, static_cast<std::streamsize>(count)));
+  };
+  header_ = start;
+  header_.resize(length_bytes);
+  if (!read_all(header_.data() + start.size(), length_bytes - start.size())) {
+    return bad_file("it has {} bytes, too few for a safetensors file",
+                    std::ssize(start) + in.gcount());
+  }
+  std::uint64_t length = 0;
+  std::memcpy(&length, header_.data(), length_bytes);
+  const Error cut_header =
+      bad_file("it is truncated, or not a safetensors file: its header would end past it");
+  if (length > size - length_bytes) return cut_header;
+  if (length > max_header_bytes) {
+    return bad_file("it is not a safetensors file: its header is over the limit of 100 MB");
+  }
+  header_.resize(length_bytes + length);
+  if (!read_all(header_.data() + length_bytes, length)) return cut_header;
+  const auto extents =
+      read_header(std::string_view(header_).substr(length_bytes), tensors_, metadata_);
+  ROPEKIT_TRY(extents);
+  if (reading == Reading::without_weights) return {};
+
+  data_size_ = extents->empty() ? 0 : static_cast<std::size_t>(extents->back().end);
+  const Error cut_data = bad_file("it is truncated: its tensors need {} bytes", data_size_);
+  if (data_size_ > size - header_.size()) return cut_data;
+  data_.reset(new (std::nothrow) char[data_size_]);
+  if (!data_) return bad_file("its {} bytes do not fit in memory", data_size_);
+  if (!read_all(data_.get(), data_size_)) return cut_data;
+  if (in.peek() != std::istream::traits_type::eof()) {
+    return bad_file("it has bytes after its last tensor");
+  }
+  for (const auto& [begin, end, name] : *extents) {
+    tensors_[name].bytes = {data_.get() + begin, data_.get() + end};
+  }
+  return {};
 }
 
 Status File::write(const std::filesystem::path& path) const {

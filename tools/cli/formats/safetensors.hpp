@@ -34,9 +34,19 @@ std::optional<std::int64_t> size_of(const std::vector<std::int64_t>& shape, std:
 Status write(const std::filesystem::path& path, const std::map<std::string, Tensor>& tensors,
              const std::map<std::string, std::string>& metadata);
 
-/// Reads a file's header alone, so that the tensors have no bytes. False if it is no such file.
-bool read_outline(const std::filesystem::path& path, std::map<std::string, Tensor>& tensors,
-                  std::map<std::string, std::string>& metadata);
+/// Error, with `label` before it: there is no such tensor.
+Result<const Tensor&> find_tensor(const std::map<std::string, Tensor>& tensors,
+                                  const std::string& name, const std::string& label);
+
+/// A pipe has no size, and gets the largest that there is.
+inline std::uint64_t size_on_disk(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::uint64_t size = std::filesystem::file_size(path, error);
+  return error ? UINT64_MAX : size;
+}
+
+/// `without_weights` gives names, types, shapes and metadata, and leaves a model's bytes on disk.
+enum class Reading { whole, without_weights };
 
 /// A whole file in memory. Its tensors may be changed in place.
 class File {
@@ -44,16 +54,18 @@ class File {
   /// Errors name the file and the tensor: a truncated file, a malformed header, an unknown dtype,
   /// offsets that do not match the shape, that overlap or that leave bytes out. It may be a pipe.
   static Result<File> read(const std::filesystem::path& path);
-  static constexpr std::uint64_t unknown_size = UINT64_MAX;
-  /// The same from a stream of `size` bytes. `label` names it in errors. `start` is what has been
-  /// taken from the stream already: nothing, its first 8 bytes, or all that it had.
-  static Result<File> read(std::istream& in, std::uint64_t size, const std::string& label,
-                           const std::string& start = "");
+  /// Fills a new File from a stream of at most `size` bytes. Errors lack the file's name. `start`
+  /// is what has been taken from the stream already: nothing, its first 8 bytes, or all that it
+  /// had.
+  Status read_from(std::istream& in, std::uint64_t size, const std::string& start = "",
+                   Reading reading = Reading::whole);
 
   const std::map<std::string, Tensor>& tensors() const { return tensors_; }
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
   /// Error: there is no such tensor.
-  Result<const Tensor&> find(const std::string& name) const;
+  Result<const Tensor&> find(const std::string& name) const {
+    return find_tensor(tensors_, name, label_);
+  }
 
   /// Writes the header as it was read and the data as it is now, all or nothing.
   Status write(const std::filesystem::path& path) const;

@@ -5,12 +5,12 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "numpy.hpp"
 
 namespace ropekit::cli {
 
+using safetensors::Reading;
 using safetensors::Tensor;
 
 using Metadata = std::map<std::string, std::string>;
@@ -20,51 +20,39 @@ using Metadata = std::map<std::string, std::string>;
 Status write_tensors(const std::filesystem::path& path,
                      const std::map<std::string, Tensor>& tensors, const Metadata& metadata);
 
-/// What a file holds, without the tensors' bytes.
-struct Outline {
-  std::map<std::string, Tensor> tensors{};
-  Metadata metadata{};
-  bool is_one_array = false;
-};
-
-/// Empty for a file that is none of these formats. It reads no weights of a safetensors file. The
-/// one array of a .npy file gets `name`.
-Outline outline_of(const std::filesystem::path& path, const std::string& name);
-
 /// A whole safetensors, .npz or .npy file in memory, or a folder of .npy files. Its first bytes
 /// tell the format. Its tensors may be changed in place.
 class TensorFile {
  public:
   /// The one array of a .npy file gets `name`. Errors name the file and the tensor.
-  Status read(const std::filesystem::path& path, const std::string& name);
+  Status read(const std::filesystem::path& path, const std::string& name,
+              Reading reading = Reading::whole);
   /// Adds a .npy file to look at, under its path. It is not written back.
   Status add_npy(const std::string& path);
 
   const std::map<std::string, Tensor>& tensors() const { return tensors_; }
-  Result<const Tensor&> find(const std::string& name) const;
-  /// Empty if there is no such key.
-  std::string metadata(const std::string& key) const;
+  Result<const Tensor&> find(const std::string& name) const {
+    return safetensors::find_tensor(tensors_, name, label_);
+  }
+  const Metadata& metadata() const { return metadata_; }
+  /// Whether it is a .npy file.
+  bool is_one_array() const { return is_one_array_; }
 
   /// All or nothing, in the format that `path` is named for, and else in the one that was read. A
   /// folder becomes an .npz.
   Status write(const std::filesystem::path& path) const;
 
  private:
-  friend Outline outline_of(const std::filesystem::path& path, const std::string& name);
-
-  Result<std::span<char>> slurp(std::istream& in, const std::string& start);
-  Result<std::span<char>> slurp(const std::filesystem::path& path);
-  Status add_member(const std::string& name, std::span<char>& file);
-  Status read_numpy(const std::filesystem::path& path, std::istream& in, const std::string& start,
-                    const std::string& name);
+  Status read_folder(const std::filesystem::path& path);
+  Status read_file(const std::filesystem::path& path, const std::string& name, Reading reading);
+  Status add_array(const std::string& name, std::string& npy_file);
 
   std::string label_;
   std::map<std::string, Tensor> tensors_;
   std::optional<safetensors::File> safetensors_;
-  numpy::Storage storage_;
   numpy::Archive archive_;
   Metadata metadata_;
-  std::vector<std::string> added_;  // by add_npy
+  std::map<std::string, std::string> added_files_;  // by their paths
   bool is_one_array_ = false;
 };
 

@@ -1,4 +1,4 @@
-#include "heads.hpp"
+#include "inputs.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -7,15 +7,38 @@
 #include <optional>
 #include <utility>
 
-#include "commands.hpp"
-#include "describe.hpp"
-#include "text.hpp"
+#include "messages.hpp"
 
 namespace ropekit::cli {
 namespace {
 
+// Whether a name such as "layer0.Key" has one of `words`, whole and in any case.
+bool has_word(const std::string& name, Words words) {
+  std::string word;
+  for (const char c : detail::lower_case(name) + '.') {
+    if (c >= 'a' && c <= 'z') {
+      word += c;
+    } else if (is_one_of(std::exchange(word, ""), words)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool may_be_positions(const std::string& name, const Tensor& tensor) {
+  if (has_word(name, {"pos", "position", "positions", "posid", "posids", "positionids", "offset",
+                      "offsets", "start"})) {
+    return true;
+  }
+  const bool is_whole =
+      tensor.dtype.starts_with('I') || is_one_of(tensor.dtype, {"U16", "U32", "U64"});
+  return is_whole && tensor.dtype != "I8" &&
+         !has_word(name, {"input", "token", "tokens", "mask", "slot", "slots", "label", "labels"});
+}
+
 Error mismatch(const std::string& name, const Tensor& tensor, const std::string& wanted) {
-  return bad_argument("{} is {} {}; {}", printable(name), tensor.dtype, shape_text(tensor), wanted);
+  return bad_argument("{} is {} {}; {}", printable_name(name), tensor.dtype, shape_text(tensor),
+                      wanted);
 }
 
 template <class Stored, class Value, class Convert>
@@ -47,7 +70,7 @@ struct NamedLayout {
   Layout layout;
 };
 
-// The layouts that a shape can have, given the width of a head; that is -1 for any.
+// The layouts that a shape can have, given the width of a head. A width of -1 stands for any.
 std::vector<NamedLayout> readings_of(const std::vector<std::int64_t>& s, std::int64_t width,
                                      bool may_be_flat) {
   const auto layout = [](const auto& view) { return view.layout; };
@@ -80,7 +103,7 @@ struct Clues {
   // What the model says of this tensor's heads; 0 if nothing.
   int heads_of(const std::string& name) const {
     const bool is_key = name == arguments.k || name == arguments.k_rotated ||
-                        is_among(name, "k k_rotated") || name == arguments.k + "_rotated";
+                        is_one_of(name, {"k", "k_rotated"}) || name == arguments.k + "_rotated";
     return is_key ? model.key_heads : model.query_heads;
   }
 };
@@ -109,7 +132,7 @@ std::vector<NamedLayout> possible_readings(const Tensor& tensor, const Clues& cl
 // A layout for each tensor.
 using Choice = std::vector<NamedLayout>;
 
-// Keeps those that pass, unless none does.
+// Keeps the choices that pass, unless none does.
 void prefer(std::vector<Choice>& choices, const auto& passes) {
   if (std::none_of(choices.begin(), choices.end(), passes)) return;
   std::erase_if(choices, [&](const Choice& choice) { return !passes(choice); });
@@ -130,11 +153,12 @@ Result<std::vector<Choice>> possible_choices(const std::vector<Heads>& all, cons
   for (const Heads& heads : all) {
     const std::vector<NamedLayout> readings = possible_readings(*heads.tensor, clues);
     if (readings.empty()) {
-      return mismatch(heads.name, *heads.tensor,
-                      format("%s gives it %sheads of %s dims",
-                             clues.arguments.layout.empty() ? "no layout" : "that --layout never",
-                             clues.tokens ? std::to_string(*clues.tokens) + " tokens and " : "",
-                             clues.widths[0] < 0 ? "any" : std::to_string(clues.widths[0])));
+      return mismatch(
+          heads.name, *heads.tensor,
+          fmt::format("{} gives it {}heads of {} dims",
+                      clues.arguments.layout.empty() ? "no layout" : "that --layout never",
+                      clues.tokens ? std::to_string(*clues.tokens) + " tokens and " : "",
+                      clues.widths[0] < 0 ? "any" : std::to_string(clues.widths[0])));
     }
     std::vector<Choice> longer;
     for (const Choice& choice : choices) {
@@ -146,7 +170,7 @@ Result<std::vector<Choice>> possible_choices(const std::vector<Heads>& all, cons
     }
     if (longer.empty()) {
       return mismatch(heads.name, *heads.tensor,
-                      "its tokens must be those of " + printable(all[0].name));
+                      "its tokens must be those of " + printable_name(all[0].name));
     }
     choices = std::move(longer);
   }
@@ -159,7 +183,7 @@ Result<std::vector<Heads>> lay_out(const TensorFile& file, const std::vector<std
   for (const std::string& name : names) {
     const auto tensor = file.find(name);
     ROPEKIT_TRY(tensor);
-    if (!is_among(tensor->dtype, "F64 F32 F16 BF16")) {
+    if (!is_one_of(tensor->dtype, {"F64", "F32", "F16", "BF16"})) {
       return mismatch(name, *tensor, "it must be F64, F32, F16 or BF16");
     }
     all.push_back({name, &*tensor});
@@ -218,6 +242,57 @@ Status read_positions(const std::string& name, const Tensor& tensor, int plan_ax
 
 }  // namespace
 
+Status read_tensors(const Arguments& arguments, TensorFile& file) {
+  const std::string& first = arguments.q == left_out ? arguments.k : arguments.q;
+  ROPEKIT_TRY(file.read(arguments.input, !first.empty() ? first : arguments.q.empty() ? "q" : "k"));
+  for (const std::string* name :
+       {&arguments.positions, &arguments.k, &arguments.q_rotated, &arguments.k_rotated}) {
+    const bool is_only_read = arguments.command == "check" || name == &arguments.positions;
+    if (is_only_read && name->ends_with(".npy") && !file.find(*name)) {
+      ROPEKIT_TRY(file.add_npy(*name));
+    }
+  }
+  return {};
+}
+
+Result<std::string> positions_name(const TensorFile& file, const Arguments& arguments) {
+  if (!arguments.positions.empty()) {
+    ROPEKIT_TRY(file.find(arguments.positions));
+    return arguments.positions;
+  }
+  const auto usual = file.find("positions");
+  const auto ids = file.find("position_ids");
+  if (usual && ids &&
+      !std::equal(usual->bytes.begin(), usual->bytes.end(), ids->bytes.begin(), ids->bytes.end())) {
+    return bad_argument("positions and position_ids differ; name one with --positions");
+  }
+  if (usual || ids) return std::string(usual ? "positions" : "position_ids");
+  for (const auto& [name, tensor] : file.tensors()) {
+    if (arguments.start || !may_be_positions(name, tensor)) continue;
+    return bad_argument("{} is {} {}; give --positions if those are the positions, or else --start",
+                        printable_name(name), tensor.dtype, shape_text(tensor));
+  }
+  return std::string("positions");
+}
+
+std::string find_lookalike(const TensorFile& file, const std::string& role,
+                           const std::vector<std::string>& taken) {
+  const Words query_words = {"q", "xq", "query", "queries", "qrot", "qrope", "qrotated"};
+  const Words key_words = {"k", "xk", "key", "keys", "krot", "krope", "krotated"};
+  const auto input = file.find(role);
+  for (const auto& [name, tensor] : file.tensors()) {
+    if (name == role || std::count(taken.begin(), taken.end(), name) > 0 ||
+        !is_one_of(tensor.dtype, {"F64", "F32", "F16", "BF16"}) || tensor.shape.size() < 2 ||
+        has_word(name, {"v", "xv", "value", "values", "weight", "short"})) {
+      continue;
+    }
+    const bool is_named = has_word(name, role == "q" ? query_words : key_words);
+    const bool is_other_role = has_word(name, role == "q" ? key_words : query_words);
+    if (is_named || (!is_other_role && input && input->shape == tensor.shape)) return name;
+  }
+  return "";
+}
+
 char* Heads::head_at(std::int64_t token, std::int64_t head) const {
   const std::int64_t size = tensor->dtype == "F64" ? 8 : tensor->dtype == "F32" ? 4 : 2;
   return tensor->bytes.data() +
@@ -250,7 +325,7 @@ Result<Inputs> find_inputs(const TensorFile& file, const std::vector<std::string
   if (arguments.command == "check" && plan.rotary_dim > 0) clues.widths.push_back(plan.rotary_dim);
   const auto given = file.find(positions);
   if (given) {
-    if (!is_among(given->dtype, "I32 I64 F32 F64") || given->shape.empty() ||
+    if (!is_one_of(given->dtype, {"I32", "I64", "F32", "F64"}) || given->shape.empty() ||
         given->shape.size() > 3) {
       return mismatch(positions, *given, "it must be I32, I64, F32 or F64, with 1 to 3 dims");
     }
@@ -271,7 +346,8 @@ Result<Inputs> find_inputs(const TensorFile& file, const std::vector<std::string
   }
   for (const double position : inputs.positions) {
     if (!(std::abs(position) <= max_position)) {
-      return bad_argument("position {} is outside {} to {}", position, -max_position, max_position);
+      return bad_argument("position {:.12g} is outside {} to {}", position, -max_position,
+                          max_position);
     }
     inputs.length = std::max(inputs.length, static_cast<std::int64_t>(position) + 1);
   }
@@ -291,9 +367,9 @@ void rotate_in_double(const Plan& plan, const double* position, std::size_t axis
     const auto sin = static_cast<double>(plan.gain * std::sin(angle));
     double& x = head[plan.rotary_offset + (is_half ? i : 2 * i)];
     double& y = head[plan.rotary_offset + (is_half ? i + pairs : 2 * i + 1)];
-    const double turned_x = x * cos - y * sin;
+    const double rotated_x = x * cos - y * sin;
     y = x * sin + y * cos;
-    x = turned_x;
+    x = rotated_x;
   }
 }
 
