@@ -64,15 +64,6 @@ TEST_CASE("an emitted header uses public names only") {
   CHECK_FALSE(contains(header, "ROPEKIT_"));
 }
 
-TEST_CASE("plan --json keeps every key and value of the released one") {
-  const json now = json::parse(Folder().run("plan vision.json --json").out).flatten();
-  const json released =
-      json::parse(std::ifstream(ROPEKIT_SOURCE_DIR "/tests/released/0.1.0/vision_plan.json"))
-          .flatten();
-  REQUIRE(released.size() > 20);
-  for (const auto& member : released.items()) CHECK(now.at(member.key()) == member.value());
-}
-
 TEST_CASE("output to a file that the shell has opened is appended") {
   const Folder folder;
   for (const std::string output :

@@ -11,6 +11,7 @@
 
 #include "safetensors.hpp"
 #include "support/catch.hpp"
+#include "support/contains.hpp"
 #include "support/scratch.hpp"
 
 namespace cli {
@@ -18,9 +19,7 @@ namespace cli {
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-inline bool contains(const std::string& text, const std::string& part) {
-  return text.find(part) != std::string::npos;
-}
+using test::contains;
 
 struct Outcome {
   int status;

@@ -7,6 +7,7 @@
 
 #include "ropekit/config.hpp"
 #include "support/catch.hpp"
+#include "support/contains.hpp"
 
 namespace configs {
 
@@ -79,8 +80,6 @@ inline bool has_theta(const ropekit::Plan& plan, long double theta, long double 
   return plan.rotary_dim > 0;
 }
 
-inline bool contains(const std::string& text, const std::string& part) {
-  return text.find(part) != std::string::npos;
-}
+using test::contains;
 
 }  // namespace configs

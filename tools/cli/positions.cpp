@@ -2,7 +2,6 @@
 #include "commands.hpp"
 #include "json.hpp"
 #include "messages.hpp"
-#include "ropekit/config/file_text.hpp"
 #include "ropekit/config/request.hpp"
 
 namespace ropekit::cli {

@@ -115,8 +115,7 @@ class DocumentBuilder {
     // The first word is the name of nlohmann's exception, and the end quotes the file.
     std::string_view reason = error.what();
     reason.remove_prefix(reason.find(' ') + 1);
-    fault_ = printable(reason.substr(0, reason.find("; last read")), 200) +
-             ". It must be JSON, saved as UTF-8";
+    fault_ = printable(reason.substr(0, reason.find("; last read")), 200);
     return false;
   }
 
@@ -173,7 +172,7 @@ inline Status parse_document(std::string_view bytes, Document& document) {
                       /*strict=*/true, /*ignore_comments=*/true)) {
     return {};
   }
-  return invalid(builder.fault());
+  return invalid(builder.fault() + ". It must be JSON, saved as UTF-8");
 }
 
 }  // namespace ropekit::detail::config

@@ -5,11 +5,10 @@
 #include <cstring>
 #include <fstream>
 #include <new>
-#include <nlohmann/json.hpp>
-#include <set>
 #include <utility>
 
 #include "../messages.hpp"
+#include "ropekit/config/document.hpp"
 #include "ropekit/model/files.hpp"
 #include "write_file.hpp"
 
@@ -31,46 +30,6 @@ constexpr std::uint64_t max_header_bytes = 100'000'000;  // This is the format's
 struct Extent {
   std::int64_t begin, end;
   std::string name;
-};
-
-// Refuses repeated keys and deep nesting, which nlohmann's parser would let pass.
-class SyntaxCheck : public nlohmann::json_sax<Json> {
- public:
-  std::string fault;
-
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_array(std::size_t size) override { return start_object(size); }
-  bool end_array() override { return end_object(); }
-
-  bool start_object(std::size_t /*size*/) override {
-    open_keys_.emplace_back();
-    return open_keys_.size() <= 64 || fail("is nested deeper than the limit of 64 levels");
-  }
-  bool end_object() override {
-    open_keys_.pop_back();
-    return true;
-  }
-  bool key(string_t& name) override {
-    return open_keys_.back().insert(name).second || fail("gives a key twice");
-  }
-  bool parse_error(std::size_t end, const string_t& /*token*/,
-                   const Json::exception& /*error*/) override {
-    return fail(fmt::format("has invalid JSON at byte {}", end));
-  }
-
- private:
-  bool fail(std::string text) {
-    fault = std::move(text);
-    return false;
-  }
-
-  std::vector<std::set<std::string>> open_keys_;
 };
 
 // The bits of one element, or 0 for an unknown type.
@@ -171,12 +130,15 @@ Result<std::vector<Extent>> read_header(std::string_view text,
   if (!text.starts_with('{')) return bad_file("its header is not a JSON object");
   // The parser would take a NUL for the end.
   if (text.find('\0') != std::string_view::npos) return bad_file("its header has a NUL");
-  SyntaxCheck syntax;
-  if (!Json::sax_parse(text, &syntax)) return bad_file("its header {}", syntax.fault);
+  detail::config::Document document;
+  detail::config::DocumentBuilder builder(document);
+  if (!Json::sax_parse(text, &builder)) {
+    return bad_file("its header has invalid JSON: {}", builder.fault());
+  }
+  if (!document.replaced.empty()) return bad_file("its header gives a key twice");
 
-  const Json root = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   std::vector<Extent> extents;
-  for (const auto& member : root.items()) {
+  for (const auto& member : document.root.items()) {
     if (member.key() == "__metadata__") {
       ROPEKIT_TRY(read_metadata(member.value(), metadata));
       continue;
