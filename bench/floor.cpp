@@ -3,7 +3,7 @@
 #include <chrono>
 #include <cstring>
 
-#include "ropekit/simd/batch.hpp"
+#include "ropekit/cpu/simd/batch.hpp"
 #include "workload.hpp"
 
 namespace bench {

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "ropekit/simd/target.hpp"
+#include "ropekit/cpu/simd/target.hpp"
 #include "workload.hpp"
 
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <random>
 
-#include "ropekit/simd/memory.hpp"
+#include "ropekit/cpu/simd/memory.hpp"
 
 namespace bench {
 

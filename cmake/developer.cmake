@@ -47,6 +47,6 @@ if(ropekit_x86 AND NOT MSVC)
   # These come after, and so undo, a parent's -march and -mavx2. All wider vectors need SSE3.
   set(ropekit_baseline -march=x86-64 -mno-sse3 -mno-bmi -mno-bmi2)
 endif()
-set(ropekit_libraries_dir "${PROJECT_SOURCE_DIR}/tools/libraries")
+set(ropekit_src "${PROJECT_SOURCE_DIR}/src")
 set(ropekit_headers "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                     "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")

@@ -1,5 +1,5 @@
 # ropekit::dispatch: one object for each instruction set, and one that picks among them.
-set(ropekit_dispatch_dir "${ropekit_libraries_dir}/dispatch")
+set(ropekit_dispatch_dir "${ropekit_src}/dispatch")
 
 # The remaining arguments are CPU flags.
 function(ropekit_add_baseline_object target source)

@@ -1,5 +1,5 @@
 # ropekit::readers: the config and GGUF readers, compiled once for every program here.
-add_library(ropekit_readers_object OBJECT "${ropekit_libraries_dir}/readers/readers.cpp")
+add_library(ropekit_readers_object OBJECT "${ropekit_src}/readers/readers.cpp")
 target_include_directories(ropekit_readers_object PRIVATE ${ropekit_headers})
 set_target_properties(ropekit_readers_object PROPERTIES POSITION_INDEPENDENT_CODE ON)
 ropekit_light_target(ropekit_readers_object CPU_FLAGS ${ropekit_baseline})

@@ -1,4 +1,4 @@
-add_subdirectory(cli)
+add_subdirectory(../src/cli cli)
 add_executable(ropekit::cli ALIAS ropekit_cli)
 
 if(ropekit_IS_TOP_LEVEL)

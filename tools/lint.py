@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = ["include", "tools", "tests", "bench", "docs"]
+FOLDERS = ["include", "src", "tools", "tests", "bench", "docs"]
 # For each linter, the name of an installed copy that will do, and else the package to get.
 # Other versions of the Clang tools format and warn differently. Old ones of clang-tidy take three
 # times as long, in system headers.
@@ -112,8 +112,8 @@ def main() -> int:
         "--extra-arg=-Wno-error",  # the compilers judge their own warnings, in the build
         *(f"--extra-arg=-idirafter{folder}" for folder in OPTIONAL_FOLDERS),
         *(
-            f"--extra-arg=-I{ROOT}/tools/{name}"
-            for name in ["cli", "cli/formats", "libraries/dispatch"]
+            f"--extra-arg=-I{ROOT}/src/{name}"
+            for name in ["cli", "cli/formats", "dispatch"]
         ),
     ]
     formatted = files(".hpp", ".cpp", ".h", ".c", ".cu", ".cuh")

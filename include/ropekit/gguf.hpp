@@ -1,4 +1,4 @@
 // From a GGUF file to the plans that llama.cpp applies in its layers. It has no dependency.
 #pragma once
 
-#include "ropekit/gguf/load.hpp"
+#include "ropekit/read/gguf/load.hpp"

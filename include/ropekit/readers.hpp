@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "ropekit/gguf/metadata.hpp"
-#include "ropekit/model/load_options.hpp"
-#include "ropekit/model/model.hpp"
+#include "ropekit/read/gguf/metadata.hpp"
+#include "ropekit/read/load_options.hpp"
+#include "ropekit/read/model.hpp"
 
 namespace ropekit::readers {
 

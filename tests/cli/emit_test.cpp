@@ -4,7 +4,7 @@
 #include "listed_axes_plans.hpp"
 #include "longrope_plans.hpp"
 #include "nope_plans.hpp"
-#include "ropekit/kernels/apply.hpp"
+#include "ropekit/cpu/apply.hpp"
 #include "ropekit/readers.hpp"
 #include "support/catch.hpp"
 #include "vision_plans.hpp"

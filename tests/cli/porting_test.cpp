@@ -9,7 +9,7 @@ using namespace cli;
 namespace {
 
 const std::string dumps = ROPEKIT_SOURCE_DIR "/tests/cli/dumps/";
-const std::string ggufs = ROPEKIT_SOURCE_DIR "/tests/gguf/files/";
+const std::string ggufs = ROPEKIT_SOURCE_DIR "/tests/read/gguf/files/";
 
 // The model of make_dumps.py.
 void write_llama(const Folder& folder) {

@@ -6,25 +6,29 @@ cd "$1/ropekit"
 shift
 
 status=0
+# only FOLDER ALLOWED: the folder's own files, without those in folders below it.
 only() {
-  local room=$1 allowed=$2
-  if grep -rnE '#include ("ropekit/|<(xsimd|nlohmann|Eigen)/)' "$room" |
-    grep -vE "[/<]($room|$allowed)/[a-zA-Z_/0-9.]*[\">]$"; then
-    echo "error: $room may include only $allowed"
+  local folder=$1 allowed=$2
+  if grep -nE -d skip '#include ("ropekit/|<(xsimd|nlohmann|Eigen)/)' "$folder"/* |
+    grep -vE "[/<]($folder|$allowed)/[a-zA-Z_0-9.]*[\">]$"; then
+    echo "error: $folder may include only $allowed"
     status=1
   fi
 }
+plan='core|plan|plan/schemes'
 only core core
-only plan core
-only positions 'core|plan'
-only call 'core|plan|positions'
-only simd 'core|xsimd'
-only kernels 'core|plan|positions|call|simd'
-only cuda 'core|plan|positions|call'
-only model 'core|plan|positions'
-only config 'core|plan|positions|model|nlohmann'
-only gguf 'core|plan|model'
-only diagnose 'core|plan|positions|model'
+only plan "$plan"
+only plan/schemes "$plan"
+only call "$plan"
+only cpu/simd "$plan|call|xsimd"
+only cpu "$plan|call|cpu/simd"
+only cuda "$plan|call"
+only multimodal "$plan"
+only read "$plan|multimodal"
+only read/json "$plan|multimodal|read|read/json/families|nlohmann"
+only read/json/families read/json
+only read/gguf "$plan|read"
+only diagnose "$plan|read"
 
 if grep -rnE '__builtin_|__attribute__|gnu::|asm\(|pragma GCC|__(AVX|SSE|ARM_|FMA|F16C|x86|aarch)' . |
   grep -vE '^./core/(compiler|linkage).hpp'; then

@@ -1,8 +1,8 @@
 // Under Clang, each line that ends in "dangles" must draw a warning, and no other may.
 #include <array>
 
+#include "ropekit/call/positions.hpp"
 #include "ropekit/plan/model_plans.hpp"
-#include "ropekit/positions/positions.hpp"
 
 using namespace ropekit;
 

@@ -2,7 +2,7 @@
 #include "ropekit/cuda.cuh"
 
 #include "device_copy.hpp"
-#include "kernels/kernel_test.hpp"
+#include "cpu/kernel_test.hpp"
 
 namespace test {
 namespace {

@@ -4,8 +4,8 @@
 #include <Eigen/Core>
 #include <string>
 
-#include "ropekit/model/load_options.hpp"
-#include "ropekit/model/model.hpp"
+#include "ropekit/read/load_options.hpp"
+#include "ropekit/read/model.hpp"
 #include "safetensors.hpp"
 
 namespace decoder {

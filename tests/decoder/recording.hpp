@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "decoder.hpp"
-#include "ropekit/positions/multimodal.hpp"
+#include "ropekit/multimodal/multimodal.hpp"
 
 namespace decoder {
 

@@ -7,7 +7,7 @@
 
 #include "checkpoint.hpp"
 #include "ropekit/dispatch.hpp"
-#include "ropekit/positions/segments.hpp"
+#include "ropekit/multimodal/segments.hpp"
 
 namespace decoder {
 

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$1"
 tested=$(cat docs/examples/* tests/compile/*.cu tests/packaging/*/*.* tests/cli/*.cpp include/ropekit/plan/schemes/* \
-  include/ropekit/config/families/* | tr -d ' \n')
+  include/ropekit/read/json/families/* | tr -d ' \n')
 count=0
 status=0
 while read -r place block; do

@@ -33,7 +33,7 @@ endfunction()
 
 ropekit_add_fuzzer(config_fuzzer LIBRARY ropekit::config RUNS 400 SEEDS stored/configs/*.json)
 ropekit_add_fuzzer(request_fuzzer LIBRARY ropekit::config RUNS 1000 SEEDS fuzz/seeds/request.json)
-ropekit_add_fuzzer(gguf_fuzzer LIBRARY ropekit::ropekit RUNS 1000 SEEDS gguf/files/*.gguf)
+ropekit_add_fuzzer(gguf_fuzzer LIBRARY ropekit::ropekit RUNS 1000 SEEDS read/gguf/files/*.gguf)
 ropekit_add_fuzzer(safetensors_fuzzer LIBRARY ropekit_formats RUNS 2000
                    SEEDS fuzz/seeds/header.json stored/0.2.0/tables/*)
 ropekit_add_fuzzer(numpy_fuzzer LIBRARY ropekit_formats RUNS 5000

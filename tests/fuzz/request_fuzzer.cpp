@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "ropekit/config/request.hpp"
+#include "ropekit/read/json/request.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using ropekit::VideoTime;

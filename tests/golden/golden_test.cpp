@@ -2,10 +2,10 @@
 #include <fstream>
 
 #include <nlohmann/json.hpp>
-#include "kernels/kernel_test.hpp"
+#include "cpu/kernel_test.hpp"
 
 #include "ropekit/interop/table.hpp"
-#include "ropekit/positions/grid.hpp"
+#include "ropekit/multimodal/grid.hpp"
 #include "ropekit/readers.hpp"
 #include "safetensors.hpp"
 

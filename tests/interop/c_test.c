@@ -110,7 +110,7 @@ static void test_models(const char* source_folder) {
   ropekit_plan* plan = NULL;
   NEW(ropekit_plan_fields, fields, .gain = 0);
   NEW(ropekit_source, source, .path = path);
-  snprintf(path, sizeof path, "%s/tests/gguf/files/phi3.gguf", source_folder);
+  snprintf(path, sizeof path, "%s/tests/read/gguf/files/phi3.gguf", source_folder);
   OK(ropekit_load(&source, &model, &error));
   OK(ropekit_model_plan(model, 1, 5000, &plan, &error));
   REFUSED("no vision tower", ropekit_model_plan(model, ROPEKIT_VISION_TOWER, 0, &plan, &error));

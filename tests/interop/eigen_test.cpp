@@ -2,7 +2,7 @@
 
 #include <unsupported/Eigen/CXX11/Tensor>
 
-#include "kernels/kernel_test.hpp"
+#include "cpu/kernel_test.hpp"
 
 namespace test {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "kernels/kernel_test.hpp"
-#include "ropekit/kernels/rotation.hpp"
+#include "cpu/kernel_test.hpp"
+#include "ropekit/cpu/rotation.hpp"
 
 namespace test {
 namespace {

@@ -118,7 +118,7 @@ case $route in
     start from_c
     copy_source engine/ropekit
     make_engine "${only_xsimd[@]}" -DBUILD_SHARED_LIBS=ON -DCMAKE_BUILD_TYPE=None -DROPEKIT_INSTALL=ON
-    gguf=$source/tests/gguf/files/llama.gguf
+    gguf=$source/tests/read/gguf/files/llama.gguf
     expect "2 layers" out/layers "$gguf"
     expect "without nlohmann_json" out/layers engine
     build=out install_and_move

@@ -5,9 +5,9 @@
 #include <span>
 #include <type_traits>
 
+#include "ropekit/call/positions.hpp"
 #include "ropekit/call/rotation.hpp"
 #include "ropekit/call/table.hpp"
-#include "ropekit/positions/positions.hpp"
 
 namespace ropekit {
 

@@ -5,9 +5,9 @@
 #include <cstdint>
 
 #include "ropekit/call/angles.hpp"
+#include "ropekit/call/reader.hpp"
 #include "ropekit/core/region.hpp"
 #include "ropekit/plan/inverse.hpp"
-#include "ropekit/positions/reader.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 

@@ -3,10 +3,10 @@
 
 #include <cstdint>
 
+#include "ropekit/call/positions.hpp"
 #include "ropekit/call/tensor_args.hpp"
 #include "ropekit/cuda/device_plan.hpp"
 #include "ropekit/cuda/launch_options.cuh"
-#include "ropekit/positions/positions.hpp"
 
 namespace ropekit::detail::gpu {
 

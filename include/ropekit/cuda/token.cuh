@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
+#include "ropekit/call/reader.hpp"
 #include "ropekit/cuda/params.cuh"
-#include "ropekit/positions/reader.hpp"
 
 namespace ropekit::detail::gpu::inline ROPEKIT_ISA {
 

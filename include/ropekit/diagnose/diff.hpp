@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "ropekit/diagnose/difference.hpp"
-#include "ropekit/model/model.hpp"
+#include "ropekit/read/model.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 

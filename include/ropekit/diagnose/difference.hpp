@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "ropekit/model/scheme_info.hpp"
-#include "ropekit/model/text.hpp"
+#include "ropekit/read/scheme_info.hpp"
+#include "ropekit/read/text.hpp"
 
 namespace ropekit {
 

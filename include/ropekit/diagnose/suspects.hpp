@@ -14,7 +14,7 @@
 
 #include "ropekit/diagnose/dump.hpp"
 #include "ropekit/diagnose/guess.hpp"
-#include "ropekit/model/model.hpp"
+#include "ropekit/read/model.hpp"
 
 namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "ropekit/model/ggml_op.hpp"
+#include "ropekit/read/ggml_op.hpp"
 
 namespace ropekit::inline ROPEKIT_ISA {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "ropekit/kernels/run.hpp"
+#include "ropekit/cpu/run.hpp"
 
 namespace ropekit {
 

@@ -1,0 +1,105 @@
+// The half of RMSNorm that comes before the rotation: each head's factor.
+#pragma once
+
+#include "ropekit/call/arithmetic.hpp"
+#include "ropekit/cpu/heads.hpp"
+#include "ropekit/cpu/simd/memory.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+// Sums in `max_lanes` columns whatever the vector width, for the same bits on all targets with FMA.
+// Takes `Count` heads at once, since each sum waits for itself.
+template <DType Type, int Count>
+ROPEKIT_HOT void sum_squares(HeadCursor first, int size, float* totals) {
+  constexpr int vectors = max_lanes / lanes;
+  Floats sums[Count][vectors];
+  for (int i = 0; i < Count * vectors; ++i) sums[i / vectors][i % vectors] = Floats(0.0F);
+  const auto add = [&](int at, int count) ROPEKIT_HOT_LAMBDA {
+    HeadCursor head = first;
+    ROPEKIT_UNROLL(4)
+    for (int h = 0; h < Count; ++h, head.advance()) {
+      ROPEKIT_UNROLL(4)
+      for (int v = 0; v < vectors; ++v) {
+        if (count <= v * lanes) continue;
+        const Floats x = load<Type>(head.get(), at + v * lanes, count - v * lanes);
+        sums[h][v] = mul_add(x, x, sums[h][v]);
+      }
+    }
+  };
+  const int whole = size - size % max_lanes;
+  for (int at = 0; at < whole; at += max_lanes) add(at, max_lanes);
+  if (whole < size) add(whole, size - whole);
+  ROPEKIT_UNROLL(4)
+  for (int h = 0; h < Count; ++h) {
+    for (int half = vectors / 2; half > 0; half /= 2) {
+      for (int v = 0; v < half; ++v) sums[h][v] += sums[h][v + half];
+    }
+    totals[h] = sum_lanes(sums[h][0]);
+  }
+}
+
+// All heads first, so that none waits for its square root.
+template <DType Type>
+ROPEKIT_NOINLINE void find_norm_factors(const Heads& heads, float* factors) {
+  const auto count = static_cast<int>(heads.count);
+  if (heads.extras->shared_factor != nullptr) {
+    for (int h = 0; h < count; ++h) factors[h] = *heads.extras->shared_factor;
+    return;
+  }
+  const int size = heads.window.head_dim;
+  const float epsilon = heads.extras->norm->epsilon;
+  // Memory should be busy all the time, so the norm asks for the lines that the rotation leaves
+  // out.
+  Prefetch prefetch = heads.prefetch;
+  if (prefetch.ahead != 0) prefetch.ahead += 64;
+  const Prefetch out_prefetch = heads.extras->out_prefetch;
+  HeadCursor out = heads.out;
+  HeadCursor in = heads.in;
+  constexpr int together = lanes < 8 ? 2 : 4;  // as many as the registers hold
+  for (int h = 0; h < count;) {
+    const int end = h + (count - h >= together ? together : 1);
+    if (end == h + 1) {
+      sum_squares<Type, 1>(in, size, factors + h);
+    } else {
+      sum_squares<Type, together>(in, size, factors + h);
+    }
+    for (; h < end; ++h, in.advance(), out.advance()) {
+      prefetch(in, size * size_of(Type));
+      out_prefetch(out, size * size_of(Type));
+    }
+  }
+  for (int h = 0; h < count; ++h) factors[h] = norm_factor(factors[h], size, epsilon);
+}
+
+// The one factor of a token whose first head is `in`.
+inline float projection_factor(const TensorArgs& tensor, HeadCursor in) {
+  double sum = 0;
+  with_type(InputTypes{}, tensor.in_type, [&]<DType Type>() {
+    for (std::int64_t h = 0; h < tensor.in_layout.heads; ++h, in.advance()) {
+      float own = 0;
+      sum_squares<Type, 1>(in, static_cast<int>(tensor.in_layout.head_dim), &own);
+      sum += own;
+    }
+  });
+  return norm_factor(sum, tensor.norm.size, tensor.norm.epsilon);
+}
+
+// The weights from `first` on as float32, in `scratch` unless they are that already.
+inline const float* float_weights(const NormArgs& norm, std::int64_t first, int count,
+                                  float* scratch) {
+  if (norm.weight_type == DType::f32) return static_cast<const float*>(norm.weight) + first;
+  for (int i = 0; i < count; i += lanes) {
+    const bool has_weights = norm.weight_type != DType::unknown;
+    const auto at = static_cast<std::ptrdiff_t>(first + i);
+    store<DType::f32>(
+        scratch, i,
+        has_weights ? load_any(norm.weight_type, norm.weight, at, count - i) : Floats(1.0F));
+  }
+  return scratch;
+}
+
+ROPEKIT_HOT Floats full_weight(bool plus_one, Floats stored) {
+  return plus_one ? unfused(stored + Floats(1.0F)) : stored;
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -1,0 +1,148 @@
+// Walks a tile of one tensor in the order of its memory, and hands its heads to the kernels.
+#pragma once
+
+#include <cstdint>
+
+#include "ropekit/call/call.hpp"
+#include "ropekit/cpu/norm.hpp"
+#include "ropekit/cpu/tile.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+// A tensor with its kernels. Either may be null; with both, heads pass between them as float32.
+struct BoundKernel {
+  const TensorArgs* tensor{};
+  // `table` holds the tile's rows of cos and sin.
+  void (*walk)(const BoundKernel&, const Call& call, const Tile& tile, const float* table){};
+  HeadsKernel rotate{}, finish{};
+  bool streams{};  // `finish` is stream_heads
+};
+
+// Zen's own prefetcher follows one steady stream best with no more than a nudge for each head.
+// It does not keep up with the many streams of [B,H,T,D], nor with the pauses between two stages.
+// Skylake needs every line asked for: with a nudge, float16 takes 1.4 times as long.
+ROPEKIT_INLINE Prefetch prefetch_for(const Call& call, const BoundKernel& bound) {
+  if (!is_long(call.shape())) return {};
+  const TensorArgs& tensor = *bound.tensor;
+  const int size = size_of(tensor.in_type);
+  const std::int64_t token = tensor.in_layout.token_stride * size;
+  const int every = tensor.has_norm ? 128 : 64;  // see find_norm_factors
+  if (is_head_major(tensor.in_layout)) return {8 * token, every};
+  if (bound.streams) return {std::int64_t{1024} * size, every};
+  if (tensor.has_norm || (bound.rotate != nullptr && bound.finish != nullptr)) {
+    return {token, every};
+  }
+  return {std::int64_t{1024} * size, is_tuned_for_zen ? max_head_dim * size : every};
+}
+
+// For a tensor with neither slots nor a norm, which one kernel takes from input to output.
+inline void walk_in_blocks(const BoundKernel& bound, const Call& call, const Tile& tile,
+                           const float* table) {
+  const TensorArgs& tensor = *bound.tensor;
+  const Layout& from = tensor.in_layout;
+  const Place first{tile.sequence, tile.first_token};
+  Heads heads{.window = window_for(tensor, call.angles.window),
+              .tokens = tile.tokens,
+              .in = cursor_at(tensor.in, from, first, tensor.in_type),
+              .prefetch = prefetch_for(call, bound),
+              .table = table};
+  heads.out = tensor.has_output
+                  ? cursor_at(tensor.out.data, tensor.out.layout, first, tensor.out_type)
+                  : heads.in;
+  // [B,H,T,D] is walked a few heads at a time, which share each token's row of the table. Heads
+  // that lie a power of two apart share a set of the first-level cache too, which has 8 ways.
+  const std::int64_t group = is_head_major(from) ? 6 : from.heads;
+  for (std::int64_t left = from.heads; left > 0; left -= heads.count) {
+    heads.count = left <= group + 2 ? left : group;
+    bound.rotate(heads);
+    heads.in.advance(group);
+    heads.out.advance(group);
+  }
+}
+
+// At a token's first head.
+ROPEKIT_INLINE HeadCursor scales_of(const TensorArgs& tensor, Place place) {
+  const ScaleArgs& scales = tensor.out.scales;
+  if (scales.data == nullptr) return cursor_at(&scales.value, 0);
+  if (scales.is_list) return cursor_at(scales.data, scales.layout.heads == 1 ? 0 : 4);
+  return cursor_at(scales.data, scales.layout, place, DType::f32);
+}
+
+// Takes some heads through both kernels, by way of a buffer in the first-level cache.
+ROPEKIT_INLINE void rotate_and_finish(const BoundKernel& bound, Heads& heads, HeadCursor buffer) {
+  const HeadCursor in = heads.in;
+  const HeadCursor out = heads.out;
+  const Prefetch prefetch = heads.prefetch;
+  heads.out = buffer;
+  bound.rotate(heads);
+  heads.in = buffer;
+  heads.out = out;
+  heads.prefetch = {};
+  bound.finish(heads);
+  heads.in = in;
+  heads.prefetch = prefetch;
+}
+
+// For any tensor.
+inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile& tile,
+                          const float* table) {
+  const TensorArgs& tensor = *bound.tensor;
+  const Layout& from = tensor.in_layout;
+  const Layout& to = tensor.out.layout;
+  const NormArgs& norm = tensor.norm;
+  const bool whole_projection = tensor.has_norm && norm.whole_projection;
+  const bool is_staged = bound.rotate != nullptr && bound.finish != nullptr;
+  alignas(64) float staging[max_head_dim];
+  alignas(64) float weights[max_head_dim];
+  float factor = 0;
+  HeadExtras extras{.norm = &norm};
+  Heads heads{.window = window_for(tensor, call.angles.window),
+              .prefetch = prefetch_for(call, bound),
+              .extras = &extras};
+  const int head_dim = heads.window.head_dim;
+  const HeadCursor buffer = cursor_at(staging, 4 * head_dim);
+  // Streaming takes little at a time, so that memory is read and written at once.
+  const int staged_floats = bound.streams ? max(256, head_dim) : max_head_dim;
+  int group = is_staged ? min(staged_floats / head_dim, Heads::most) : Heads::most;
+  if (whole_projection) {
+    group = 1;  // each head has weights of its own
+    extras.shared_factor = &factor;
+  } else if (tensor.has_norm) {
+    extras.weights = float_weights(norm, 0, head_dim, weights);
+  }
+  if (tensor.has_output && !bound.streams && heads.prefetch.ahead != 0) {
+    // The next token mostly takes the next slot.
+    extras.out_prefetch = {dense_stride(to.token_stride, size_of(tensor.out_type)), 64};
+  }
+  for (int i = 0; i < tile.tokens; ++i) {
+    Place place{tile.sequence, tile.first_token + i};
+    heads.in = heads.out = cursor_at(tensor.in, from, place, tensor.in_type);
+    if (tensor.has_slots) {
+      const std::int64_t slot = tensor.slots[place.b * from.tokens + place.t];
+      if (slot < 0) continue;
+      place = {slot / to.tokens, slot % to.tokens};
+    }
+    if (tensor.has_output) {
+      heads.out = cursor_at(tensor.out.data, to, place, tensor.out_type);
+      extras.scales = scales_of(tensor, place);
+    }
+    heads.table = table + row_floats(call.angles.window.width) * i;
+    if (whole_projection) factor = projection_factor(tensor, heads.in);
+    for (std::int64_t head = 0; head < from.heads; head += group) {
+      heads.count = min<std::int64_t>(group, from.heads - head);
+      if (whole_projection) {
+        extras.weights = float_weights(norm, head * head_dim, head_dim, weights);
+      }
+      if (is_staged) {
+        rotate_and_finish(bound, heads, buffer);
+      } else {
+        (bound.rotate != nullptr ? bound.rotate : bound.finish)(heads);
+      }
+      heads.in.advance(group);
+      heads.out.advance(group);
+      extras.scales.advance(group);
+    }
+  }
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

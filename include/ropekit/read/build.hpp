@@ -1,0 +1,90 @@
+// From the Specs that a reader found to a Model.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "ropekit/read/files.hpp"
+#include "ropekit/read/model.hpp"
+#include "ropekit/read/report.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+struct LayerSpecs {
+  std::vector<Spec> specs{};
+  std::vector<bool> takes_overrides{};  // for each spec
+  std::vector<int> layers{};            // as in ModelPlans
+  bool heads_may_differ = false;        // between layers that rotate and those that do not
+};
+
+// Equal for specs that rotate alike: the first plan, where it ends, and the plan after it.
+using RotationKey = std::tuple<std::uint64_t, std::int64_t, std::uint64_t>;
+
+inline Result<RotationKey> rotation_key(const Spec& spec) {
+  const auto first = std::make_unique<Plan>();
+  const auto next = std::make_unique<Plan>();
+  ROPEKIT_TRY(fill_plan(spec, 0, *first));
+  ROPEKIT_TRY(fill_plan(spec, min(first->max_length + 1, max_sequence_length), *next));
+  return RotationKey{fingerprint(*first), first->max_length, fingerprint(*next)};
+}
+
+// Applies the overrides of theta and pairing, and lets layers that rotate alike share a plan.
+inline Result<ModelPlans> make_model_plans(const LayerSpecs& read, const LoadOptions& options) {
+  std::vector<Spec> specs;
+  std::vector<int> layers = read.layers;
+  std::map<int, int> new_index;
+  std::map<RotationKey, int> by_rotation;
+  for (int& index : layers) {
+    if (index == ModelPlans::no_plan) continue;
+    if (!new_index.contains(index)) {
+      Spec& spec = specs.emplace_back(read.specs[static_cast<std::size_t>(index)]);
+      spec.pairing = options.pairing.value_or(spec.pairing);
+      if (read.takes_overrides[static_cast<std::size_t>(index)]) {
+        spec.theta = options.theta.value_or(spec.theta);
+      }
+      const Result<RotationKey> key = rotation_key(spec);
+      ROPEKIT_TRY(key);
+      const auto [found, is_new] =
+          by_rotation.try_emplace(*key, static_cast<int>(specs.size()) - 1);
+      if (!is_new) specs.pop_back();
+      new_index[index] = found->second;
+    }
+    index = new_index[index];
+  }
+  const bool has_one_width = !specs.empty() && !read.heads_may_differ &&
+                             std::all_of(specs.begin(), specs.end(), [&](const Spec& spec) {
+                               return spec.head_dim == specs[0].head_dim;
+                             });
+  const int head_dim = has_one_width ? specs[0].head_dim : no_rope.head_dim;
+  return ModelPlans::make(std::move(specs), std::move(layers), options.sequence_length, head_dim);
+}
+
+inline Status set_plans(const LayerSpecs& read, const LoadOptions& options, Model& model) {
+  Result<ModelPlans> plans = make_model_plans(read, options);
+  ROPEKIT_TRY(plans);
+  static_cast<ModelPlans&>(model) = *std::move(plans);
+  return {};
+}
+
+// Runs `read(model)`, and hands its error or the report's warnings to the caller.
+template <class Read>
+Result<Model> build_model(const Checkpoint& checkpoint, const Report& report,
+                          const LoadOptions& options, const Read& read) {
+  const auto model = std::make_unique<Model>();  // 20 KB, and threads may have little stack
+  const Status status = read(*model);
+  // A doubt comes first, since it is often the cause of a later error.
+  if (const Status sure = report.check_doubts(options); !sure) {
+    return labelled(sure.error(), checkpoint.label);
+  }
+  if (!status) return labelled(status.error(), checkpoint.label);
+  model->warnings = report.publish(checkpoint.identity, checkpoint.label, options);
+  return std::move(*model);
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA
