@@ -9,7 +9,7 @@
 #include <functional>
 #include <string>
 
-#include "ropekit/core/dtype.hpp"
+#include "ropekit/core/view.hpp"
 #include "ropekit/plan/plan.hpp"
 
 namespace bench {

@@ -3,6 +3,6 @@
 
 #include "ropekit/core/version.hpp"
 #include "ropekit/cuda/apply.cuh"
-#include "ropekit/plan/from_fields.hpp"
+#include "ropekit/plan/make_plan.hpp"
 #include "ropekit/plan/model_plans.hpp"
 #include "ropekit/plan/transition.hpp"

@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "ropekit/read/gguf/metadata.hpp"
-#include "ropekit/read/load_options.hpp"
 #include "ropekit/read/model.hpp"
 
 namespace ropekit::readers {

@@ -7,7 +7,6 @@
 #include "ropekit/cpu/shift.hpp"
 #include "ropekit/interop/table.hpp"
 #include "ropekit/multimodal/multimodal.hpp"
-#include "ropekit/plan/from_fields.hpp"
-#include "ropekit/plan/inverse.hpp"
+#include "ropekit/plan/make_plan.hpp"
 #include "ropekit/plan/model_plans.hpp"
 #include "ropekit/plan/transition.hpp"

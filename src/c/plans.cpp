@@ -7,7 +7,7 @@
 #include "ropekit/call/rotation.hpp"
 #include "ropekit/interop/ggml.hpp"
 #include "ropekit/plan/transition.hpp"
-#include "ropekit/read/scheme_info.hpp"
+#include "ropekit/read/named_scheme.hpp"
 #include "ropekit/readers.hpp"
 
 namespace ropekit::c {

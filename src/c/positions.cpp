@@ -3,7 +3,7 @@
 
 #include "arguments.hpp"
 #include "ropekit/multimodal/multimodal.hpp"
-#include "ropekit/read/scheme_info.hpp"
+#include "ropekit/read/named_scheme.hpp"
 
 namespace ropekit::c {
 namespace {

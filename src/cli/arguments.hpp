@@ -6,7 +6,7 @@
 #include <string>
 
 #include "ropekit/core/result.hpp"
-#include "ropekit/read/load_options.hpp"
+#include "ropekit/read/model.hpp"
 
 namespace ropekit::cli {
 

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "ropekit/dispatch.hpp"
-#include "ropekit/plan/fingerprint.hpp"
-#include "ropekit/plan/inverse.hpp"
+#include "ropekit/plan/plan.hpp"
+#include "ropekit/plan/transition.hpp"
 #include "support/specs.hpp"
 #include "support/tensor.hpp"
 

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "kernel_test.hpp"
-#include "ropekit/plan/inverse.hpp"
+#include "ropekit/plan/transition.hpp"
 
 namespace test {
 namespace {

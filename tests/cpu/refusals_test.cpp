@@ -3,8 +3,8 @@
 #include <set>
 
 #include "kernel_test.hpp"
-#include "ropekit/plan/from_fields.hpp"
-#include "ropekit/plan/inverse.hpp"
+#include "ropekit/plan/make_plan.hpp"
+#include "ropekit/plan/transition.hpp"
 
 namespace test {
 namespace {

@@ -4,7 +4,6 @@
 #include <Eigen/Core>
 #include <string>
 
-#include "ropekit/read/load_options.hpp"
 #include "ropekit/read/model.hpp"
 #include "safetensors.hpp"
 

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ropekit/plan/from_fields.hpp"
+#include "ropekit/plan/make_plan.hpp"
 #include "ropekit/plan/model_plans.hpp"
 #include "support/checks.hpp"
 #include "support/reference.hpp"

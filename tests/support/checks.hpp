@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ropekit/core/error.hpp"
+#include "ropekit/core/result.hpp"
 #include "support/catch.hpp"
 #include "support/worst.hpp"
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "ropekit/core/dtype.hpp"
+#include "ropekit/core/view.hpp"
 
 namespace test {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "ropekit/plan/spec.hpp"
+#include "ropekit/plan/make_plan.hpp"
 
 namespace test {
 

@@ -7,7 +7,7 @@
 #include "ropekit/call/angles.hpp"
 #include "ropekit/call/reader.hpp"
 #include "ropekit/core/region.hpp"
-#include "ropekit/plan/inverse.hpp"
+#include "ropekit/plan/transition.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <type_traits>
 
-#include "ropekit/core/dtype.hpp"
 #include "ropekit/core/result.hpp"
+#include "ropekit/core/view.hpp"
 
 namespace ropekit {
 

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 
-#include "ropekit/core/dtype.hpp"
 #include "ropekit/core/integers.hpp"
 #include "ropekit/core/view.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "ropekit/call/arithmetic.hpp"
 #include "ropekit/call/window.hpp"
-#include "ropekit/plan/inverse.hpp"
+#include "ropekit/plan/transition.hpp"
 
 namespace ropekit::cuda {
 

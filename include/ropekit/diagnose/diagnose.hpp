@@ -15,7 +15,7 @@
 
 #include "ropekit/diagnose/words.hpp"
 
-namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
+namespace ropekit::detail::diagnosis {
 
 // Returns the largest position plus one.
 inline Result<std::int64_t> check_dump(const Dump& dump, const Plan& plan) {
@@ -155,9 +155,9 @@ inline Fault non_finite_fault(const Dump& dump, const Place& place) {
           "keep positions and angles in float32 or better"};
 }
 
-}  // namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::diagnosis
 
-namespace ropekit::inline ROPEKIT_ISA {
+namespace ropekit {
 
 /// Measures the rotation that an engine applied in `dump`, and names its mistakes against that
 /// layer of the model. `length` picks the plan of LongRoPE and dynamic NTK; 0 means the largest
@@ -188,4 +188,4 @@ inline Result<Diagnosis> diagnose(const Model& model, int layer, const Dump& dum
   return Examination(dump, *right, suspects, *values.format).run();
 }
 
-}  // namespace ropekit::inline ROPEKIT_ISA
+}  // namespace ropekit

@@ -15,7 +15,7 @@
 #include "ropekit/diagnose/difference.hpp"
 #include "ropekit/read/model.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail {
 
 // Compares at one length, and then just before the next change or at twice the last one, where a
 // scheme that changes with each token has had room to show.
@@ -85,9 +85,9 @@ inline Status compare_towers(const Model& a, const Model& b, std::vector<Differe
   return {};
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail
 
-namespace ropekit::inline ROPEKIT_ISA {
+namespace ropekit {
 
 /// How the layers of `a` and `b` rotate differently, in a sequence of `length` tokens, or with 0 at
 /// any length. Float32 rounding is no difference, nor is a pairing that the GGUF converter's
@@ -123,4 +123,4 @@ inline Result<std::vector<Difference>> diff(const Model& a, const Model& b,
   return found;
 }
 
-}  // namespace ropekit::inline ROPEKIT_ISA
+}  // namespace ropekit

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ropekit/read/scheme_info.hpp"
+#include "ropekit/read/named_scheme.hpp"
 #include "ropekit/read/text.hpp"
 
 namespace ropekit {
@@ -26,7 +26,7 @@ struct Difference {
 
 }  // namespace ropekit
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail {
 
 // Float32 keys and tensors, and a converter's float32 steps, stay well inside this.
 inline bool is_close(double a, double b) { return abs(a - b) <= 1e-5 * max(abs(a), abs(b)); }
@@ -129,4 +129,4 @@ inline std::vector<Difference> compare_plans(const Plan& a, const Plan& b) {
   return found;
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail

@@ -10,7 +10,7 @@
 
 #include "ropekit/diagnose/measure.hpp"
 
-namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
+namespace ropekit::detail::diagnosis {
 
 // False if no guess whose angles lie between those of `a` and `b` can fit the pair.
 inline bool pair_may_fit(const Measurement& measured, std::size_t pair, const Guess& a,
@@ -172,4 +172,4 @@ inline std::vector<std::optional<double>> refine_frequencies(const Measurement& 
   return found;
 }
 
-}  // namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::diagnosis

@@ -12,7 +12,7 @@
 #include "ropekit/core/math.hpp"
 #include "ropekit/plan/plan.hpp"
 
-namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
+namespace ropekit::detail::diagnosis {
 
 struct Format {
   const char* name;
@@ -124,4 +124,4 @@ inline double wrapped(double radians) {
   return radians - two_pi * static_cast<double>(whole);
 }
 
-}  // namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::diagnosis

@@ -13,7 +13,7 @@
 
 #include "ropekit/diagnose/scan.hpp"
 
-namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
+namespace ropekit::detail::diagnosis {
 
 struct Sample {
   std::vector<Coordinates> tokens{};
@@ -178,4 +178,4 @@ inline std::vector<Measurement> measure_geometries(const Sample& sample, const G
   return found;
 }
 
-}  // namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::diagnosis

@@ -10,7 +10,7 @@
 #include "ropekit/diagnose/dump.hpp"
 #include "ropekit/diagnose/guess.hpp"
 
-namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
+namespace ropekit::detail::diagnosis {
 
 struct Place {
   std::int64_t token, head;
@@ -141,4 +141,4 @@ inline Verdict verify(const Dump& dump, const Guess& guess, const Format& format
   return verdict;
 }
 
-}  // namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::diagnosis

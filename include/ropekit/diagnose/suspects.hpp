@@ -16,7 +16,7 @@
 #include "ropekit/diagnose/guess.hpp"
 #include "ropekit/read/model.hpp"
 
-namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
+namespace ropekit::detail::diagnosis {
 
 struct Suspect {
   Spec spec;
@@ -190,4 +190,4 @@ inline std::vector<Slip> list_slips() {
   return slips;
 }
 
-}  // namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::diagnosis

@@ -11,7 +11,7 @@
 #include "ropekit/diagnose/fit.hpp"
 #include "ropekit/diagnose/suspects.hpp"
 
-namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
+namespace ropekit::detail::diagnosis {
 
 // What a theory leaves for the measurement to tell.
 enum class Open { nothing, theta, factor, offset, theta_and_offset, axes, frequencies };
@@ -158,4 +158,4 @@ inline std::optional<Theory> simplest_theory(const std::vector<Measurement>& mea
   return std::nullopt;
 }
 
-}  // namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::diagnosis

@@ -11,7 +11,7 @@
 
 #include "ropekit/diagnose/theories.hpp"
 
-namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA {
+namespace ropekit::detail::diagnosis {
 
 // `right` rotates.
 inline std::vector<Difference> differences_of(const Guess& guess, const Plan& right) {
@@ -220,4 +220,4 @@ inline std::string rounding_note(const Dump& dump, const Verdict& verdict, const
                  cause);
 }
 
-}  // namespace ropekit::detail::diagnosis::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::diagnosis

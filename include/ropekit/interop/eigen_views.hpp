@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "ropekit/core/dtype.hpp"
 #include "ropekit/core/result.hpp"
 #include "ropekit/core/view.hpp"
 

@@ -8,7 +8,7 @@
 #include "ropekit/multimodal/multimodal_rules.hpp"
 #include "ropekit/multimodal/placer.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail {
 
 // A checked image or video, with its grid in tokens.
 struct Picture {
@@ -215,4 +215,4 @@ inline const FamilyRule& rule_of(const MultimodalRules& rules) {
   return family_rules[static_cast<std::size_t>(rules.video_time) - 1];
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail

@@ -20,7 +20,7 @@ struct GridAxis {
   std::int64_t size = 1, first = 0;
 };
 
-namespace detail::inline ROPEKIT_ISA {
+namespace detail {
 
 // Returns the number of patches.
 inline Result<std::int64_t> check_grid(const Grid& grid, int merge) {
@@ -38,9 +38,7 @@ inline Result<std::int64_t> check_grid(const Grid& grid, int merge) {
   return frames * height * width;
 }
 
-}  // namespace detail::inline ROPEKIT_ISA
-
-inline namespace ROPEKIT_ISA {
+}  // namespace detail
 
 /// The [axes, tokens] positions of a diffusion transformer's latent grid, with the last axis
 /// running fastest. FLUX's image is {{1}, {height}, {width}}; Qwen-Image's sides start below 0.
@@ -105,5 +103,4 @@ inline Result<std::vector<std::int32_t>> patch_positions(std::span<const Grid> g
   return ids;
 }
 
-}  // namespace ROPEKIT_ISA
 }  // namespace ropekit

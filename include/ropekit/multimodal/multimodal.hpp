@@ -9,7 +9,7 @@
 
 #include "ropekit/multimodal/prompt.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail {
 
 // Spreads three rows over the `kept` of so many tokens.
 template <class T>
@@ -35,9 +35,9 @@ inline void find_audio_and_video(const MultimodalRules& rules, const Prompt& pro
   }
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail
 
-namespace ropekit::inline ROPEKIT_ISA {
+namespace ropekit {
 
 /// As for segments, finding images, videos and audio by their token ids. A video has audio if the
 /// audio's start marker opens it.
@@ -66,4 +66,4 @@ inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
   return out;
 }
 
-}  // namespace ropekit::inline ROPEKIT_ISA
+}  // namespace ropekit

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "ropekit/core/real.hpp"
+#include "ropekit/core/math.hpp"
 #include "ropekit/multimodal/segment.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail {
 
 // A token's place after the start of its segment.
 struct Offset {
@@ -81,4 +81,4 @@ class Placer {
   PromptPositions out_;
 };
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail

@@ -22,7 +22,7 @@ struct Prompt {
   Integers audio_seqlens{};  ///< Spectrogram frames of each audio clip, those in videos too.
 };
 
-namespace detail::inline ROPEKIT_ISA {
+namespace detail {
 
 // The indices of the tokens that are not padding.
 inline Result<std::vector<std::int32_t>> unpadded_tokens(const Prompt& prompt) {
@@ -288,5 +288,5 @@ class PromptParser {
   std::vector<Segment> segments_;
 };
 
-}  // namespace detail::inline ROPEKIT_ISA
+}  // namespace detail
 }  // namespace ropekit

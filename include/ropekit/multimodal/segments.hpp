@@ -10,7 +10,7 @@
 #include "ropekit/multimodal/family_rules.hpp"
 
 namespace ropekit {
-namespace detail::inline ROPEKIT_ISA {
+namespace detail {
 
 inline Status check_rules(const MultimodalRules& rules) {
   if (static_cast<std::size_t>(rules.video_time) - 1 >= std::size(family_rules)) {
@@ -93,9 +93,7 @@ inline Error segment_overflows(std::size_t index) {
                         max_sequence_length);
 }
 
-}  // namespace detail::inline ROPEKIT_ISA
-
-inline namespace ROPEKIT_ISA {
+}  // namespace detail
 
 /// Text and audio count up on all axes. An image or video that starts at s puts its tokens at
 /// (s + time, s + row, s + column), as VideoTime says; what follows starts at its largest position
@@ -138,5 +136,4 @@ constexpr Result<std::int64_t> decode_position(std::int64_t cache_position,
   return position;
 }
 
-}  // namespace ROPEKIT_ISA
 }  // namespace ropekit

@@ -5,7 +5,7 @@
 
 #include "ropekit/core/one_of.hpp"
 #include "ropekit/core/result.hpp"
-#include "ropekit/plan/pair_values.hpp"
+#include "ropekit/plan/spectrum.hpp"
 
 namespace ropekit {
 

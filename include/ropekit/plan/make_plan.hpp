@@ -2,8 +2,35 @@
 
 #include <cstdint>
 
+#include "ropekit/plan/axes.hpp"
 #include "ropekit/plan/phases.hpp"
-#include "ropekit/plan/spec.hpp"
+#include "ropekit/plan/plan.hpp"
+#include "ropekit/plan/scaling.hpp"
+
+namespace ropekit {
+
+/// The numbers that define one layer's rotation. `head_dim`, `theta` and `pairing` are required;
+/// any scaling goes with any axes, pairing and window.
+struct Spec {
+  int head_dim{};  ///< Elements in a head.
+  double theta{};  ///< The base of the frequencies: `rope_theta`.
+  Pairing pairing{};
+  Scaling scaling{};
+  AxisLayout axes{};
+  int rotary_dim{};     ///< Even width of the window that turns; 0 for the rest of the head.
+  int rotary_offset{};  ///< First dim of the window.
+  Numerics numerics = Numerics::exact;
+  bool reversed = false;          ///< Turns by the negative angle (nanochat).
+  double softmax_multiplier = 1;  ///< Copied to the Plan.
+  double gain = 1;                ///< Multiplies the scheme's own gain.
+  /// Empty, or for each pair a positive number that divides its frequency after any scheme.
+  PairValues divisors{};
+  /// If not 0, no plan serves a longer sequence: past it, the model does what is no plain rotation,
+  /// as Qwen2.5-1M does with its dual chunks.
+  std::int64_t max_length{};
+};
+
+}  // namespace ropekit
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
@@ -127,6 +154,46 @@ constexpr Result<Plan> make_plan(const Spec& spec, std::int64_t length = 0) noex
 /// length at which the scheme would change it.
 constexpr Plan pinned(Plan plan) noexcept {
   plan.max_length = max_sequence_length;
+  return plan;
+}
+
+/// A usable plan from one that you filled in or edited, say from `ropekit plan --json`. It reads
+/// every field but the two `phase_` lists, and equal fields give equal fingerprints and bits.
+/// A `rotary_dim` of 0 means the rest of the head, an `axis_count` of 0 as many axes as the pairs
+/// follow, and a `max_length` of 0 any length. Errors: `invalid_spec`, with the field at fault.
+constexpr Result<Plan> plan_from_fields(Plan plan) noexcept {
+  using detail::spec_error;
+  if (detail::required_head_dim(plan) == no_rope.head_dim && plan.rotary_dim == 0) {
+    return no_rope_of(plan.head_dim);
+  }
+  plan.unrotated = false;
+  const auto width = detail::window_width(plan.head_dim, plan.rotary_offset, plan.rotary_dim);
+  ROPEKIT_TRY(width);
+  plan.rotary_dim = *width;
+  ROPEKIT_TRY(detail::check_enums(plan.pairing, plan.numerics));
+  ROPEKIT_TRY(detail::check_positive("gain", plan.gain));
+  ROPEKIT_TRY(detail::check_positive("softmax_multiplier", plan.softmax_multiplier));
+  if (plan.max_length == 0) plan.max_length = max_sequence_length;
+  ROPEKIT_TRY(detail::check_key("max_length", plan.max_length, detail::Key::required, 0));
+  if (plan.axis_count < 0 || plan.axis_count > max_axes) {
+    return spec_error("axis_count is {}; it must be from 0 to {}", plan.axis_count, max_axes);
+  }
+
+  const int axes = plan.axis_count == 0 ? max_axes : plan.axis_count;
+  for (int i = 0; i < max_pairs; ++i) {
+    const bool is_used = i < plan.rotary_dim / 2;
+    const double frequency = is_used ? plan.inv_freq[i] : 0;
+    if (!detail::is_within(frequency, -max_frequency, max_frequency)) {
+      return spec_error("inv_freq[{}] is {}; its magnitude must be at most {}", i, frequency,
+                        max_frequency);
+    }
+    detail::set_frequency(plan, i, frequency);
+    if (!is_used) plan.axis[i] = 0;
+    if (plan.axis[i] < 0 || plan.axis[i] >= axes) {
+      return spec_error("axis[{}] is {}; it must be from 0 to {}", i, plan.axis[i], axes - 1);
+    }
+    plan.axis_count = detail::max(plan.axis_count, plan.axis[i] + 1);
+  }
   return plan;
 }
 

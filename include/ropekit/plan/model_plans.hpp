@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "ropekit/plan/fingerprint.hpp"
 #include "ropekit/plan/make_plan.hpp"
+#include "ropekit/plan/plan.hpp"
 
 namespace ropekit {
 

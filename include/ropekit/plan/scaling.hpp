@@ -1,13 +1,10 @@
 #pragma once
 
 #include "ropekit/core/one_of.hpp"
-#include "ropekit/plan/schemes/linear.hpp"
-#include "ropekit/plan/schemes/listed.hpp"
 #include "ropekit/plan/schemes/llama3.hpp"
 #include "ropekit/plan/schemes/longrope.hpp"
 #include "ropekit/plan/schemes/ntk.hpp"
-#include "ropekit/plan/schemes/proportional.hpp"
-#include "ropekit/plan/schemes/unscaled.hpp"
+#include "ropekit/plan/schemes/simple.hpp"
 #include "ropekit/plan/schemes/yarn.hpp"
 
 namespace ropekit {

@@ -6,15 +6,39 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "ropekit/core/linkage.hpp"
 #include "ropekit/read/files.hpp"
 #include "ropekit/read/model.hpp"
 #include "ropekit/read/report.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail {
+
+// Which layers rotate, and which of them are global (full attention) or local (sliding window).
+
+// The tables write a cycle of layers with these letters.
+enum class Layer : char { global = 'G', local = 'L', none = '-' };
+using Layers = std::vector<Layer>;
+
+// With period 6, LLLG becomes LLLLLG and GLL becomes GLLLLL. `period` is at least 1.
+inline std::string with_period(std::string_view cycle, std::size_t period) {
+  const std::string common(period - 1, cycle[1]);
+  return cycle[0] == cycle[1] ? common + cycle.back() : cycle[0] + common;
+}
+
+// Layer 0 takes the cycle's letter number `first`.
+inline Layers repeat_cycle(std::string_view cycle, std::size_t count, std::size_t first = 0) {
+  Layers layers(count);
+  for (std::size_t i = 0; i < count; ++i) layers[i] = Layer{cycle[(i + first) % cycle.size()]};
+  return layers;
+}
+
+// From the Specs that a reader found to a Model.
 
 struct LayerSpecs {
   std::vector<Spec> specs{};
@@ -87,4 +111,4 @@ Result<Model> build_model(const Checkpoint& checkpoint, const Report& report,
   return std::move(*model);
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail

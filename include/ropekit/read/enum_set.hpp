@@ -4,7 +4,7 @@
 
 #include "ropekit/core/linkage.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail {
 
 // A cell of a table that holds several values of a small enum.
 template <class Enum>
@@ -22,4 +22,4 @@ class EnumSet {
   unsigned bits_ = 0;
 };
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail

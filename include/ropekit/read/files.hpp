@@ -9,7 +9,7 @@
 
 #include "ropekit/core/result.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail {
 
 struct Checkpoint {
   std::string label;     // for messages
@@ -53,4 +53,4 @@ inline Status open_file(const std::filesystem::path& path, std::ifstream& file) 
   return file ? Status{} : cannot_read(errno);
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "ropekit/core/result.hpp"
-#include "ropekit/read/load_options.hpp"
+#include "ropekit/read/model.hpp"
 #include "ropekit/read/text.hpp"
 
 namespace ropekit::detail {
@@ -25,10 +25,6 @@ struct Warned {
 // It is never freed: a thread may still load a model while the process exits.
 ROPEKIT_EXPORTED inline Warned* warned = nullptr;
 ROPEKIT_EXPORTED inline std::once_flag warned_exists;
-
-}  // namespace ropekit::detail
-
-namespace ropekit::detail::inline ROPEKIT_ISA {
 
 inline bool is_first_warning(const std::string& checkpoint, const std::string& topic) {
   std::call_once(warned_exists, [] { warned = new Warned; });
@@ -123,4 +119,4 @@ class Report {
   std::vector<Doubt> doubts_;
 };
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "ropekit/core/error.hpp"
+#include "ropekit/core/result.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit::detail {
 
 inline const char* as_piece(const std::string& text) { return text.c_str(); }
 inline const char* as_piece(const char* text) { return text; }
@@ -158,4 +158,4 @@ inline std::string did_you_mean(std::string_view typed, std::string_view names) 
   return "";
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace ropekit::detail

@@ -3,8 +3,8 @@
 // subnormals.
 #pragma once
 
-#include "ropekit/core/dtype.hpp"
 #include "ropekit/core/numbers.hpp"
+#include "ropekit/core/view.hpp"
 #include "ropekit/cpu/simd/target.hpp"
 
 ROPEKIT_BEGIN_INTRINSICS

@@ -7,7 +7,7 @@
 #include "ropekit/read/enum_set.hpp"
 #include "ropekit/read/ggml_op.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 // Which tensors divide the frequencies.
 enum class Tensors {
@@ -88,4 +88,4 @@ struct Architecture {
   std::string_view refusal{};  // why no plan can be given
 };
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf

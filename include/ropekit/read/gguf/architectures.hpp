@@ -4,7 +4,7 @@
 
 #include "ropekit/read/gguf/architecture.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 using ggml::imrope, ggml::mrope, ggml::normal;
 
@@ -161,4 +161,4 @@ inline constexpr Architecture architectures[] = {
 };
 // clang-format on
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf

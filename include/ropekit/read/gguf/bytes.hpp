@@ -8,7 +8,7 @@
 
 #include "ropekit/read/report.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 // After the first fault, every read gives zeros.
 class ByteReader {
@@ -83,4 +83,4 @@ class ByteReader {
   Report report_;
 };
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf

@@ -10,7 +10,7 @@
 #include "ropekit/read/gguf/bytes.hpp"
 #include "ropekit/read/gguf/metadata.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 inline constexpr std::uint64_t max_keys = 1 << 14;
 inline constexpr std::uint64_t max_tensor_count = 1 << 20;
@@ -173,4 +173,4 @@ class FileParser {
   std::uint64_t layer_values_left_ = max_layer_values;
 };
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf

@@ -11,9 +11,9 @@
 #include "ropekit/read/build.hpp"
 #include "ropekit/read/gguf/read_layers.hpp"
 #include "ropekit/read/gguf/read_op.hpp"
-#include "ropekit/read/scheme_info.hpp"
+#include "ropekit/read/named_scheme.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 // `key` is the last word of a key's name.
 inline bool restates(std::string_view key, double value, const Spec& spec) {
@@ -110,4 +110,4 @@ inline void doubt_ignored_keys(Keys& keys, const Architecture& row, const std::s
   }
 }
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf

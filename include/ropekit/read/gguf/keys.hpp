@@ -10,7 +10,7 @@
 #include "ropekit/read/gguf/metadata.hpp"
 #include "ropekit/read/report.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 // Keys are named without the architecture. A getter that finds the wrong thing reports it, and
 // returns a value within its bounds.
@@ -136,4 +136,4 @@ class Keys {
   std::set<std::string> read_;
 };
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf

@@ -12,7 +12,7 @@
 #include "ropekit/read/gguf/parts.hpp"
 #include "ropekit/read/gguf/read_spec.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 inline constexpr Architecture unknown_architecture{.tensors = Tensors::by_type};
 
@@ -115,9 +115,9 @@ inline Result<Model> resolve(File file, const Checkpoint& checkpoint, const Load
   });
 }
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf
 
-namespace ropekit::inline ROPEKIT_ISA {
+namespace ropekit {
 
 /// Reads a GGUF file, or the first of its parts: only the keys and the RoPE tensors. The plans are
 /// for the weights as the file holds them. They obey what the file states, or under the lenient
@@ -141,4 +141,4 @@ inline Result<Model> parse_gguf(const GgufMetadata& metadata, const std::string&
   return detail::gguf::resolve({metadata}, {label, label}, options);
 }
 
-}  // namespace ropekit::inline ROPEKIT_ISA
+}  // namespace ropekit

@@ -10,7 +10,7 @@
 #include "ropekit/read/files.hpp"
 #include "ropekit/read/gguf/container.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 inline Status read_part(const std::filesystem::path& path, File& file) {
   const auto in = std::make_unique<std::ifstream>();
@@ -62,4 +62,4 @@ inline Status read_all_parts(const std::filesystem::path& path, File& file) {
   return {};
 }
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf

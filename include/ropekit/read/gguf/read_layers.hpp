@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "ropekit/read/build.hpp"
 #include "ropekit/read/gguf/architecture.hpp"
 #include "ropekit/read/gguf/keys.hpp"
-#include "ropekit/read/layers.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 inline constexpr const char* window_key = "attention.sliding_window";
 inline constexpr const char* pattern_key = "attention.sliding_window_pattern";
@@ -107,4 +107,4 @@ inline Layers read_layers(Keys& keys, const Architecture& row) {
   return layers;
 }
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf

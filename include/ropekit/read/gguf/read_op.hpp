@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <string>
 
+#include "ropekit/read/build.hpp"
 #include "ropekit/read/gguf/architecture.hpp"
 #include "ropekit/read/gguf/keys.hpp"
-#include "ropekit/read/layers.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 inline std::string read_scaling_type(Keys& keys) {
   return keys.name("rope.scaling.type", "none linear yarn longrope", "linear");
@@ -160,4 +160,4 @@ inline GgmlRope read_op(Keys& keys, const Architecture& row, Layer kind) {
   return op;
 }
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf

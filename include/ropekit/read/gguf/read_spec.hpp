@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "ropekit/read/gguf/read_op.hpp"
-#include "ropekit/read/scheme_info.hpp"
+#include "ropekit/read/named_scheme.hpp"
 
-namespace ropekit::detail::gguf::inline ROPEKIT_ISA {
+namespace ropekit::detail::gguf {
 
 // One divisor for each pair; empty if the file has no such tensor.
 inline std::span<const float> read_divisors(Keys& keys, const Architecture& row, const char* name,
@@ -100,4 +100,4 @@ inline void read_spec(Keys& keys, const Architecture& row, Layer kind, Spec& spe
   }
 }
 
-}  // namespace ropekit::detail::gguf::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gguf

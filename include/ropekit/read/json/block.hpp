@@ -8,7 +8,7 @@
 
 #include "ropekit/read/json/layers.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // Up to two objects, either of which may be absent; a key in `overrides` hides the one in `base`.
 struct Block {
@@ -130,4 +130,4 @@ inline Block find_block(const TextModel& model, const Field& defaults, Layer kin
   return {scaling, parameters, is_laid_over, is_scaled || is_laid_over};
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -12,7 +12,7 @@
 #include "ropekit/read/json/families/refused.hpp"
 #include "ropekit/read/json/families/uniform.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 inline constexpr std::span<const Family> family_tables[] = {
     uniform_families,   layered_families,   latent_families, multimodal_families,
@@ -42,4 +42,4 @@ inline const Family* find_family(std::string_view name,
   return first_family([&](const Family& row) { return is_among(name, row.*column); });
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -4,12 +4,12 @@
 #include <cstdint>
 #include <string_view>
 
-#include "ropekit/plan/spec.hpp"
+#include "ropekit/plan/make_plan.hpp"
+#include "ropekit/read/build.hpp"
 #include "ropekit/read/enum_set.hpp"
 #include "ropekit/read/json/field.hpp"
-#include "ropekit/read/layers.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // What transformers assumes for a missing key. Old wrappers leave such keys out of their text
 // config. Where this holds 0, the key is required.
@@ -225,4 +225,4 @@ inline constexpr LayerRule every_fourth_is_attention{.cycle = "---G",
                                                      .period_key = "full_attention_interval"};
 inline constexpr AxisRule mrope_if_given{.layout = AxisRule::sectioned, .needs_sections = true};
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

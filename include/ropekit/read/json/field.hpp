@@ -14,7 +14,7 @@
 #include "ropekit/read/json/document.hpp"
 #include "ropekit/read/report.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // The keys that were looked for in one object.
 struct Lookups {
@@ -225,4 +225,4 @@ class Field {
   Reading* reading_;
 };
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

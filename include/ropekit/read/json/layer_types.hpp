@@ -5,10 +5,10 @@
 #include <optional>
 #include <string_view>
 
+#include "ropekit/read/build.hpp"
 #include "ropekit/read/json/field.hpp"
-#include "ropekit/read/layers.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // For the values of layer_types and the keys of a block with an entry for each type.
 inline std::optional<Layer> layer_named(std::string_view type) {
@@ -37,4 +37,4 @@ inline Layer read_layer_type(const Field& type) {
   return layer.value_or(Layer::none);
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -11,7 +11,7 @@
 #include "ropekit/read/json/layer_types.hpp"
 #include "ropekit/read/json/text_model.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 inline std::size_t count_layers(const TextModel& model) {
   const std::string_view keys = model.family->layers_key;
@@ -201,4 +201,4 @@ inline Layers read_layers(const TextModel& model) {
   return layers;
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -8,10 +8,9 @@
 #include "ropekit/read/json/misspelt_keys.hpp"
 #include "ropekit/read/json/read_vision.hpp"
 #include "ropekit/read/json/stray_keys.hpp"
-#include "ropekit/read/load_options.hpp"
 #include "ropekit/read/model.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // The plans do not depend on these counts, so one that is odd only stays unknown.
 inline void read_head_counts(const TextModel& text, Model& model) {
@@ -90,9 +89,9 @@ inline Result<Model> resolve_text(std::string_view text, const Checkpoint& check
   return resolve_json(document.root, {.conflicts = document.conflicts()}, checkpoint, options);
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config
 
-namespace ropekit::inline ROPEKIT_ISA {
+namespace ropekit {
 
 /// Reads a config.json or a params.json, or the one in a checkpoint's folder. Safe to call from
 /// several threads.
@@ -123,4 +122,4 @@ Result<Model> parse_config(const Json& json, const std::string& label,
   return detail::config::resolve_json(json, {}, {label, label}, options);
 }
 
-}  // namespace ropekit::inline ROPEKIT_ISA
+}  // namespace ropekit

@@ -5,7 +5,7 @@
 
 #include "ropekit/read/json/field.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // Beside the right key, a near miss matters only if it is the same kind of value, and differs.
 inline bool would_change(const Field& typed, const Field& right) {
@@ -31,4 +31,4 @@ inline void doubt_misspelt_keys(Reading& reading) {
   }
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -4,10 +4,10 @@
 #include <array>
 #include <cstddef>
 
-#include "ropekit/plan/spec.hpp"
+#include "ropekit/plan/make_plan.hpp"
 #include "ropekit/read/json/read_window.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 inline Field find_sections(const TextModel& model, const Block& block) {
   const AxisRule& rule = model.family->axes;
@@ -110,4 +110,4 @@ inline void read_axes(const TextModel& model, const Block& block, Spec& spec) {
   }
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

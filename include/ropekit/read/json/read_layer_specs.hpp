@@ -12,7 +12,7 @@
 #include "ropekit/read/build.hpp"
 #include "ropekit/read/json/read_spec.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 struct ConfigSpecs : LayerSpecs {
   std::vector<LayerKind> kinds{};  // one for each kind that rotates
@@ -113,4 +113,4 @@ inline ConfigSpecs read_layer_specs(const TextModel& whole, const Field& default
   return result;
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

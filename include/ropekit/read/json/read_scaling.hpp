@@ -7,11 +7,11 @@
 #include <string_view>
 #include <type_traits>
 
-#include "ropekit/plan/spec.hpp"
+#include "ropekit/plan/make_plan.hpp"
 #include "ropekit/read/json/block.hpp"
-#include "ropekit/read/scheme_info.hpp"
+#include "ropekit/read/named_scheme.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 inline std::string resolve_alias(const TextModel& model, const Block& block, std::string name) {
   const AxisRule& axes = model.family->axes;
@@ -176,4 +176,4 @@ inline void read_scaling(const TextModel& model, const Block& block, Spec& spec)
   if (model.config.report().status()) doubt_odd_values(block, spec.scaling);
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

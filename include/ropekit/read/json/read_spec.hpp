@@ -12,7 +12,7 @@
 #include "ropekit/read/json/read_scaling.hpp"
 #include "ropekit/read/json/read_window.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 struct LayerKind {
   Layer kind;
@@ -178,4 +178,4 @@ inline void read_spec(const TextModel& model, const LayerKind& layers, std::size
   if (model.family->adjust != nullptr && report.status()) model.family->adjust(model.config, spec);
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -10,7 +10,7 @@
 #include "ropekit/read/json/families/prompts.hpp"
 #include "ropekit/read/json/read_spec.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // Null if there is none.
 inline const PromptFamily* find_prompt_family(std::string_view model_type) {
@@ -92,4 +92,4 @@ inline void read_tower(const Field& vision, const Family& family, Numerics numer
   check_spec(spec, vision);
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

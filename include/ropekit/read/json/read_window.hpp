@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <string>
 
-#include "ropekit/plan/spec.hpp"
+#include "ropekit/plan/make_plan.hpp"
 #include "ropekit/read/json/block.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 inline constexpr std::string_view heads_keys = "num_attention_heads n_head n_heads num_heads";
 
@@ -112,4 +112,4 @@ inline void read_window(const TextModel& model, const Block& block, Layer kind, 
               spec.rotary_dim));
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -9,7 +9,7 @@
 #include "ropekit/multimodal/multimodal.hpp"
 #include "ropekit/read/json/field.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 inline constexpr std::string_view request_keys =
     "input_ids attention_mask image_grid_thw video_grid_thw second_per_grid_ts second_per_grids "
@@ -100,9 +100,9 @@ inline Result<PromptPositions> read_request(MultimodalRules rules, std::string_v
   return prompt_positions(rules, Prompt{ids, mask, images, videos, seconds, audio});
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config
 
-namespace ropekit::inline ROPEKIT_ISA {
+namespace ropekit {
 
 /// As prompt_positions, for a Prompt as a JSON object of at most 16 MiB, with the keys that a
 /// transformers processor gives it; docs/cli.md lists them.
@@ -112,4 +112,4 @@ inline Result<PromptPositions> request_positions(const MultimodalRules& rules,
   return detail::config::read_request(rules, json);
 }
 
-}  // namespace ropekit::inline ROPEKIT_ISA
+}  // namespace ropekit

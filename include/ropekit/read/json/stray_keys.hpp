@@ -11,7 +11,7 @@
 
 #include "ropekit/read/json/read_layer_specs.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 inline constexpr std::string_view top_level_keys =
     "rope_theta rope_scaling rope_parameters partial_rotary_factor rope_local_base_freq "
@@ -293,4 +293,4 @@ inline void doubt_stray_keys_of_tower(const Field& vision, const Spec& spec) {
   stray.check_standard_keys(vision);
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -9,7 +9,7 @@
 
 #include "ropekit/read/json/families.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 struct TextModel {
   Field config;
@@ -204,4 +204,4 @@ inline TextModel find_text_model(const Field& root, const std::string& like) {
   return model;
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

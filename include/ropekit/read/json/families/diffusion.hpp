@@ -4,7 +4,7 @@
 #include "ropekit/read/json/families/own_specs.hpp"
 #include "ropekit/read/json/family.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // clang-format off
 // Their configs have no block, and their heads are attention_head_dim wide if a row has a head_dim.
@@ -129,4 +129,4 @@ inline constexpr Family diffusion_families[] = {
 };
 // clang-format on
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

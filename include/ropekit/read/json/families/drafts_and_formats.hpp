@@ -5,7 +5,7 @@
 #include "ropekit/read/json/families/own_specs.hpp"
 #include "ropekit/read/json/family.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // clang-format off
 inline constexpr Family latent_draft{
@@ -70,4 +70,4 @@ inline constexpr Family drafts_and_formats[] = {
 };
 // clang-format on
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -3,7 +3,7 @@
 
 #include "ropekit/read/json/families/drafts_and_formats.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // clang-format off
 inline constexpr Family plain_attention{.head_dim_key = "", .harmless_keys = "qk_rope_head_dim"};
@@ -81,4 +81,4 @@ inline constexpr Family latent_families[] = {
 };
 // clang-format on
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

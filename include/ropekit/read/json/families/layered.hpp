@@ -5,7 +5,7 @@
 #include "ropekit/read/json/families/own_specs.hpp"
 #include "ropekit/read/json/family.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // clang-format off
 inline constexpr Family lightning_attention{.head_dim_key = "lightning_head_dim head_dim"};
@@ -201,4 +201,4 @@ inline constexpr Family layered_families[] = {
 };
 // clang-format on
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -3,7 +3,7 @@
 
 #include "ropekit/read/json/family.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // clang-format off
 inline constexpr Family multimodal_families[] = {
@@ -83,4 +83,4 @@ inline constexpr Family multimodal_families[] = {
 };
 // clang-format on
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

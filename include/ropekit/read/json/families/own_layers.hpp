@@ -7,7 +7,7 @@
 
 #include "ropekit/read/json/layer_types.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // Ling 2.5 shares its model type with Ling 3, whose linear attention has a convolution and no RoPE.
 inline void apply_ling(const Field& config, Layers& layers) {
@@ -161,4 +161,4 @@ inline void check_other_attention(const Field& config, Layers& /*layers*/) {
   }
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -3,10 +3,10 @@
 
 #include <cstdint>
 
-#include "ropekit/plan/spec.hpp"
+#include "ropekit/plan/make_plan.hpp"
 #include "ropekit/read/json/field.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 inline std::int64_t length_or(const Field& field, std::int64_t fallback) {
   return field.integer_or<std::int64_t>(fallback, 1, max_sequence_length);
@@ -135,4 +135,4 @@ inline void params_json_scaling(const Field& config, Spec& spec) {
   if (config["use_scaled_rope"].flag_or(false)) meta_scaling(config, spec);
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -7,7 +7,7 @@
 #include "ropekit/plan/make_plan.hpp"
 #include "ropekit/read/json/families/own_scaling.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 inline void apply_rope_ratio(const Field& config, Spec& spec) {
   const double ratio = positive_or(config["rope_ratio"], 1);
@@ -116,4 +116,4 @@ inline void apply_temporal_scale(const Field& config, Spec& spec) {
   });
 }
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

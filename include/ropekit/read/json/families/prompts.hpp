@@ -7,7 +7,7 @@
 #include "ropekit/multimodal/multimodal_rules.hpp"
 #include "ropekit/read/json/family.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 struct PromptFamily {
   std::string_view names{};
@@ -76,4 +76,4 @@ inline constexpr PromptFamily prompt_families[] = {
 };
 // clang-format on
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -3,7 +3,7 @@
 
 #include "ropekit/read/json/family.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // clang-format off
 inline constexpr Family refused_families[] = {
@@ -29,4 +29,4 @@ inline constexpr Family refused_families[] = {
 };
 // clang-format on
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config

@@ -4,7 +4,7 @@
 #include "ropekit/read/json/families/drafts_and_formats.hpp"
 #include "ropekit/read/json/families/own_specs.hpp"
 
-namespace ropekit::detail::config::inline ROPEKIT_ISA {
+namespace ropekit::detail::config {
 
 // clang-format off
 inline constexpr std::string_view gpt_oss_block =
@@ -158,4 +158,4 @@ inline constexpr Family uniform_families[] = {
 };
 // clang-format on
 
-}  // namespace ropekit::detail::config::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::config
