@@ -1,5 +1,6 @@
-// A tagged union of plain structs. std::variant would do, but its constructors copy with vector
-// instructions from outside ROPEKIT_ISA (see linkage.hpp).
+// A tagged union of plain structs, for Scaling and AxisLayout. Engines build Specs in objects with
+// any -m flags, and std::variant's constructor copies with vector instructions in a function that
+// the linker shares between those objects (see linkage.hpp).
 #pragma once
 
 #include <concepts>
@@ -37,7 +38,7 @@ class OneOf {
   ROPEKIT_INLINE constexpr OneOf(const T& value) requires(std::same_as<T, Default> ||
                                                           (std::same_as<T, Others> || ...))
       : alternatives_(value) {
-    // Counts the types listed before T.
+    // The index is the number of types that are listed before T.
     (void)(std::same_as<T, Default> || ((++index_, std::same_as<T, Others>) || ...));
   }
 
@@ -61,9 +62,9 @@ class OneOf {
   }
 
  private:
+  // These are static because some types take kilobytes, which temporaries would put on the stack.
   template <class T>
-  static constexpr T
-      default_of{};  // some have kilobytes, which temporaries would take of the stack
+  static constexpr T default_of{};
 
   Alternatives<Default, Others...> alternatives_;
   int index_ = 0;
