@@ -1,4 +1,5 @@
-// Arithmetic that gives the same bits at compile time and at run time, on every machine.
+// Arithmetic that gives the same bits at compile time and at run time, on every machine and under
+// any flags: Real for the schemes' formulas, and DoubleDouble for log, exp and pow.
 #pragma once
 
 #include <cstdint>
@@ -6,8 +7,6 @@
 #include "ropekit/core/numbers.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
-
-// Arithmetic that gives the same bits at compile time and at run time, under any flags.
 
 // The result of one operation, which the compiler may not merge with the next.
 constexpr double rounded(double x) { return at_compile_time() ? x : opaque(x); }
@@ -62,10 +61,9 @@ constexpr double floor(double x) {
 
 constexpr double ceil(double x) { return -floor(-x); }
 
-// log, exp and pow for constant evaluation. They carry about 100 bits, so that a frequency is the
-// nearest double to its true value: position 2^31 multiplies any error in it by 2^31.
-
-// The unevaluated sum high + low, where high is the nearest double.
+// The unevaluated sum high + low, where high is the nearest double. It carries about 100 bits, so
+// that a frequency is the nearest double to its true value: position 2^31 multiplies any error in
+// it by 2^31.
 struct DoubleDouble {
   double high = 0;
   double low = 0;

@@ -1,4 +1,4 @@
-// Errors as values.
+// Errors as values: Error, the formatting of its message, Status, Result and ROPEKIT_TRY.
 #pragma once
 
 #include <concepts>
@@ -27,9 +27,7 @@ struct Error {
   char message[508]{};
 };
 
-}  // namespace ropekit
-
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace detail::inline ROPEKIT_ISA {
 
 // One value for a "{}" in a message.
 struct Piece {
@@ -140,9 +138,7 @@ ROPEKIT_COLD constexpr Error copy_of(const Error& error) { return error; }
 
 inline constexpr Error no_error{};
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
-
-namespace ropekit {
+}  // namespace detail::inline ROPEKIT_ISA
 
 /// Success, or an Error. Converts to true on success.
 class [[nodiscard]] Status {

@@ -42,6 +42,20 @@ inline constexpr DType dtype_of<Float8E4M3> = DType::f8_e4m3;
 template <>
 inline constexpr DType dtype_of<std::int8_t> = DType::i8;
 
+/// The sizes and strides of a [batch, tokens, heads, head_dim] tensor. Strides count elements and
+/// may be anything, negative too; the elements of one head are contiguous.
+struct Layout {
+  std::int64_t batch{}, tokens{}, heads{}, head_dim{};
+  std::int64_t batch_stride{}, token_stride{}, head_stride{};
+};
+
+/// Heads in the caller's memory, which needs no alignment. Kernels check a view when they get it.
+template <class T>
+struct View {
+  T* data{};
+  Layout layout{};
+};
+
 namespace detail {
 
 // Where the number comes from by which values are divided before they are stored.
@@ -95,24 +109,6 @@ consteval DType element_dtype() {
                 "8-bit elements can only be written, as into(x, scaled(cache, ...))");
   return stored_dtype<T>();
 }
-
-}  // namespace detail
-
-/// The sizes and strides of a [batch, tokens, heads, head_dim] tensor. Strides count elements and
-/// may be anything, negative too; the elements of one head are contiguous.
-struct Layout {
-  std::int64_t batch{}, tokens{}, heads{}, head_dim{};
-  std::int64_t batch_stride{}, token_stride{}, head_stride{};
-};
-
-/// Heads in the caller's memory, which needs no alignment. Kernels check a view when they get it.
-template <class T>
-struct View {
-  T* data{};
-  Layout layout{};
-};
-
-namespace detail {
 
 // Wraps on overflow; the kernels then refuse the sizes.
 ROPEKIT_INLINE constexpr std::int64_t dense_stride(std::int64_t size, std::int64_t stride) {

@@ -47,9 +47,7 @@ struct ListedAxes {
 /// Any one layout; assign its struct. `visit(f)` calls f with the one that is held.
 using AxisLayout = detail::OneOf<OneAxis, Sectioned, Interleaved, Axial, ListedAxes, AxisBlocks>;
 
-}  // namespace ropekit
-
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace detail::inline ROPEKIT_ISA {
 
 struct AxisMap {
   int count = 1;
@@ -145,4 +143,5 @@ constexpr Status lay_out(const ListedAxes& layout, int pairs, AxisMap& map) {
   return copy_indices("frequency", layout.frequency, pairs, pairs, map.frequency);
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace detail::inline ROPEKIT_ISA
+}  // namespace ropekit

@@ -1,3 +1,4 @@
+// The two ways to a Plan: from a Spec, and from fields that the caller filled in.
 #pragma once
 
 #include <cstdint>
@@ -30,9 +31,7 @@ struct Spec {
   std::int64_t max_length{};
 };
 
-}  // namespace ropekit
-
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace detail::inline ROPEKIT_ISA {
 
 constexpr Result<int> window_width(int head_dim, int rotary_offset, int rotary_dim) {
   if (head_dim < 2 || head_dim > max_head_dim) {
@@ -135,9 +134,9 @@ ROPEKIT_NOINLINE constexpr Status fill_plan(const Spec& spec, std::int64_t lengt
   return {};
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace detail::inline ROPEKIT_ISA
 
-namespace ropekit::inline ROPEKIT_ISA {
+inline namespace ROPEKIT_ISA {
 
 /// Builds a layer's plan, with the same bits at compile time and at run time. `length` is the
 /// sequence's largest position plus one; only LongRope, DynamicNtk and `Spec::max_length` read it.
@@ -197,4 +196,5 @@ constexpr Result<Plan> plan_from_fields(Plan plan) noexcept {
   return plan;
 }
 
-}  // namespace ropekit::inline ROPEKIT_ISA
+}  // namespace ROPEKIT_ISA
+}  // namespace ropekit

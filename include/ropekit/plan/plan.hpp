@@ -1,8 +1,8 @@
+// The Plan, which every source and scheme ends as, and its fingerprint.
 #pragma once
 
 #include <cstdint>
 
-#include "ropekit/core/compiler.hpp"
 #include "ropekit/core/limits.hpp"
 #include "ropekit/core/numbers.hpp"
 
@@ -64,7 +64,7 @@ ROPEKIT_INLINE constexpr Plan no_rope_of(int head_dim) noexcept {
   return plan;
 }
 
-namespace detail {
+namespace detail::inline ROPEKIT_ISA {
 
 // The width that a plan asks of heads; -1 for any.
 ROPEKIT_INLINE constexpr int required_head_dim(const Plan& plan) {
@@ -77,11 +77,6 @@ ROPEKIT_INLINE constexpr bool turn_alike(const Plan& a, const Plan& b) {
          a.rotary_dim == b.rotary_dim && a.pairing == b.pairing && a.numerics == b.numerics &&
          a.axis_count == b.axis_count;
 }
-
-}  // namespace detail
-}  // namespace ropekit
-
-namespace ropekit::detail::inline ROPEKIT_ISA {
 
 // 64-bit FNV-1a over 64-bit little-endian words. Engines store fingerprints beside saved caches,
 // so neither this nor the order of the words may ever change.
@@ -97,9 +92,9 @@ struct Hash {
   constexpr void add(double number) { add(is_zero(number) ? std::uint64_t{0} : bits_of(number)); }
 };
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace detail::inline ROPEKIT_ISA
 
-namespace ropekit::inline ROPEKIT_ISA {
+inline namespace ROPEKIT_ISA {
 
 /// A hash of all that decides a plan's results, the same on every compiler and CPU. Ranks and
 /// saved caches compare it to catch a mismatch; it is no defence against forgery.
@@ -120,4 +115,5 @@ constexpr std::uint64_t fingerprint(const Plan& plan) noexcept {
   return hash.value;
 }
 
-}  // namespace ropekit::inline ROPEKIT_ISA
+}  // namespace ROPEKIT_ISA
+}  // namespace ropekit

@@ -1,3 +1,4 @@
+// The list of all schemes, and the range checks of their members.
 #pragma once
 
 #include "ropekit/core/one_of.hpp"
@@ -13,9 +14,7 @@ namespace ropekit {
 using Scaling = detail::OneOf<Unscaled, Linear, Llama3, Yarn, LongRope, DynamicNtk, NtkAlpha,
                               Proportional, Frequencies, Divisors>;
 
-}  // namespace ropekit
-
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace detail::inline ROPEKIT_ISA {
 
 constexpr Status check_key(const char* key, double value, Key need, int /*pairs*/) {
   return need == Key::optional && is_zero(value) ? Status{} : check_positive(key, value);
@@ -49,4 +48,5 @@ constexpr Status check_and_scale(const Parameters& scheme, Spectrum& spectrum) {
   return status ? Scheme<Parameters>::scale(scheme, spectrum) : status;
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace detail::inline ROPEKIT_ISA
+}  // namespace ropekit

@@ -1,3 +1,5 @@
+// What the schemes share: lists with a number for each pair, the frequencies that a scheme scales,
+// and the interface that it implements.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +7,6 @@
 #include <span>
 
 #include "ropekit/core/limits.hpp"
-#include "ropekit/core/linkage.hpp"
 #include "ropekit/core/math.hpp"
 #include "ropekit/core/result.hpp"
 
@@ -37,18 +38,7 @@ struct PairValues {
 
 namespace detail::inline ROPEKIT_ISA {
 
-constexpr Status check_size(const char* key, const PairValues& list, int pairs) {
-  if (list.size == pairs) return {};
-  return spec_error("{} has {} values; it needs {}, one for each pair", key, list.size, pairs);
-}
-
-}  // namespace detail::inline ROPEKIT_ISA
-}  // namespace ropekit
-
-namespace ropekit::detail::inline ROPEKIT_ISA {
-
-// What every scheme starts from and works on: the frequencies of one rotary window.
-
+// The frequencies of one rotary window, which every scheme starts from and works on.
 struct Spectrum {
   int pairs = 0;
   bool round_to_float32 = false;  // float32 steps, for Numerics::transformers
@@ -91,6 +81,11 @@ enum class Key { required, optional };
 template <class Parameters>
 struct Scheme;
 
+constexpr Status check_size(const char* key, const PairValues& list, int pairs) {
+  if (list.size == pairs) return {};
+  return spec_error("{} has {} values; it needs {}, one for each pair", key, list.size, pairs);
+}
+
 // Wide enough for any model, and narrow enough that no formula overflows.
 constexpr Status check_positive(const char* key, double value) {
   if (is_within(value, 1e-12, 1e18)) return {};
@@ -107,4 +102,5 @@ constexpr Status divide(Real& frequency, const PairValues& divisors, int pair) {
   return {};
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace detail::inline ROPEKIT_ISA
+}  // namespace ropekit

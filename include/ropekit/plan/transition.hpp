@@ -1,4 +1,4 @@
-// Plans made from other plans.
+// Plans made from other plans: the inverse of one, and the step from one to another.
 #pragma once
 
 #include "ropekit/core/math.hpp"
@@ -7,16 +7,17 @@
 #include "ropekit/plan/plan.hpp"
 #include "ropekit/plan/spectrum.hpp"
 
-namespace ropekit::detail::inline ROPEKIT_ISA {
+namespace ropekit {
+namespace detail::inline ROPEKIT_ISA {
 
 ROPEKIT_INLINE constexpr Status require_exact(const char* feature, Numerics numerics) {
   if (numerics == Numerics::exact) return {};
   return argument_error("{} needs a plan with exact numerics; this one has transformers", feature);
 }
 
-}  // namespace ropekit::detail::inline ROPEKIT_ISA
+}  // namespace detail::inline ROPEKIT_ISA
 
-namespace ropekit::inline ROPEKIT_ISA {
+inline namespace ROPEKIT_ISA {
 
 /// The plan that undoes `plan` at the same positions, gain included.
 /// Error: the plan's numerics are not exact.
@@ -58,4 +59,5 @@ constexpr Result<Plan> transition(const Plan& from, Plan to) noexcept {
   return to;
 }
 
-}  // namespace ropekit::inline ROPEKIT_ISA
+}  // namespace ROPEKIT_ISA
+}  // namespace ropekit

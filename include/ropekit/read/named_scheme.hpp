@@ -15,9 +15,19 @@
 #include "ropekit/plan/scaling.hpp"
 #include "ropekit/read/text.hpp"
 
-namespace ropekit::detail {
+namespace ropekit {
 
-// Schemes and their members, by name.
+/// A Scaling as text would give it.
+struct NamedScheme {
+  using Value = std::variant<double, std::int64_t, bool, std::vector<double>>;
+
+  std::string rope_type{};    ///< As in a config: "yarn".
+  std::string struct_name{};  ///< As in C++: "Yarn".
+  /// Each member of that struct, in order. A member's name is its key in a config.
+  std::vector<std::pair<std::string, Value>> members{};
+};
+
+namespace detail {
 
 inline const char* name_of(Pairing pairing) {
   return pairing == Pairing::half ? "half" : "adjacent";
@@ -97,21 +107,7 @@ inline Status set_scheme(const std::string& name, NamedValues given, Scaling& sc
   return status;
 }
 
-}  // namespace ropekit::detail
-
-namespace ropekit {
-
-// Schemes by name, for command lines and for showing one to a user.
-
-/// A Scaling as text would give it.
-struct NamedScheme {
-  using Value = std::variant<double, std::int64_t, bool, std::vector<double>>;
-
-  std::string rope_type{};    ///< As in a config: "yarn".
-  std::string struct_name{};  ///< As in C++: "Yarn".
-  /// Each member of that struct, in order. A member's name is its key in a config.
-  std::vector<std::pair<std::string, Value>> members{};
-};
+}  // namespace detail
 
 /// The name and the members of whichever scheme `scaling` holds.
 inline NamedScheme named_scheme(const Scaling& scaling) {

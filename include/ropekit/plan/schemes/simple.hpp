@@ -43,12 +43,6 @@ struct Frequencies {
   double attention_factor = 1;  ///< The gain.
 };
 
-/// The standard frequencies, each divided by a positive number: GGUF's `rope_freqs` tensor.
-struct Divisors {
-  PairValues divisors{};
-  double attention_factor = 1;  ///< The gain.
-};
-
 template <>
 struct detail::Scheme<Frequencies> {
   static constexpr const char* name = "frequencies";
@@ -66,6 +60,12 @@ struct detail::Scheme<Frequencies> {
     s.gain = scheme.attention_factor;
     return {};
   }
+};
+
+/// The standard frequencies, each divided by a positive number: GGUF's `rope_freqs` tensor.
+struct Divisors {
+  PairValues divisors{};
+  double attention_factor = 1;  ///< The gain.
 };
 
 template <>
