@@ -1,10 +1,14 @@
 // Lets one program hold objects built with different -m flags. The linker keeps one copy of each
-// inline function, so a copy built for AVX could end up serving a CPU without it. Hence every
-// function is either inside the inline namespace ROPEKIT_ISA or marked ROPEKIT_INLINE.
-// That cannot cover the standard containers: use ModelPlans, configs and multimodal positions from
-// objects built for the baseline. The macros here are not part of the API, but for ROPEKIT_ISA.
+// inline function, so a copy built for AVX could end up serving a CPU without it.
 //
-// This is also the one place that reads the compiler's flags for the instruction set.
+// Engines make plans and views, and call kernels, from such objects. So each function on those
+// paths is inside the inline namespace ROPEKIT_ISA, whose name spells out the flags, or is marked
+// ROPEKIT_INLINE. The readers, diagnosis, multimodal positions and the making of ModelPlans are
+// neither: they use the standard containers, which no namespace of ours can cover, and belong in
+// objects built for the baseline.
+//
+// This is also the one place that reads the compiler's flags for the instruction set. Of its
+// macros, only ROPEKIT_ISA is part of the API.
 #pragma once
 
 #include "ropekit/core/compiler.hpp"
@@ -17,7 +21,7 @@
 #define ROPEKIT_AVX2_HAS_ALL
 #endif
 
-// ROPEKIT_SIMD_* picks the file in simd/, and ROPEKIT_ISA_VECTORS starts the namespace's name.
+// ROPEKIT_SIMD_* picks the file in cpu/simd/, and ROPEKIT_ISA_VECTORS starts the namespace's name.
 #if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
 #define ROPEKIT_SIMD_AVX512
 #ifdef __AVX512VBMI__
@@ -104,7 +108,7 @@
 #define ROPEKIT_PASTE(a, b, c, d, e, f) isa_##a##b##c##d##e##f
 #define ROPEKIT_JOIN(a, b, c, d, e, f) ROPEKIT_PASTE(a, b, c, d, e, f)
 
-// Define ROPEKIT_ISA yourself to part two builds whose flags differ in a way not listed here.
+// Define ROPEKIT_ISA yourself to separate two builds whose flags differ in a way not listed here.
 #ifndef ROPEKIT_ISA
 #define ROPEKIT_ISA                                                                      \
   ROPEKIT_JOIN(ROPEKIT_ISA_VECTORS, ROPEKIT_ISA_FMA, ROPEKIT_ISA_F16C, ROPEKIT_ISA_BF16, \

@@ -24,10 +24,10 @@ struct Segment {
   } slices{};
 
   /// A segment of each kind; prompt_positions checks them.
-  ROPEKIT_INLINE static constexpr Segment text(std::int64_t count) { return {Kind::text, count}; }
-  ROPEKIT_INLINE static constexpr Segment audio(std::int64_t count) { return {Kind::audio, count}; }
-  ROPEKIT_INLINE static constexpr Segment image(Grid size) { return {Kind::image, 0, size}; }
-  ROPEKIT_INLINE static constexpr Segment video(Grid size, double seconds = 1) {
+  static constexpr Segment text(std::int64_t count) { return {Kind::text, count}; }
+  static constexpr Segment audio(std::int64_t count) { return {Kind::audio, count}; }
+  static constexpr Segment image(Grid size) { return {Kind::image, 0, size}; }
+  static constexpr Segment video(Grid size, double seconds = 1) {
     return {Kind::video, 0, size, seconds};
   }
 };

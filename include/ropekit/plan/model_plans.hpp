@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "ropekit/plan/make_plan.hpp"
-#include "ropekit/plan/plan.hpp"
 
 namespace ropekit {
 
@@ -19,9 +18,8 @@ class ModelPlans {
   /// Layer i gets `specs[layers[i]]`, built for a sequence of `length` tokens. A layer with
   /// `no_plan` gets `no_rope_of(unrotated_head_dim)`.
   /// Errors: an invalid spec, an index outside `specs`, more than `max_layers` layers.
-  ROPEKIT_INLINE static Result<ModelPlans> make(std::vector<Spec> specs, std::vector<int> layers,
-                                                std::int64_t length = 0,
-                                                int unrotated_head_dim = -1) {
+  static Result<ModelPlans> make(std::vector<Spec> specs, std::vector<int> layers,
+                                 std::int64_t length = 0, int unrotated_head_dim = -1) {
     if (layers.size() > max_layers) {
       return detail::spec_error("there are {} layers; the limit is {}", layers.size(), max_layers);
     }
@@ -73,7 +71,7 @@ class ModelPlans {
 
   /// A pipeline stage: the layers [first, end), which keep their global numbers.
   /// Error: the range is empty or reaches outside this one's.
-  ROPEKIT_INLINE Result<ModelPlans> stage(int first, int end) const {
+  Result<ModelPlans> stage(int first, int end) const {
     if (first < first_ || first >= end || end > end_) {
       return detail::argument_error("the stage [{}, {}) must be a non-empty part of [{}, {})",
                                     first, end, first_, end_);
@@ -85,7 +83,7 @@ class ModelPlans {
   }
 
   /// The same layers' plans for a sequence of `length` tokens. Errors: as make_plan.
-  ROPEKIT_INLINE Result<ModelPlans> at_length(std::int64_t length) const {
+  Result<ModelPlans> at_length(std::int64_t length) const {
     Result<ModelPlans> model = make(specs_, layers_, length, unrotated().head_dim);
     return model && first_ < end_ ? model->stage(first_, end_) : model;
   }
