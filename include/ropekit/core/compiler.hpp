@@ -196,12 +196,7 @@ ROPEKIT_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
 #endif
 }
 
-// These two wrap.
-ROPEKIT_INLINE constexpr bool sum_overflows(std::int64_t a, std::int64_t b, std::int64_t& sum) {
-  sum = static_cast<std::int64_t>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
-  return ((a ^ sum) & (b ^ sum)) < 0;
-}
-
+// On overflow, `product` wraps.
 ROPEKIT_INLINE bool product_overflows(std::int64_t a, std::int64_t b, std::int64_t& product) {
 #ifdef ROPEKIT_GNU
   return __builtin_mul_overflow(a, b, &product);

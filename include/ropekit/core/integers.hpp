@@ -15,9 +15,9 @@ concept Index = std::signed_integral<T> &&(sizeof(T) == 4 || sizeof(T) == 8);
 
 // data() and size() are not enough: a row of a column-major matrix has both.
 template <class Range>
-concept IndexRange = Index<typename Range::value_type> &&
-                     std::constructible_from < std::span<const typename Range::value_type>,
-const Range& > ;
+concept IndexRange = Index<typename Range::value_type> && requires(const Range& range) {
+  std::span<const typename Range::value_type>(range);
+};
 
 // A vector or an array. A temporary span may go while its values stay.
 template <class Range>

@@ -127,13 +127,11 @@ inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
 /// unpadded tokens before it, evicted ones too. Error: the result is not from 0 to `max_position`.
 constexpr Result<std::int64_t> decode_position(std::int64_t cache_position,
                                                std::int64_t delta) noexcept {
-  std::int64_t position = 0;
-  if (cache_position < 0 || detail::sum_overflows(cache_position, delta, position) ||
-      position < 0 || position > max_position) {
+  if (cache_position < 0 || delta < -cache_position || delta > max_position - cache_position) {
     return detail::argument_error("cache position {} plus delta {} is outside 0 to {}",
                                   cache_position, delta, max_position);
   }
-  return position;
+  return cache_position + delta;
 }
 
 }  // namespace ropekit

@@ -1,10 +1,7 @@
 // Plans made from other plans: the inverse of one, and the step from one to another.
 #pragma once
 
-#include "ropekit/core/math.hpp"
-#include "ropekit/core/result.hpp"
 #include "ropekit/plan/phases.hpp"
-#include "ropekit/plan/plan.hpp"
 #include "ropekit/plan/spectrum.hpp"
 
 namespace ropekit {

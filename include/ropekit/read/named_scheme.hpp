@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -91,9 +90,9 @@ inline Status set_scheme(const std::string& name, NamedValues given, Scaling& sc
   Scaling::for_each_type([&]<class T>(const T& /*scheme*/) {
     if (name != Scheme<T>::name) return;
     status = {};
-    const auto scheme = std::make_unique<T>();
+    T scheme{};
     std::string keys;
-    Scheme<T>::keys(*scheme, [&](const char* key, auto& member, Key /*need*/) {
+    Scheme<T>::keys(scheme, [&](const char* key, auto& member, Key /*need*/) {
       keys.append(" ").append(key);
       const auto entry = given.extract(key);
       if (entry && status) status = set_member(key, entry.mapped(), member);
@@ -102,7 +101,7 @@ inline Status set_scheme(const std::string& name, NamedValues given, Scaling& sc
       status = spec_error("{} has no key {}; its keys are:{}", name.c_str(),
                           printable(given.begin()->first).c_str(), keys.c_str());
     }
-    scaling = *scheme;
+    scaling = scheme;
   });
   return status;
 }
