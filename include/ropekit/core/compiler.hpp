@@ -38,14 +38,15 @@
 #define ROPEKIT_STD(name) std::name
 #endif
 
-// One copy in a process, whatever visibility its libraries were built with. Each DLL has its own.
+// A process then has one copy, whatever the visibility of its libraries. Each DLL has its own.
 #if defined(ROPEKIT_GNU) && !defined(_WIN32)
 #define ROPEKIT_EXPORTED [[gnu::visibility("default")]]
 #else
 #define ROPEKIT_EXPORTED
 #endif
 
-// Inlined only for speed, inside ROPEKIT_ISA. Unoptimised, each copy would take stack of its own.
+// These inline only for speed, inside ROPEKIT_ISA. An unoptimised build does not inline them, as
+// each copy would take stack of its own.
 #if defined(ROPEKIT_GNU) && defined(__OPTIMIZE__)
 #define ROPEKIT_HOT ROPEKIT_INLINE
 #define ROPEKIT_HOT_LAMBDA __attribute__((always_inline))
@@ -57,7 +58,7 @@
 #define ROPEKIT_HOT_LAMBDA
 #endif
 
-// Inlined, and callable from a GPU thread too.
+// These functions are inlined, and a GPU thread can call them too.
 #ifdef __CUDACC__
 #define ROPEKIT_HOST_DEVICE __host__ __device__ __forceinline__
 #define ROPEKIT_HOT_HOST_DEVICE ROPEKIT_HOST_DEVICE
@@ -73,7 +74,7 @@
 #define ROPEKIT_DEVICE_PASS
 #endif
 
-// Goes before such a template if some of its instances are for the host or the device alone.
+// This goes before a ROPEKIT_HOST_DEVICE template with instances that only one side can call.
 #ifdef __NVCC__
 #define ROPEKIT_EITHER_SIDE _Pragma("nv_exec_check_disable")
 #else
@@ -145,7 +146,7 @@
 #define ROPEKIT_BIT_CAST(To, bits) std::bit_cast<To>(bits)
 #endif
 
-// Builtins where there are any: the linker may share std's functions between instruction sets.
+// These use builtins, since the linker may share std's functions between instruction sets.
 namespace ropekit::detail {
 
 template <class To, class From>
@@ -153,7 +154,7 @@ ROPEKIT_INLINE To as(const From& bits) {
   return ROPEKIT_BIT_CAST(To, bits);
 }
 
-// Apart, since nvcc allows no CPU vector in a function that a device could call.
+// Scalars have an overload of their own, since nvcc allows no CPU vector in a device function.
 template <class To, class From>
 requires std::is_arithmetic_v<From> && std::is_arithmetic_v<To> ROPEKIT_HOST_DEVICE constexpr To as(
     const From& bits) {
@@ -168,7 +169,7 @@ ROPEKIT_INLINE void copy_bytes(void* target, const void* source, std::size_t byt
   ROPEKIT_STD(memcpy)(target, source, bytes);
 }
 
-// On the host at any alignment, and without the rules of aliasing.
+// On the host, `source` may have any alignment and any type.
 template <class T>
 ROPEKIT_HOST_DEVICE T read_value(const void* source) {
 #ifdef __CUDA_ARCH__

@@ -1,3 +1,4 @@
+// A borrowed list of positions, slots or indices, in either width that engines use.
 #pragma once
 
 #include <concepts>
@@ -19,7 +20,7 @@ concept IndexRange = Index<typename Range::value_type> && requires(const Range& 
   std::span<const typename Range::value_type>(range);
 };
 
-// A vector or an array. A temporary span may go while its values stay.
+// A vector or an array takes its values with it when it goes, and a span does not.
 template <class Range>
 concept Owning = (
     requires { typename Range::allocator_type; } ||
@@ -55,7 +56,7 @@ class Integers {
 
   ROPEKIT_HOST_DEVICE constexpr const void* data() const noexcept { return data_; }
   ROPEKIT_HOST_DEVICE constexpr std::int64_t size() const noexcept { return size_; }
-  /// In bytes: 4 or 8.
+  /// The bytes of one value: 4 or 8.
   ROPEKIT_HOST_DEVICE constexpr int element_size() const noexcept { return wide_ ? 8 : 4; }
 
   /// Whether it was made from a temporary vector or array, which `prepare` refuses to keep.
@@ -67,7 +68,7 @@ class Integers {
   }
 
  private:
-  // Copies, because `long` and `long long` may not alias each other.
+  // This copies, because `long` and `long long` may not alias each other.
   template <class T>
   ROPEKIT_HOST_DEVICE T read(std::int64_t i) const noexcept {
     return detail::read_value<T>(static_cast<const char*>(data_) + i * element_size());

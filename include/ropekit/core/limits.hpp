@@ -23,9 +23,9 @@ inline constexpr std::int64_t max_sequence_length = max_position + 1;
 inline constexpr double max_frequency = 256;
 
 namespace detail {
-// Floats in the widest vector. Tables are padded to it, so any instruction set can read them.
+// The widest vector holds this many floats. Tables are padded to it, so any kernel can read them.
 inline constexpr int max_lanes = 16;
-// Of an fp8 scale and of a norm's epsilon, so that no quotient overflows.
+// An fp8 scale and a norm's epsilon must lie between these, so that no quotient overflows.
 inline constexpr float least_scale = 1e-30F;
 inline constexpr float greatest_scale = 1e30F;
 }  // namespace detail

@@ -8,7 +8,7 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// The result of one operation, which the compiler may not merge with the next.
+// Ends one operation, so that the compiler cannot fuse it with the next.
 constexpr double rounded(double x) { return at_compile_time() ? x : opaque(x); }
 
 // Saturates and flushes to zero: an overflow is no constant expression, and subnormals depend on
@@ -30,30 +30,30 @@ struct Real {
   constexpr Real(double x, bool as_float32 = false)
       : value(rounded(as_float32 ? round_to_float(x) : x)), round_to_float32(as_float32) {}
 
-  // This value as an operand beside `other`.
-  constexpr double with(Real other) const {
+  // Returns this value as an operation with `other` sees it.
+  constexpr double beside(Real other) const {
     return other.round_to_float32 && !round_to_float32 ? round_to_float(value) : value;
   }
 
   friend constexpr Real operator+(Real a, Real b) {
-    return {a.with(b) + b.with(a), a.round_to_float32 || b.round_to_float32};
+    return {a.beside(b) + b.beside(a), a.round_to_float32 || b.round_to_float32};
   }
   friend constexpr Real operator-(Real a, Real b) {
-    return {a.with(b) - b.with(a), a.round_to_float32 || b.round_to_float32};
+    return {a.beside(b) - b.beside(a), a.round_to_float32 || b.round_to_float32};
   }
   friend constexpr Real operator*(Real a, Real b) {
-    return {a.with(b) * b.with(a), a.round_to_float32 || b.round_to_float32};
+    return {a.beside(b) * b.beside(a), a.round_to_float32 || b.round_to_float32};
   }
   friend constexpr Real operator/(Real a, Real b) {
     // PyTorch divides a scalar by a tensor as scalar * (1 / tensor), with two roundings.
     if (b.round_to_float32 && !a.round_to_float32) return a * (Real(1, true) / b);
     // The barrier keeps -ffast-math from turning a loop's divisions into one reciprocal.
-    return {a.with(b) / rounded(b.with(a)), a.round_to_float32 || b.round_to_float32};
+    return {a.beside(b) / rounded(b.beside(a)), a.round_to_float32 || b.round_to_float32};
   }
-  friend constexpr bool operator<(Real a, Real b) { return a.with(b) < b.with(a); }
+  friend constexpr bool operator<(Real a, Real b) { return a.beside(b) < b.beside(a); }
 };
 
-// For |x| < 2^63.
+// |x| must be below 2^63.
 constexpr double floor(double x) {
   const auto whole = static_cast<std::int64_t>(x);
   return static_cast<double>(x < static_cast<double>(whole) ? whole - 1 : whole);
@@ -80,7 +80,7 @@ constexpr DoubleDouble exact_sum(double a, double b) {
   return {sum, rounded(rounded(a - rounded(sum - b_part)) + rounded(b - b_part))};
 }
 
-// Two halves of 26 bits, whose products are exact.
+// Splits x into two halves of 26 bits, whose products are exact.
 constexpr DoubleDouble split(double x) {
   const auto high = as<double>((bits_of(x) + (1U << 26)) >> 27 << 27);
   return {high, rounded(x - high)};
@@ -116,7 +116,7 @@ constexpr double power_of_two(std::int64_t exponent) {
   return as<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
 }
 
-// For |x| < 600: the Taylor series of what is left after whole powers of two.
+// Takes out whole powers of two, and sums the Taylor series of the rest. |x| must be below 600.
 constexpr DoubleDouble exp(DoubleDouble x) {
   const double doublings = floor((Real(x.high) / ln2.high + 0.5).value);
   const DoubleDouble rest = x - ln2 * DoubleDouble{doublings};
@@ -127,7 +127,7 @@ constexpr DoubleDouble exp(DoubleDouble x) {
   return sum * DoubleDouble{power_of_two(static_cast<std::int64_t>(doublings))};
 }
 
-// For a positive normal x: 2 atanh((m - 1) / (m + 1)) of the mantissa m, taken in [0.75, 1.5).
+// Sums 2 atanh((m - 1) / (m + 1)) for the mantissa m in [0.75, 1.5). x must be positive and normal.
 constexpr DoubleDouble log(double x) {
   const auto exponent = static_cast<std::int64_t>((bits_of(x) + (1ULL << 51)) >> 52) - 1023;
   const DoubleDouble mantissa{rounded(x * power_of_two(-exponent))};

@@ -7,7 +7,7 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// Of a float32.
+// These are bit patterns of a float32.
 inline constexpr std::uint32_t sign_bit = 0x80000000;
 inline constexpr std::uint32_t infinity_bits = 0x7f800000;
 
@@ -47,7 +47,7 @@ constexpr bool is_within(double x, double low, double high) {
   return is_finite(x) && low <= x && x <= high;
 }
 
-// The lanes of a loop over doubles, where simd/doubles.hpp has no wider ones.
+// A vector of one double, for loops that also take the wider ones of cpu/simd/doubles.hpp.
 struct OneDouble {
   using Doubles = double;
   using Bits = std::uint64_t;

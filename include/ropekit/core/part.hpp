@@ -1,3 +1,4 @@
+// How an engine's threads share one call.
 #pragma once
 
 #include <cstdint>

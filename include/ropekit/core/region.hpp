@@ -25,11 +25,11 @@ struct Region {
   const Layout* layout;
   int element_size;
   std::uint64_t begin, end;
-  bool ordered;  // known not to overlap itself
+  bool ordered;  // It is known not to overlap itself.
 };
 
-// Any view at all.
-ROPEKIT_COLD inline Status measure_slowly(const char* name, const void* data, Region& region) {
+// This takes any view, however large, empty or oddly strided.
+ROPEKIT_COLD inline Status measure_any_view(const char* name, const void* data, Region& region) {
   const Layout& l = *region.layout;
   const std::int64_t sizes[] = {l.batch, l.tokens, l.heads, l.head_dim};
   const std::int64_t strides[] = {l.batch_stride, l.token_stride, l.head_stride, 1};
@@ -86,7 +86,7 @@ ROPEKIT_INLINE Status measure(const char* name, const void* data, const Layout& 
       return {};
   }
   region = {&layout, element_size, 0, 0, false};
-  return measure_slowly(name, data, region);
+  return measure_any_view(name, data, region);
 }
 
 // Decides whether some sum of multiples of strides falls in a given range. Taking the largest
@@ -157,16 +157,16 @@ ROPEKIT_INLINE bool overlap(const Region& a, const Region& b) {
   return a.begin < b.end && b.begin < a.end && rows_meet(a, b);
 }
 
-ROPEKIT_COLD inline bool meets_list(const Region& region, const ByteRange& list) {
+ROPEKIT_COLD inline bool rows_meet_list(const Region& region, const ByteRange& list) {
   const Layout layout{1, 1, 1, static_cast<std::int64_t>(list.end - list.begin)};
   return rows_meet(region, {&layout, 1, list.begin, list.end, true});
 }
 
 ROPEKIT_INLINE bool overlap(const Region& region, const ByteRange& list) {
-  return overlap(ByteRange{region.begin, region.end}, list) && meets_list(region, list);
+  return overlap(ByteRange{region.begin, region.end}, list) && rows_meet_list(region, list);
 }
 
-// For a list or table that a kernel reads while it writes `written`, a Region or a ByteRange.
+// `data` is a list or table that a kernel reads while it writes `written`, a Region or a ByteRange.
 template <class Written>
 ROPEKIT_INLINE bool overlap(const Written& written, const void* data, std::int64_t count,
                             int size) {

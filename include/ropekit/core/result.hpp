@@ -70,7 +70,7 @@ class MessageWriter {
     put(static_cast<char>('0' + abs(value % 10)));
   }
 
-  // Up to nine decimals, with an exponent only for very large and very small values.
+  // Writes up to nine decimals, with an exponent only for very large and very small values.
   ROPEKIT_COLD constexpr void put_real(double value) {
     if (!is_finite(value)) return put_text(bits_of(value) << 12 == 0 ? "infinite" : "NaN");
     if (value < 0) put('-');
@@ -127,13 +127,13 @@ ROPEKIT_INLINE constexpr Error argument_error(const char* format, Values... valu
   return make_error(ErrorCode::invalid_argument, format, values...);
 }
 
-// Not constexpr on purpose: reaching it during constant evaluation is the compile error.
+// This is not constexpr, so that reaching it during constant evaluation is a compile error.
 [[noreturn]] inline void result_holds_an_error(const Error& error) {
   std::fprintf(stderr, "ropekit: %s\n", error.message);
   std::abort();
 }
 
-// Out of line, or every check would carry the code to copy a message.
+// This stays out of line, or every check would carry the code to copy a message.
 ROPEKIT_COLD constexpr Error copy_of(const Error& error) { return error; }
 
 inline constexpr Error no_error{};

@@ -58,7 +58,7 @@ struct View {
 
 namespace detail {
 
-// Where the number comes from by which values are divided before they are stored.
+// The source of the quantisation scale.
 enum class Scale { none, given, computed };
 
 // All that the checks know of a storage type. Each back end adds its conversions.
@@ -116,7 +116,7 @@ ROPEKIT_INLINE constexpr std::int64_t dense_stride(std::int64_t size, std::int64
                                    static_cast<std::uint64_t>(stride));
 }
 
-// In elements.
+// Returns the offset of a head from the view's data, in elements.
 ROPEKIT_HOST_DEVICE std::int64_t index_of(const Layout& layout, std::int64_t b, std::int64_t t,
                                           std::int64_t head) {
   return b * layout.batch_stride + t * layout.token_stride + head * layout.head_stride;

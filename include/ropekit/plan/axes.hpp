@@ -49,11 +49,13 @@ using AxisLayout = detail::OneOf<OneAxis, Sectioned, Interleaved, Axial, ListedA
 
 namespace detail::inline ROPEKIT_ISA {
 
+// What lay_out makes of a layout. It starts as that of text, and each overload changes what
+// differs.
 struct AxisMap {
   int count = 1;
-  int block_pairs[max_axes]{};  // runs of pairs that each have a Spectrum; starts as one run
+  int block_pairs[max_axes]{};  // The lengths of the runs of pairs that each have a Spectrum.
   std::int16_t axis[max_pairs]{};
-  std::int16_t frequency[max_pairs]{};  // an index into the pair's Spectrum; starts as the identity
+  std::int16_t frequency[max_pairs]{};  // Each pair's index into its Spectrum.
 };
 
 constexpr Status check_sections(int time, int height, int width) {

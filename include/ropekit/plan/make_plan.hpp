@@ -18,10 +18,10 @@ struct Spec {
   Pairing pairing{};
   Scaling scaling{};
   AxisLayout axes{};
-  int rotary_dim{};     ///< Even width of the window that turns; 0 for the rest of the head.
+  int rotary_dim{};     ///< Even width of the rotary window; 0 for the rest of the head.
   int rotary_offset{};  ///< First dim of the window.
   Numerics numerics = Numerics::exact;
-  bool reversed = false;          ///< Turns by the negative angle (nanochat).
+  bool reversed = false;          ///< Rotates by the negative angle (nanochat).
   double softmax_multiplier = 1;  ///< Copied to the Plan.
   double gain = 1;                ///< Multiplies the scheme's own gain.
   /// Empty, or for each pair a positive number that divides its frequency after any scheme.
@@ -103,7 +103,7 @@ constexpr Status set_pairs(const Spec& spec, const Spectrum& spectrum, const Axi
   return check_positive("the gain (attention_factor)", plan.gain);
 }
 
-// Fills an empty Plan, which a caller who is short of stack can keep on the heap.
+// Fills an empty Plan. Unlike make_plan, it takes a length past `spec.max_length`.
 ROPEKIT_NOINLINE constexpr Status fill_plan(const Spec& spec, std::int64_t length, Plan& plan) {
   const auto width = window_width(spec.head_dim, spec.rotary_offset, spec.rotary_dim);
   ROPEKIT_TRY(width);

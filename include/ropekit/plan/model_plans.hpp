@@ -1,3 +1,4 @@
+// The plans of a whole model, of a pipeline stage, or for another sequence length.
 #pragma once
 
 #include <cstddef>
@@ -34,8 +35,9 @@ class ModelPlans {
       ROPEKIT_TRY(detail::check_served(spec, length));
       ROPEKIT_TRY(detail::fill_plan(spec, length, model.plans_.emplace_back()));
     }
-    if (unrotated_head_dim > 0)
+    if (unrotated_head_dim > 0) {
       model.unrotated_.emplace_back(no_rope).head_dim = unrotated_head_dim;
+    }
     model.specs_ = std::move(specs);
     model.layers_ = std::move(layers);
     model.end_ = model.layer_count();
@@ -51,7 +53,7 @@ class ModelPlans {
     return found.value();
   }
 
-  /// The same for a sequence of `length` tokens. Errors, besides: as make_plan.
+  /// The same for a sequence of `length` tokens, with make_plan's errors too.
   ROPEKIT_INLINE Result<Plan> plan(int layer_number, std::int64_t length) const noexcept {
     ROPEKIT_TRY(layer(layer_number));
     const int index = layers_[static_cast<std::size_t>(layer_number)];
@@ -95,7 +97,7 @@ class ModelPlans {
     return length;
   }
 
-  /// Of the whole model, in a stage too.
+  /// The number of layers in the whole model, even if this is a stage.
   ROPEKIT_INLINE int layer_count() const noexcept { return static_cast<int>(layers_.size()); }
   /// For each layer of the whole model, an index into `specs()` and `plans()`, or `no_plan`.
   ROPEKIT_INLINE const std::vector<int>& layers() const noexcept ROPEKIT_BORROWED {
@@ -112,7 +114,7 @@ class ModelPlans {
 
   std::vector<Spec> specs_;
   std::vector<Plan> plans_;
-  std::vector<Plan> unrotated_;  // one or none, on the heap since a Plan has 10 KB
+  std::vector<Plan> unrotated_;  // It holds one plan or none, to keep 10 KB out of this object.
   std::vector<int> layers_;
   int first_ = 0;
   int end_ = 0;

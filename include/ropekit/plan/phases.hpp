@@ -9,7 +9,7 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// The pairs of a window, rounded up to whole vectors.
+// Returns the pairs of a window, rounded up to whole vectors.
 ROPEKIT_HOST_DEVICE constexpr int padded_pairs(int width) {
   return ((width >> 1) + max_lanes - 1) & -max_lanes;
 }
@@ -34,24 +34,24 @@ constexpr void set_frequency(Plan& plan, int pair, double radians) {
   plan.phase_fraction[pair] = step.fraction;
 }
 
-// In 2^-32 turns per position: 2e-8 radians at position 2^24.
+// The unit is 2^-32 turns per position, so this makes 2e-8 radians at position 2^24.
 inline constexpr double phase_tolerance = 0x1p-20;
 
-// The test of every call. Frequencies of more than half a turn per position fail it, and are left
-// to check_each_frequency. `L` is OneDouble, or the wider lanes of simd/doubles.hpp.
-template <class L>
+// Every call runs this quick test. Frequencies above pi fail it, and are left to
+// check_each_frequency. `Lanes` is OneDouble, or the wider ones of cpu/simd/doubles.hpp.
+template <class Lanes>
 ROPEKIT_INLINE constexpr bool phases_plainly_agree(const Plan& plan) {
-  using Doubles = typename L::Doubles;
-  // Scaled so that the tolerance is 2. From there on, and in a NaN, the exponent's top bit is set.
+  using Doubles = typename Lanes::Doubles;
+  // The scale makes the tolerance 2. From there on, and in a NaN, the exponent's top bit is set.
   constexpr double scale = 2 / phase_tolerance;
-  typename L::Bits gaps(0);
+  typename Lanes::Bits gaps(0);
   ROPEKIT_UNROLL(2)
-  for (int i = 0, end = padded_pairs(plan.rotary_dim); i < end; i += L::size) {
-    const Doubles step = L::load(plan.phase_whole + i) + L::load(plan.phase_fraction + i);
-    const Doubles wanted = L::load(plan.inv_freq + i) * Doubles(scale * 0x1p32 / two_pi);
-    gaps = gaps | as<typename L::Bits>(wanted - step * Doubles(scale));
+  for (int i = 0, end = padded_pairs(plan.rotary_dim); i < end; i += Lanes::size) {
+    const Doubles step = Lanes::load(plan.phase_whole + i) + Lanes::load(plan.phase_fraction + i);
+    const Doubles wanted = Lanes::load(plan.inv_freq + i) * Doubles(scale * 0x1p32 / two_pi);
+    gaps = gaps | as<typename Lanes::Bits>(wanted - step * Doubles(scale));
   }
-  return !L::any_has(gaps, std::uint64_t{1} << 62);
+  return !Lanes::any_has(gaps, std::uint64_t{1} << 62);
 }
 
 ROPEKIT_COLD constexpr Status check_each_frequency(const Plan& plan) {
@@ -76,16 +76,16 @@ ROPEKIT_COLD constexpr Status check_each_frequency(const Plan& plan) {
 }
 
 // A Plan is open data, so it may have been filled in or edited by hand. Its window must be valid.
-template <class L = OneDouble>
+template <class Lanes = OneDouble>
 ROPEKIT_INLINE constexpr Status check_frequencies(const Plan& plan) {
   const auto gain = as<std::uint32_t>(static_cast<float>(plan.gain)) << 1;
   if (gain == 0 || gain >= 0xff000000) {
     return argument_error("the plan's gain is {}; it must be finite and not 0", plan.gain);
   }
-  return phases_plainly_agree<L>(plan) ? Status{} : check_each_frequency(plan);
+  return phases_plainly_agree<Lanes>(plan) ? Status{} : check_each_frequency(plan);
 }
 
-// With `rows` rows of positions, a pair that follows another would stay at position 0.
+// A pair whose axis is not among the `rows` rows of positions would stay at position 0.
 ROPEKIT_INLINE constexpr Status check_pair_axes(const Plan& plan, int rows) {
   if (rows == 1) return {};
   int outside = 0;

@@ -8,7 +8,7 @@
 
 namespace ropekit {
 
-/// Which two dims of the rotary window turn together. There is no default: the wrong one runs
+/// Which two dims of the rotary window rotate together. There is no default: the wrong one runs
 /// without complaint, and it depends on how the weights were saved.
 enum class Pairing {
   half = 1,  ///< (i, i + rotary_dim / 2): GPT-NeoX style, and most safetensors checkpoints.

@@ -42,7 +42,7 @@ namespace detail::inline ROPEKIT_ISA {
 struct Spectrum {
   int pairs = 0;
   bool round_to_float32 = false;  // float32 steps, for Numerics::transformers
-  std::int64_t length = 0;        // of the sequence that the plan is for
+  std::int64_t length = 0;        // the tokens of the sequence that the plan is for
   Real theta{};
   Real power[max_pairs]{};     // theta^(i / pairs)
   Real inv_freq[max_pairs]{};  // 1 / power, until a scheme scales it
@@ -76,7 +76,7 @@ enum class Key { required, optional };
 // Each file in schemes/ specialises this for its parameter struct, with:
 //   name, type_name       its `rope_type` in a config, and its C++ name
 //   keys(scheme, visit)   calls visit(config key, member, Key) for each member, in order
-//   scale(scheme, s)      turns the unscaled Spectrum s into the scheme's
+//   scale(scheme, s)      changes the unscaled Spectrum s into the scheme's
 // Range checks, the config reader and `ropekit emit` all work from keys().
 template <class Parameters>
 struct Scheme;
@@ -86,13 +86,13 @@ constexpr Status check_size(const char* key, const PairValues& list, int pairs) 
   return spec_error("{} has {} values; it needs {}, one for each pair", key, list.size, pairs);
 }
 
-// Wide enough for any model, and narrow enough that no formula overflows.
+// The range is wide enough for any model, and narrow enough that no formula overflows.
 constexpr Status check_positive(const char* key, double value) {
   if (is_within(value, 1e-12, 1e18)) return {};
   return spec_error("{} is {}; it must be a positive number from 1e-12 to 1e18", key, value);
 }
 
-// No upper bound: a huge divisor is how such a list stops a pair from turning.
+// A divisor has no upper bound, since a huge one is how such a list stops a pair from rotating.
 constexpr Status divide(Real& frequency, const PairValues& divisors, int pair) {
   const double divisor = divisors.values[pair];
   if (!is_finite(divisor) || divisor < 1e-12) {

@@ -47,7 +47,7 @@ inline std::string scheme_names() {
   return names;
 }
 
-// The scheme's member of that name, if it has one and it is a number; else 0.
+// Returns the scheme's member of that name, or 0 if it has none that is a number.
 inline double scheme_value(const Scaling& scaling, std::string_view name) {
   double found = 0;
   scaling.visit([&]<class T>(const T& scheme) {
@@ -60,7 +60,7 @@ inline double scheme_value(const Scaling& scaling, std::string_view name) {
   return found;
 }
 
-// The values of a scheme's members, by their keys. All but lists have one.
+// The values of a scheme's members, by their keys. A member that is no list has one value.
 using NamedValues = std::map<std::string, std::vector<double>>;
 
 template <class Value>

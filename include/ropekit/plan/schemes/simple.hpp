@@ -5,7 +5,7 @@
 
 namespace ropekit {
 
-/// Standard RoPE: pair i turns theta^(-2i / rotary_dim) radians per position.
+/// Standard RoPE: pair i rotates by theta^(-2i / rotary_dim) radians per position.
 struct Unscaled {};
 
 template <>
@@ -86,7 +86,7 @@ struct detail::Scheme<Divisors> {
 };
 
 /// Gemma 4. The pairs span the whole window, but only the first `partial_rotary_factor` of them
-/// turn, slowed by `factor`. A narrower window would pair other dims at other frequencies.
+/// rotate, slowed by `factor`. A narrower window would pair other dims at other frequencies.
 struct Proportional {
   double partial_rotary_factor = 1;
   double factor = 1;
@@ -108,9 +108,9 @@ struct detail::Scheme<Proportional> {
       return spec_error("partial_rotary_factor is {}; it must be at most 1",
                         scheme.partial_rotary_factor);
     }
-    const double turning = floor((Real(scheme.partial_rotary_factor) * s.pairs).value);
+    const double rotating = floor((Real(scheme.partial_rotary_factor) * s.pairs).value);
     for (int i = 0; i < s.pairs; ++i) {
-      s.inv_freq[i] = i < turning ? s.inv_freq[i] / scheme.factor : 0;
+      s.inv_freq[i] = i < rotating ? s.inv_freq[i] / scheme.factor : 0;
     }
     return {};
   }
