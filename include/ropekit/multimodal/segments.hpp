@@ -1,4 +1,5 @@
-// MRoPE positions of a prompt that is given as segments.
+// MRoPE positions of a prompt that is given as segments: the types, one function for each VideoTime
+// that places an image or a video, and the checks that come before.
 #pragma once
 
 #include <cstddef>
@@ -6,11 +7,331 @@
 #include <iterator>
 #include <span>
 #include <utility>
+#include <vector>
 
-#include "ropekit/multimodal/family_rules.hpp"
+#include "ropekit/core/math.hpp"
+#include "ropekit/multimodal/grid.hpp"
+#include "ropekit/multimodal/multimodal_rules.hpp"
 
 namespace ropekit {
+
+/// A stretch of a prompt. Markers such as vision-start, and Qwen3-VL's timestamps, are text, but
+/// for those that the last two members take in.
+struct Segment {
+  enum class Kind { text, image, video, audio } kind{};
+  std::int64_t tokens{};        ///< Of text or audio.
+  Grid grid{};                  ///< Of an image or video.
+  double seconds_per_grid = 1;  ///< Of a video, where time counts.
+  /// The audio tokens mixed into a video. With any, the segment includes two markers at each end.
+  std::int64_t audio_tokens{};
+  /// Under VideoTime::canvas, `grid` is one frame's thumbnail. The segment includes a marker at
+  /// each end of it and of each slice, a newline between rows of slices, and those that trail.
+  struct Slices {
+    Grid each{};
+    std::int64_t rows{}, columns{}, trailing_newlines{};
+  } slices{};
+
+  /// A segment of each kind; prompt_positions checks them.
+  static constexpr Segment text(std::int64_t count) { return {Kind::text, count}; }
+  static constexpr Segment audio(std::int64_t count) { return {Kind::audio, count}; }
+  static constexpr Segment image(Grid size) { return {Kind::image, 0, size}; }
+  static constexpr Segment video(Grid size, double seconds = 1) {
+    return {Kind::video, 0, size, seconds};
+  }
+};
+
+/// One request's positions. Keep it with the request: `delta` differs from one to the next.
+struct PromptPositions {
+  /// [3, tokens]: time, height and width, for `Positions::axes(ids, 3)`. Padding gets 0.
+  std::vector<std::int32_t> ids;
+  /// The largest position plus one, less the number of unpadded tokens; see decode_position.
+  std::int64_t delta = 0;
+  /// The indices of the tokens that stand for image, video and audio features, in order.
+  std::vector<std::int32_t> image_tokens, video_tokens, audio_tokens{};
+  /// Under VideoTime::merged_audio `ids` is empty, and these are for `Positions::fractional`.
+  std::vector<float> fractional_ids{};
+  /// Then a generated token lies this much, less than 1, past its decode_position.
+  double delta_fraction = 0;
+};
+
 namespace detail {
+
+// A token's place after the start of its segment.
+struct Offset {
+  double time, height, width;
+};
+
+// Collects a prompt's positions, token by token.
+class Placer {
+ public:
+  // Fractional positions take float32 steps, as in the model.
+  Placer(std::int64_t tokens, bool is_fractional)
+      : tokens_(static_cast<std::size_t>(tokens)), start_(0, is_fractional) {
+    out_.fractional_ids.resize(is_fractional ? 3 * tokens_ : 0);
+    out_.ids.resize(is_fractional ? 0 : 3 * tokens_);
+  }
+
+  double at(double offset) const { return (start_ + offset).value; }
+  bool overflows() const { return largest_ > max_position; }
+
+  void put(Segment::Kind kind, const Offset& offset) {
+    const auto token = static_cast<std::int32_t>(placed_);
+    if (kind == Segment::Kind::image) out_.image_tokens.push_back(token);
+    if (kind == Segment::Kind::video) out_.video_tokens.push_back(token);
+    if (kind == Segment::Kind::audio) out_.audio_tokens.push_back(token);
+    std::size_t index = placed_++;
+    for (const double position : {at(offset.time), at(offset.height), at(offset.width)}) {
+      largest_ = max(largest_, position);
+      recent_ = max(recent_, position);
+      if (start_.round_to_float32) {
+        out_.fractional_ids[index] = static_cast<float>(position);
+      } else if (position <= max_position) {
+        out_.ids[index] = static_cast<std::int32_t>(position);
+      }
+      index += tokens_;
+    }
+  }
+
+  void put_marker(double height, double width) { put(Segment::Kind::text, {0, height, width}); }
+
+  // Counts up on all axes, and moves the start past them.
+  void put_run(Segment::Kind kind, std::int64_t count) {
+    for (double i = 0; i < static_cast<double>(count); ++i) put(kind, {i, i, i});
+    if (kind == Segment::Kind::text) {
+      start_ = start_ + static_cast<double>(count);
+      forget_recent();
+    } else {
+      move_on();
+    }
+  }
+
+  // Moves the start to just past the largest recent position.
+  void move_on() {
+    if (recent_ >= 0) start_ = Real(recent_, start_.round_to_float32) + 1;
+    forget_recent();
+  }
+  void forget_recent() { recent_ = -1; }
+
+  PromptPositions finish() && {
+    const Real delta = Real(largest_, start_.round_to_float32) + 1 - static_cast<double>(tokens_);
+    out_.delta = static_cast<std::int64_t>(floor(delta.value));
+    out_.delta_fraction = delta.value - floor(delta.value);
+    return static_cast<PromptPositions&&>(out_);
+  }
+
+ private:
+  std::size_t tokens_;
+  std::size_t placed_ = 0;
+  Real start_;
+  double largest_ = -1;
+  double recent_ = -1;
+  PromptPositions out_;
+};
+
+// A checked image or video, with its grid in tokens.
+struct Picture {
+  const MultimodalRules& rules;
+  const Segment& segment;
+  Grid size;
+
+  bool is_video() const { return segment.kind == Segment::Kind::video; }
+  double longer_side() const { return static_cast<double>(max(size.height, size.width)); }
+
+  // Visits the tokens in order. A frame's first lies at origin_of(frame).
+  template <class Origin, class Visit>
+  void for_each_token(const Origin& origin_of, const Visit& visit) const {
+    for (std::int64_t frame = 0; frame < size.frames; ++frame) {
+      const Offset origin = origin_of(static_cast<double>(frame));
+      for (std::int64_t row = 0; row < size.height; ++row) {
+        for (std::int64_t column = 0; column < size.width; ++column) {
+          visit(Offset{origin.time, origin.height + static_cast<double>(row),
+                       origin.width + static_cast<double>(column)});
+        }
+      }
+    }
+  }
+
+  template <class Origin>
+  void place(Placer& placer, const Origin& origin_of) const {
+    for_each_token(origin_of, [&](const Offset& offset) { placer.put(segment.kind, offset); });
+  }
+};
+
+inline void by_frame_index(const Picture& picture, Placer& placer) {
+  picture.place(placer, [](double frame) { return Offset{frame, 0, 0}; });
+}
+
+// The model's own float32 steps: a product that lies beside a whole number may round to it.
+inline void by_seconds(const Picture& picture, Placer& placer) {
+  if (!picture.is_video()) return by_frame_index(picture, placer);
+  const Real step = Real(picture.segment.seconds_per_grid, true) * picture.rules.tokens_per_second;
+  picture.place(placer, [&](double frame) {
+    return Offset{floor(min((step * frame).value, 0x1p32)), 0, 0};
+  });
+}
+
+inline void along_the_diagonal(const Picture& picture, Placer& placer) {
+  picture.place(placer, [&](double frame) {
+    const double corner = frame * picture.longer_side();
+    return Offset{corner, corner, corner};
+  });
+}
+
+inline void as_separate_frames(const Picture& picture, Placer& placer) {
+  return picture.is_video() ? along_the_diagonal(picture, placer) : by_frame_index(picture, placer);
+}
+
+inline double omni_time(const Picture& picture, double frame) {
+  const Real seconds = Real(frame, true) * picture.segment.seconds_per_grid;
+  return min((seconds * picture.rules.tokens_per_second).value, 0x1p32);
+}
+
+// Picture and audio start together. Each token has a turn, turn_of(time, the turn before); the
+// lower turn goes first, and at a tie the picture.
+template <class Origin, class Turn, class Put>
+void mix_in_audio(const Picture& picture, const Origin& origin_of, const Turn& turn_of,
+                  const Put& put) {
+  double audio = 0;
+  double audio_turn = turn_of(0.0, 0.0);
+  const auto put_audio_before = [&](double turn) {
+    while (audio < static_cast<double>(picture.segment.audio_tokens) && audio_turn < turn) {
+      put(Segment::Kind::audio, Offset{audio, audio, audio}, audio_turn);
+      audio_turn = turn_of(++audio, audio_turn);
+    }
+  };
+  double turn = 0;
+  picture.for_each_token(origin_of, [&](const Offset& offset) {
+    turn = turn_of(offset.time, turn);
+    put_audio_before(turn);
+    put(Segment::Kind::video, offset, turn);
+  });
+  put_audio_before(0x1p62);
+}
+
+inline void with_chunked_audio(const Picture& picture, Placer& placer) {
+  const auto origin_of = [&](double frame) {
+    return Offset{floor(omni_time(picture, frame)), 0, 0};
+  };
+  if (picture.segment.audio_tokens == 0) return picture.place(placer, origin_of);
+  const auto put_two_markers = [&] {
+    placer.put_marker(0, 0);
+    placer.put_run(Segment::Kind::text, 1);
+  };
+  const double chunk =
+      floor((Real(picture.rules.tokens_per_second) * picture.rules.seconds_per_chunk).value);
+  const auto chunk_of = [&](double time, double before) {
+    return time >= (before + 1) * chunk ? before + 1 : before;
+  };
+  put_two_markers();
+  Segment::Kind last_kind{};
+  double last_chunk = 0;
+  mix_in_audio(picture, origin_of, chunk_of, [&](Segment::Kind kind, Offset offset, double number) {
+    // The model goes on from its last chunk, even if an earlier one reached further.
+    if (kind != last_kind || number != last_chunk) placer.forget_recent();
+    last_kind = kind;
+    last_chunk = number;
+    placer.put(kind, offset);
+  });
+  placer.move_on();
+  put_two_markers();
+}
+
+inline void with_merged_audio(const Picture& picture, Placer& placer) {
+  const auto origin_of = [&](double frame) { return Offset{omni_time(picture, frame), 0, 0}; };
+  if (picture.segment.audio_tokens == 0) return picture.place(placer, origin_of);
+  placer.put_run(Segment::Kind::text, 2);
+  Segment::Kind last_kind{};
+  mix_in_audio(
+      picture, origin_of, [&](double time, double /*before*/) { return placer.at(time); },
+      [&](Segment::Kind kind, Offset offset, double /*turn*/) {
+        // The model goes on from the tail of whichever lasts longer.
+        if (kind != last_kind) placer.forget_recent();
+        last_kind = kind;
+        placer.put(kind, offset);
+      });
+  placer.move_on();
+  placer.put_run(Segment::Kind::text, 2);
+}
+
+// Point i of `count` from 0 to `last`, as torch.linspace takes it from the nearer end in float32,
+// and rounded with ties to even.
+inline double stretched(std::int64_t i, std::int64_t count, double last) {
+  if (count == 1) return 0;
+  const double step = (Real(last, true) / static_cast<double>(count - 1)).value;
+  const Real unrounded = i < count / 2 ? Real(step) * static_cast<double>(i)
+                                       : last - Real(step) * static_cast<double>(count - 1 - i);
+  const double x = round_to_float(unrounded.value);
+  const double nearest = floor(x + 0.5);
+  return nearest - x == 0.5 && floor(nearest / 2) != nearest / 2 ? nearest - 1 : nearest;
+}
+
+inline void on_a_canvas(const Picture& thumbnail, Placer& placer) {
+  const Segment::Slices& slices = thumbnail.segment.slices;
+  const std::int64_t merge = thumbnail.rules.spatial_merge_size;
+  const Picture slice{thumbnail.rules,
+                      thumbnail.segment,
+                      {1, slices.each.height / merge, slices.each.width / merge}};
+  const bool is_sliced = slices.rows > 0;
+  const Grid& size = thumbnail.size;
+  const auto height =
+      static_cast<double>(is_sliced ? slices.rows * slice.size.height : size.height);
+  const auto width =
+      static_cast<double>(is_sliced ? slices.columns * slice.size.width : size.width);
+
+  const double before = placer.at(0) > 0 ? -1 : 0;
+  placer.put_marker(before, before);
+  for (std::int64_t i = 0; i < size.height * size.width; ++i) {
+    placer.put(thumbnail.segment.kind, {0, stretched(i / size.width, size.height, height - 1),
+                                        stretched(i % size.width, size.width, width - 1)});
+  }
+  placer.put_marker(height, width);
+  const auto tall = static_cast<double>(slice.size.height);
+  const auto wide = static_cast<double>(slice.size.width);
+  for (double top = 0; is_sliced && top < height; top += tall) {
+    if (top > 0) placer.put_marker(top - 1, width);
+    for (double left = 0; left < width; left += wide) {
+      placer.put_marker(top, left);
+      slice.place(placer, [&](double /*frame*/) { return Offset{0, top, left}; });
+      placer.put_marker(top + tall - 1, left + wide - 1);
+    }
+  }
+  for (std::int64_t i = 0; i < slices.trailing_newlines; ++i) placer.put_marker(0, 0);
+}
+
+// All that the rest of positions/ knows of a VideoTime.
+struct FamilyRule {
+  void (*place)(const Picture&, Placer&);
+  bool counts_seconds = false;
+  bool frame_by_frame = false;  // a video's frames have other tokens between them
+  int extra_columns = 0;
+  // The audio tokens for so many frames of a spectrogram; null for a model that has none.
+  std::int64_t (*audio_tokens)(std::int64_t frames, std::int64_t window) = nullptr;
+  bool is_fractional = false;
+  bool has_slices = false;
+};
+
+// In the order of VideoTime.
+inline constexpr FamilyRule family_rules[] = {
+    {.place = by_frame_index},
+    {.place = by_seconds, .counts_seconds = true},
+    {.place = as_separate_frames, .frame_by_frame = true},
+    {.place = along_the_diagonal, .extra_columns = 1},
+    {.place = with_chunked_audio,
+     .counts_seconds = true,
+     .audio_tokens = [](std::int64_t frames, std::int64_t /*window*/) { return (frames + 1) / 4; }},
+    {.place = with_merged_audio,
+     .counts_seconds = true,
+     .audio_tokens =
+         [](std::int64_t frames, std::int64_t window) {
+           return frames / (2 * window) * 13 + (frames % (2 * window) + 7) / 8;
+         },
+     .is_fractional = true},
+    {.place = on_a_canvas, .has_slices = true}};
+
+// Of rules that have been checked.
+inline const FamilyRule& rule_of(const MultimodalRules& rules) {
+  return family_rules[static_cast<std::size_t>(rules.video_time) - 1];
+}
 
 inline Status check_rules(const MultimodalRules& rules) {
   if (static_cast<std::size_t>(rules.video_time) - 1 >= std::size(family_rules)) {
