@@ -58,14 +58,14 @@ concept EigenTensor = X::NumIndices == Rank&& requires(X& x) {
   x.data();
 };
 
-// Sizes from the outermost in memory inwards.
+// Returns size i, counted from the outermost in memory inwards.
 template <class X>
 std::int64_t outer_size(const X& x, int i) {
   const bool row_major = static_cast<int>(X::Layout) == static_cast<int>(Eigen::RowMajor);
   return x.dimension(static_cast<unsigned>(row_major ? i : X::NumIndices - 1 - i));
 }
 
-// Each element as a head of width 1, which describes any strides.
+// Each element counts as a head of width 1, so that a Layout can describe any strides.
 template <class M>
 Layout element_layout(const M& matrix) {
   return {1, matrix.rows(), matrix.cols(), 1, 0, matrix.rowStride(), matrix.colStride()};
@@ -98,7 +98,7 @@ Status check_features(const Hidden& hidden, const Features& features, const Inte
 }
 
 template <bool Add, class Hidden, class Features>
-Status inject(Hidden&& hidden, const Features& features, const Integers& rows, Part part) {
+Status write_rows(Hidden&& hidden, const Features& features, const Integers& rows, Part part) {
   require_memory<Hidden>();
   require_memory<const Features&>();
   static_assert(
@@ -161,14 +161,14 @@ auto bhtd(X& x) {
 template <class Hidden, class Features>
 Status replace_rows(Hidden&& hidden, const Features& features, Integers rows,
                     Part part = {}) noexcept {
-  return detail::inject<false>(static_cast<Hidden&&>(hidden), features, rows, part);
+  return detail::write_rows<false>(static_cast<Hidden&&>(hidden), features, rows, part);
 }
 
 /// As replace_rows, but adds: one DeepStack level.
 template <class Hidden, class Features>
 Status add_to_rows(Hidden&& hidden, const Features& features, Integers rows,
                    Part part = {}) noexcept {
-  return detail::inject<true>(static_cast<Hidden&&>(hidden), features, rows, part);
+  return detail::write_rows<true>(static_cast<Hidden&&>(hidden), features, rows, part);
 }
 
 }  // namespace ROPEKIT_ISA

@@ -1,3 +1,4 @@
+// Grids of patches, and the positions of a vision tower or a diffusion transformer.
 #pragma once
 
 #include <cstddef>

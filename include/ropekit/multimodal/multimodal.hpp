@@ -28,7 +28,7 @@ struct Prompt {
 
 namespace detail {
 
-// The indices of the tokens that are not padding.
+// Returns the indices of the tokens that are not padding.
 inline Result<std::vector<std::int32_t>> unpadded_tokens(const Prompt& prompt) {
   const Integers& mask = prompt.attention_mask;
   const std::int64_t size = prompt.input_ids.size();
@@ -40,15 +40,15 @@ inline Result<std::vector<std::int32_t>> unpadded_tokens(const Prompt& prompt) {
   if (mask.size() != 0 && mask.size() != size) {
     return argument_error("attention_mask has {} values; input_ids has {}", mask.size(), size);
   }
-  std::vector<std::int32_t> kept;
+  std::vector<std::int32_t> unpadded;
   for (std::int64_t i = 0; i < size; ++i) {
     const std::int64_t keep = mask.size() == 0 ? 1 : mask[i];
     if (keep != 0 && keep != 1) {
       return argument_error("attention_mask[{}] is {}; it must be 0 or 1", i, keep);
     }
-    if (keep == 1) kept.push_back(static_cast<std::int32_t>(i));
+    if (keep == 1) unpadded.push_back(static_cast<std::int32_t>(i));
   }
-  return kept;
+  return unpadded;
 }
 
 // Hands out the images or the videos of a prompt as their tokens come up.
@@ -80,14 +80,15 @@ struct MediaQueue {
   }
 };
 
+// Splits the unpadded token ids into Segments, and holds each against its grid or length.
 class PromptParser {
  public:
   PromptParser(const MultimodalRules& rules, const Prompt& prompt,
-               std::span<const std::int32_t> kept)
+               std::span<const std::int32_t> unpadded)
       : rules_(rules),
         rule_(rule_of(rules)),
         prompt_(prompt),
-        kept_(kept),
+        unpadded_(unpadded),
         images_{rule_.has_slices ? "target_sizes" : "image_grid_thw", prompt.image_grid_thw, false},
         videos_{rule_.has_slices ? "target_sizes_videos" : "video_grid_thw", prompt.video_grid_thw,
                 rule_.frame_by_frame} {}
@@ -99,50 +100,52 @@ class PromptParser {
       return argument_error("second_per_grid_ts has {} values; video_grid_thw has {} grids",
                             seconds.size(), prompt_.video_grid_thw.size());
     }
-    while (at_ < kept_.size()) ROPEKIT_TRY(read_next());
+    while (cursor_ < unpadded_.size()) ROPEKIT_TRY(read_next());
     end_text(0);
     ROPEKIT_TRY(images_.check_empty());
     ROPEKIT_TRY(videos_.check_empty());
-    if (clips_ == prompt_.audio_seqlens.size()) return segments_;
+    if (clips_taken_ == prompt_.audio_seqlens.size()) return segments_;
     return argument_error("audio_seqlens has {} lengths, but the prompt has tokens for only {}",
-                          prompt_.audio_seqlens.size(), clips_);
+                          prompt_.audio_seqlens.size(), clips_taken_);
   }
 
  private:
-  bool is(std::size_t place, std::int64_t id) const {
-    return id >= 0 && place < kept_.size() && prompt_.input_ids[kept_[place]] == id;
+  bool has_id(std::size_t index, std::int64_t id) const {
+    return id >= 0 && index < unpadded_.size() && prompt_.input_ids[unpadded_[index]] == id;
   }
-  bool is_picture(std::size_t place) const {
-    return is(place, rules_.image_token_id) || is(place, rules_.video_token_id);
+  bool is_picture(std::size_t index) const {
+    return has_id(index, rules_.image_token_id) || has_id(index, rules_.video_token_id);
   }
   bool take(std::int64_t id) {
-    if (!is(at_, id)) return false;
-    ++at_;
+    if (!has_id(cursor_, id)) return false;
+    ++cursor_;
     return true;
   }
 
   Status read_next() {
-    if (is_picture(at_)) return rule_.has_slices ? read_canvas() : read_picture();
-    if (rule_.audio_tokens != nullptr && is(at_, rules_.audio_token_id)) return read_audio();
-    if (is(at_, rules_.video_start_token_id)) is_in_video_ = true;
-    if (is(at_, rules_.video_end_token_id)) is_in_video_ = false;
-    ++text_;
-    ++at_;
+    if (is_picture(cursor_)) return rule_.has_slices ? read_canvas() : read_picture();
+    if (rule_.audio_tokens != nullptr && has_id(cursor_, rules_.audio_token_id))
+      return read_audio();
+    if (has_id(cursor_, rules_.video_start_token_id)) is_in_video_ = true;
+    if (has_id(cursor_, rules_.video_end_token_id)) is_in_video_ = false;
+    ++pending_text_;
+    ++cursor_;
     return {};
   }
 
   // Leaves the last `markers` to the segment that follows. The markers next to other media are
   // segments of their own, so that fractional positions take the model's float32 steps.
   void end_text(std::int64_t markers) {
-    text_ -= markers;
+    pending_text_ -= markers;
     const bool is_after_marker = !segments_.empty() && segments_.back().audio_tokens == 0;
-    const std::int64_t first = is_after_marker ? min<std::int64_t>(text_, 1) : 0;
-    const std::int64_t last =
-        markers == 0 && at_ < kept_.size() ? min<std::int64_t>(text_ - first, 1) : 0;
-    for (const std::int64_t count : {first, text_ - first - last, last}) {
+    const std::int64_t first = is_after_marker ? min<std::int64_t>(pending_text_, 1) : 0;
+    const std::int64_t last = markers == 0 && cursor_ < unpadded_.size()
+                                  ? min<std::int64_t>(pending_text_ - first, 1)
+                                  : 0;
+    for (const std::int64_t count : {first, pending_text_ - first - last, last}) {
       segments_.push_back(Segment::text(count));
     }
-    text_ = 0;
+    pending_text_ = 0;
   }
 
   Status take_run(const char* key, std::size_t index, std::int64_t id, std::int64_t count) {
@@ -155,17 +158,17 @@ class PromptParser {
   }
 
   Result<std::int64_t> next_clip() {
-    if (clips_ == prompt_.audio_seqlens.size()) {
-      return argument_error("audio_seqlens has {} lengths, too few: token {} needs another", clips_,
-                            kept_[at_]);
+    if (clips_taken_ == prompt_.audio_seqlens.size()) {
+      return argument_error("audio_seqlens has {} lengths, too few: token {} needs another",
+                            clips_taken_, unpadded_[cursor_]);
     }
-    const std::int64_t frames = prompt_.audio_seqlens[clips_++];
+    const std::int64_t frames = prompt_.audio_seqlens[clips_taken_++];
     if (frames >= 1 && frames <= max_sequence_length) {
       const std::int64_t tokens = rule_.audio_tokens(frames, rules_.audio_window);
       if (tokens > 0) return tokens;
     }
-    return argument_error("audio_seqlens[{}] is {}, which gives no token or too many", clips_ - 1,
-                          frames);
+    return argument_error("audio_seqlens[{}] is {}, which gives no token or too many",
+                          clips_taken_ - 1, frames);
   }
 
   Status read_audio() {
@@ -173,11 +176,11 @@ class PromptParser {
     const Result<std::int64_t> tokens = next_clip();
     ROPEKIT_TRY(tokens);
     segments_.push_back(Segment::audio(*tokens));
-    return take_run("audio_seqlens", static_cast<std::size_t>(clips_ - 1), rules_.audio_token_id,
-                    *tokens);
+    return take_run("audio_seqlens", static_cast<std::size_t>(clips_taken_ - 1),
+                    rules_.audio_token_id, *tokens);
   }
 
-  // The grid that the token at hand begins, and where it came from.
+  // The grid that begins at the cursor, with its key and index for messages.
   struct Crop {
     Segment segment{};
     const char* key = "";
@@ -186,10 +189,10 @@ class PromptParser {
   };
 
   Result<Crop> next_crop() {
-    const bool is_image = is(at_, rules_.image_token_id) && !is_in_video_;
+    const bool is_image = has_id(cursor_, rules_.image_token_id) && !is_in_video_;
     MediaQueue& queue = is_image ? images_ : videos_;
     const std::size_t index = queue.next;
-    const Result<Grid> grid = queue.take(kept_[at_]);
+    const Result<Grid> grid = queue.take(unpadded_[cursor_]);
     ROPEKIT_TRY(grid);
     const std::span<const double> seconds = prompt_.second_per_grid_ts;
     const Segment segment = is_image ? Segment::image(*grid)
@@ -202,13 +205,15 @@ class PromptParser {
   Result<Segment> read_crop() {
     const Result<Crop> crop = next_crop();
     ROPEKIT_TRY(crop);
-    ROPEKIT_TRY(take_run(crop->key, crop->index, prompt_.input_ids[kept_[at_]], crop->tokens));
+    ROPEKIT_TRY(
+        take_run(crop->key, crop->index, prompt_.input_ids[unpadded_[cursor_]], crop->tokens));
     return crop->segment;
   }
 
   Status read_picture() {
-    const bool has_audio = rule_.audio_tokens != nullptr && is(at_, rules_.video_token_id) &&
-                           text_ >= 2 && is(at_ - 1, rules_.audio_start_token_id);
+    const bool has_audio = rule_.audio_tokens != nullptr &&
+                           has_id(cursor_, rules_.video_token_id) && pending_text_ >= 2 &&
+                           has_id(cursor_ - 1, rules_.audio_start_token_id);
     end_text(has_audio ? 2 : 0);
     const Result<Segment> segment = has_audio ? read_video_with_audio() : read_crop();
     ROPEKIT_TRY(segment);
@@ -223,39 +228,42 @@ class PromptParser {
     ROPEKIT_TRY(video);
     std::int64_t pictures = 0;
     std::int64_t audio_count = 0;
-    for (; is(at_, rules_.video_token_id) || is(at_, rules_.audio_token_id); ++at_) {
-      ++(is(at_, rules_.video_token_id) ? pictures : audio_count);
+    for (; has_id(cursor_, rules_.video_token_id) || has_id(cursor_, rules_.audio_token_id);
+         ++cursor_) {
+      ++(has_id(cursor_, rules_.video_token_id) ? pictures : audio_count);
     }
     if (pictures != video->tokens) {
       return argument_error("video_grid_thw[{}] needs {} tokens, but its video has {}",
                             video->index, video->tokens, pictures);
     }
     if (audio_count != *audio) {
-      return argument_error("audio_seqlens[{}] needs {} tokens, but its video has {}", clips_ - 1,
-                            *audio, audio_count);
+      return argument_error("audio_seqlens[{}] needs {} tokens, but its video has {}",
+                            clips_taken_ - 1, *audio, audio_count);
     }
-    at_ += 2;
-    if (at_ > kept_.size()) return argument_error("a video with audio lacks its two end markers");
+    cursor_ += 2;
+    if (cursor_ > unpadded_.size())
+      return argument_error("a video with audio lacks its two end markers");
     Segment segment = video->segment;
     segment.audio_tokens = audio_count;
     return segment;
   }
 
   Error lacks_marker(const char* key) const {
-    return argument_error("the crop near token {} lacks its {}", kept_[min(at_, kept_.size() - 1)],
-                          key);
+    return argument_error("the crop near token {} lacks its {}",
+                          unpadded_[min(cursor_, unpadded_.size() - 1)], key);
   }
 
   Status read_canvas() {
-    if (text_ == 0 || !is(at_ - 1, rules_.image_start_id)) return lacks_marker("image_start_id");
+    if (pending_text_ == 0 || !has_id(cursor_ - 1, rules_.image_start_id))
+      return lacks_marker("image_start_id");
     end_text(1);
     const Result<Segment> thumbnail = read_crop();
     ROPEKIT_TRY(thumbnail);
     if (!take(rules_.image_end_id)) return lacks_marker("image_end_id");
     Segment::Slices& slices = segments_.emplace_back(*thumbnail).slices;
-    while (is(at_, rules_.slice_start_id)) {
+    while (has_id(cursor_, rules_.slice_start_id)) {
       ROPEKIT_TRY(read_row_of_slices(slices));
-      if (is(at_ + 1, rules_.slice_start_id)) take(rules_.newline_id);
+      if (has_id(cursor_ + 1, rules_.slice_start_id)) take(rules_.newline_id);
     }
     while (take(rules_.newline_id)) ++slices.trailing_newlines;
     return {};
@@ -264,53 +272,55 @@ class PromptParser {
   Status read_row_of_slices(Segment::Slices& slices) {
     std::int64_t columns = 0;
     for (; take(rules_.slice_start_id); ++columns) {
-      if (!is_picture(at_)) return lacks_marker("features");
+      if (!is_picture(cursor_)) return lacks_marker("features");
       const Result<Segment> slice = read_crop();
       ROPEKIT_TRY(slice);
       if (slices.rows == 0 && columns == 0) slices.each = slice->grid;
       if (slice->grid.height != slices.each.height || slice->grid.width != slices.each.width) {
-        return argument_error("the slices before token {} differ in size", kept_[at_ - 1]);
+        return argument_error("the slices before token {} differ in size", unpadded_[cursor_ - 1]);
       }
       if (!take(rules_.slice_end_id)) return lacks_marker("slice_end_id");
     }
     if (slices.rows++ > 0 && columns != slices.columns) {
-      return argument_error("the rows of slices before token {} differ in length", kept_[at_ - 1]);
+      return argument_error("the rows of slices before token {} differ in length",
+                            unpadded_[cursor_ - 1]);
     }
     slices.columns = columns;
     return {};
   }
 
   const MultimodalRules& rules_;
-  const FamilyRule& rule_;
+  const VideoRule& rule_;
   const Prompt& prompt_;
-  std::span<const std::int32_t> kept_;
+  std::span<const std::int32_t> unpadded_;
   MediaQueue images_, videos_;
-  std::int64_t clips_ = 0;  // taken so far
-  std::size_t at_ = 0;      // in kept_
-  std::int64_t text_ = 0;   // tokens since the last segment
+  std::int64_t clips_taken_ = 0;
+  std::size_t cursor_ = 0;         // It indexes unpadded_.
+  std::int64_t pending_text_ = 0;  // The text tokens since the last segment.
   bool is_in_video_ = false;
   std::vector<Segment> segments_;
 };
 
-// Spreads three rows over the `kept` of so many tokens.
+// Widens three rows to `tokens` columns. Theirs go to the indices `unpadded`, and the rest are 0.
 template <class T>
-void add_padding(std::span<const std::int32_t> kept, std::size_t tokens, std::vector<T>& rows) {
+std::vector<T> with_padding(const std::vector<T>& rows, std::span<const std::int32_t> unpadded,
+                            std::size_t tokens) {
   std::vector<T> padded(3 * tokens);
   const T* next = rows.data();
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    for (const std::int32_t token : kept) {
+    for (const std::int32_t token : unpadded) {
       padded[axis * tokens + static_cast<std::size_t>(token)] = *next++;
     }
   }
-  rows = std::move(padded);
+  return padded;
 }
 
-// A processor may order picture and audio otherwise than the model counts them, at a tie.
+// The ids decide, since at a tie a processor may order video and audio otherwise than the model.
 inline void find_audio_and_video(const MultimodalRules& rules, const Prompt& prompt,
-                                 std::span<const std::int32_t> kept, PromptPositions& out) {
+                                 std::span<const std::int32_t> unpadded, PromptPositions& out) {
   out.video_tokens.clear();
   out.audio_tokens.clear();
-  for (const std::int32_t token : kept) {
+  for (const std::int32_t token : unpadded) {
     if (prompt.input_ids[token] == rules.video_token_id) out.video_tokens.push_back(token);
     if (prompt.input_ids[token] == rules.audio_token_id) out.audio_tokens.push_back(token);
   }
@@ -320,28 +330,28 @@ inline void find_audio_and_video(const MultimodalRules& rules, const Prompt& pro
 
 /// As for segments, finding images, videos and audio by their token ids. A video has audio if the
 /// audio's start marker opens it.
-/// Errors, besides: the grid or length that does not match its tokens; lists of the wrong length.
+/// Further errors: a grid or length that does not match its tokens; lists of the wrong length.
 inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
                                                 const Prompt& prompt) {
   ROPEKIT_TRY(detail::check_rules(rules));
-  const auto kept = detail::unpadded_tokens(prompt);
-  ROPEKIT_TRY(kept);
-  const auto segments = detail::PromptParser(rules, prompt, *kept).parse();
-  ROPEKIT_TRY(segments);
-  Result<PromptPositions> unpadded = prompt_positions(rules, *segments);
+  const auto unpadded = detail::unpadded_tokens(prompt);
   ROPEKIT_TRY(unpadded);
+  const auto segments = detail::PromptParser(rules, prompt, *unpadded).parse();
+  ROPEKIT_TRY(segments);
+  Result<PromptPositions> placed = prompt_positions(rules, *segments);
+  ROPEKIT_TRY(placed);
 
-  PromptPositions out = *std::move(unpadded);
+  PromptPositions out = *std::move(placed);
   const auto tokens = static_cast<std::size_t>(prompt.input_ids.size());
-  const detail::FamilyRule& rule = detail::rule_of(rules);
+  const detail::VideoRule& rule = detail::rule_of(rules);
   if (rule.is_fractional) {
-    detail::add_padding(*kept, tokens, out.fractional_ids);
+    out.fractional_ids = detail::with_padding(out.fractional_ids, *unpadded, tokens);
   } else {
-    detail::add_padding(*kept, tokens, out.ids);
+    out.ids = detail::with_padding(out.ids, *unpadded, tokens);
   }
-  for (std::int32_t& token : out.image_tokens) token = (*kept)[static_cast<std::size_t>(token)];
-  for (std::int32_t& token : out.video_tokens) token = (*kept)[static_cast<std::size_t>(token)];
-  if (rule.audio_tokens != nullptr) detail::find_audio_and_video(rules, prompt, *kept, out);
+  for (std::int32_t& token : out.image_tokens) token = (*unpadded)[static_cast<std::size_t>(token)];
+  for (std::int32_t& token : out.video_tokens) token = (*unpadded)[static_cast<std::size_t>(token)];
+  if (rule.audio_tokens != nullptr) detail::find_audio_and_video(rules, prompt, *unpadded, out);
   return out;
 }
 

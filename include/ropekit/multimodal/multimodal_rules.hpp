@@ -1,3 +1,4 @@
+// What a Model holds of multimodal positions. It stands apart so that readers need no more.
 #pragma once
 
 #include <cstdint>

@@ -15,13 +15,13 @@
 
 namespace ropekit {
 
-/// A stretch of a prompt. Markers such as vision-start, and Qwen3-VL's timestamps, are text, but
-/// for those that the last two members take in.
+/// A stretch of a prompt. Markers such as vision-start, and Qwen3-VL's timestamps, are text
+/// segments, except those that `audio_tokens` and `slices` say they include.
 struct Segment {
   enum class Kind { text, image, video, audio } kind{};
-  std::int64_t tokens{};        ///< Of text or audio.
-  Grid grid{};                  ///< Of an image or video.
-  double seconds_per_grid = 1;  ///< Of a video, where time counts.
+  std::int64_t tokens{};        ///< The length of text or audio.
+  Grid grid{};                  ///< The patches of an image or video.
+  double seconds_per_grid = 1;  ///< The seconds in one step of a video, where time counts.
   /// The audio tokens mixed into a video. With any, the segment includes two markers at each end.
   std::int64_t audio_tokens{};
   /// Under VideoTime::canvas, `grid` is one frame's thumbnail. The segment includes a marker at
@@ -56,8 +56,8 @@ struct PromptPositions {
 
 namespace detail {
 
-// A token's place after the start of its segment.
-struct Offset {
+// A token's position on each axis, counted from the start of its segment.
+struct TokenOffset {
   double time, height, width;
 };
 
@@ -74,7 +74,7 @@ class Placer {
   double at(double offset) const { return (start_ + offset).value; }
   bool overflows() const { return largest_ > max_position; }
 
-  void put(Segment::Kind kind, const Offset& offset) {
+  void put(Segment::Kind kind, const TokenOffset& offset) {
     const auto token = static_cast<std::int32_t>(placed_);
     if (kind == Segment::Kind::image) out_.image_tokens.push_back(token);
     if (kind == Segment::Kind::video) out_.video_tokens.push_back(token);
@@ -101,12 +101,12 @@ class Placer {
       start_ = start_ + static_cast<double>(count);
       forget_recent();
     } else {
-      move_on();
+      advance_start();
     }
   }
 
   // Moves the start to just past the largest recent position.
-  void move_on() {
+  void advance_start() {
     if (recent_ >= 0) start_ = Real(recent_, start_.round_to_float32) + 1;
     forget_recent();
   }
@@ -116,7 +116,7 @@ class Placer {
     const Real delta = Real(largest_, start_.round_to_float32) + 1 - static_cast<double>(tokens_);
     out_.delta = static_cast<std::int64_t>(floor(delta.value));
     out_.delta_fraction = delta.value - floor(delta.value);
-    return static_cast<PromptPositions&&>(out_);
+    return std::move(out_);
   }
 
  private:
@@ -124,7 +124,7 @@ class Placer {
   std::size_t placed_ = 0;
   Real start_;
   double largest_ = -1;
-  double recent_ = -1;
+  double recent_ = -1;  // The largest position since forget_recent.
   PromptPositions out_;
 };
 
@@ -141,11 +141,11 @@ struct Picture {
   template <class Origin, class Visit>
   void for_each_token(const Origin& origin_of, const Visit& visit) const {
     for (std::int64_t frame = 0; frame < size.frames; ++frame) {
-      const Offset origin = origin_of(static_cast<double>(frame));
+      const TokenOffset origin = origin_of(static_cast<double>(frame));
       for (std::int64_t row = 0; row < size.height; ++row) {
         for (std::int64_t column = 0; column < size.width; ++column) {
-          visit(Offset{origin.time, origin.height + static_cast<double>(row),
-                       origin.width + static_cast<double>(column)});
+          visit(TokenOffset{origin.time, origin.height + static_cast<double>(row),
+                            origin.width + static_cast<double>(column)});
         }
       }
     }
@@ -153,64 +153,65 @@ struct Picture {
 
   template <class Origin>
   void place(Placer& placer, const Origin& origin_of) const {
-    for_each_token(origin_of, [&](const Offset& offset) { placer.put(segment.kind, offset); });
+    for_each_token(origin_of, [&](const TokenOffset& offset) { placer.put(segment.kind, offset); });
   }
 };
 
-inline void by_frame_index(const Picture& picture, Placer& placer) {
-  picture.place(placer, [](double frame) { return Offset{frame, 0, 0}; });
+inline void place_by_frame_index(const Picture& picture, Placer& placer) {
+  picture.place(placer, [](double frame) { return TokenOffset{frame, 0, 0}; });
 }
 
-// The model's own float32 steps: a product that lies beside a whole number may round to it.
-inline void by_seconds(const Picture& picture, Placer& placer) {
-  if (!picture.is_video()) return by_frame_index(picture, placer);
+// This takes the model's own float32 steps, in which a product near a whole number may round to it.
+inline void place_by_seconds(const Picture& picture, Placer& placer) {
+  if (!picture.is_video()) return place_by_frame_index(picture, placer);
   const Real step = Real(picture.segment.seconds_per_grid, true) * picture.rules.tokens_per_second;
   picture.place(placer, [&](double frame) {
-    return Offset{floor(min((step * frame).value, 0x1p32)), 0, 0};
+    return TokenOffset{floor(min((step * frame).value, 0x1p32)), 0, 0};
   });
 }
 
-inline void along_the_diagonal(const Picture& picture, Placer& placer) {
+inline void place_diagonal_frames(const Picture& picture, Placer& placer) {
   picture.place(placer, [&](double frame) {
     const double corner = frame * picture.longer_side();
-    return Offset{corner, corner, corner};
+    return TokenOffset{corner, corner, corner};
   });
 }
 
-inline void as_separate_frames(const Picture& picture, Placer& placer) {
-  return picture.is_video() ? along_the_diagonal(picture, placer) : by_frame_index(picture, placer);
+inline void place_separate_frames(const Picture& picture, Placer& placer) {
+  if (!picture.is_video()) return place_by_frame_index(picture, placer);
+  place_diagonal_frames(picture, placer);
 }
 
-inline double omni_time(const Picture& picture, double frame) {
+inline double frame_time(const Picture& picture, double frame) {
   const Real seconds = Real(frame, true) * picture.segment.seconds_per_grid;
   return min((seconds * picture.rules.tokens_per_second).value, 0x1p32);
 }
 
-// Picture and audio start together. Each token has a turn, turn_of(time, the turn before); the
-// lower turn goes first, and at a tie the picture.
-template <class Origin, class Turn, class Put>
-void mix_in_audio(const Picture& picture, const Origin& origin_of, const Turn& turn_of,
+// Interleaves a video's tokens with its audio's, which start together. `rank_of` gives a token's
+// rank from its time and the rank before it. The lower rank goes first, and at a tie the video.
+template <class Origin, class Rank, class Put>
+void mix_in_audio(const Picture& picture, const Origin& origin_of, const Rank& rank_of,
                   const Put& put) {
   double audio = 0;
-  double audio_turn = turn_of(0.0, 0.0);
-  const auto put_audio_before = [&](double turn) {
-    while (audio < static_cast<double>(picture.segment.audio_tokens) && audio_turn < turn) {
-      put(Segment::Kind::audio, Offset{audio, audio, audio}, audio_turn);
-      audio_turn = turn_of(++audio, audio_turn);
+  double audio_rank = rank_of(0.0, 0.0);
+  const auto put_audio_before = [&](double rank) {
+    while (audio < static_cast<double>(picture.segment.audio_tokens) && audio_rank < rank) {
+      put(Segment::Kind::audio, TokenOffset{audio, audio, audio}, audio_rank);
+      audio_rank = rank_of(++audio, audio_rank);
     }
   };
-  double turn = 0;
-  picture.for_each_token(origin_of, [&](const Offset& offset) {
-    turn = turn_of(offset.time, turn);
-    put_audio_before(turn);
-    put(Segment::Kind::video, offset, turn);
+  double rank = 0;
+  picture.for_each_token(origin_of, [&](const TokenOffset& offset) {
+    rank = rank_of(offset.time, rank);
+    put_audio_before(rank);
+    put(Segment::Kind::video, offset, rank);
   });
   put_audio_before(0x1p62);
 }
 
-inline void with_chunked_audio(const Picture& picture, Placer& placer) {
+inline void place_chunked_audio(const Picture& picture, Placer& placer) {
   const auto origin_of = [&](double frame) {
-    return Offset{floor(omni_time(picture, frame)), 0, 0};
+    return TokenOffset{floor(frame_time(picture, frame)), 0, 0};
   };
   if (picture.segment.audio_tokens == 0) return picture.place(placer, origin_of);
   const auto put_two_markers = [&] {
@@ -225,47 +226,51 @@ inline void with_chunked_audio(const Picture& picture, Placer& placer) {
   put_two_markers();
   Segment::Kind last_kind{};
   double last_chunk = 0;
-  mix_in_audio(picture, origin_of, chunk_of, [&](Segment::Kind kind, Offset offset, double number) {
-    // The model goes on from its last chunk, even if an earlier one reached further.
-    if (kind != last_kind || number != last_chunk) placer.forget_recent();
-    last_kind = kind;
-    last_chunk = number;
-    placer.put(kind, offset);
-  });
-  placer.move_on();
+  mix_in_audio(picture, origin_of, chunk_of,
+               [&](Segment::Kind kind, TokenOffset offset, double number) {
+                 // The model goes on from its last chunk, even if an earlier one reached further.
+                 if (kind != last_kind || number != last_chunk) placer.forget_recent();
+                 last_kind = kind;
+                 last_chunk = number;
+                 placer.put(kind, offset);
+               });
+  placer.advance_start();
   put_two_markers();
 }
 
-inline void with_merged_audio(const Picture& picture, Placer& placer) {
-  const auto origin_of = [&](double frame) { return Offset{omni_time(picture, frame), 0, 0}; };
+inline void place_merged_audio(const Picture& picture, Placer& placer) {
+  const auto origin_of = [&](double frame) {
+    return TokenOffset{frame_time(picture, frame), 0, 0};
+  };
   if (picture.segment.audio_tokens == 0) return picture.place(placer, origin_of);
   placer.put_run(Segment::Kind::text, 2);
   Segment::Kind last_kind{};
   mix_in_audio(
       picture, origin_of, [&](double time, double /*before*/) { return placer.at(time); },
-      [&](Segment::Kind kind, Offset offset, double /*turn*/) {
+      [&](Segment::Kind kind, TokenOffset offset, double /*rank*/) {
         // The model goes on from the tail of whichever lasts longer.
         if (kind != last_kind) placer.forget_recent();
         last_kind = kind;
         placer.put(kind, offset);
       });
-  placer.move_on();
+  placer.advance_start();
   placer.put_run(Segment::Kind::text, 2);
 }
 
-// Point i of `count` from 0 to `last`, as torch.linspace takes it from the nearer end in float32,
-// and rounded with ties to even.
-inline double stretched(std::int64_t i, std::int64_t count, double last) {
+// Returns point i of `count` from 0 to `last`, rounded with ties to even. Like torch.linspace, it
+// counts from the nearer end in float32.
+inline double rounded_linspace(std::int64_t i, std::int64_t count, double last) {
   if (count == 1) return 0;
   const double step = (Real(last, true) / static_cast<double>(count - 1)).value;
   const Real unrounded = i < count / 2 ? Real(step) * static_cast<double>(i)
                                        : last - Real(step) * static_cast<double>(count - 1 - i);
   const double x = round_to_float(unrounded.value);
   const double nearest = floor(x + 0.5);
-  return nearest - x == 0.5 && floor(nearest / 2) != nearest / 2 ? nearest - 1 : nearest;
+  const bool is_odd = floor(nearest / 2) != nearest / 2;
+  return nearest - x == 0.5 && is_odd ? nearest - 1 : nearest;
 }
 
-inline void on_a_canvas(const Picture& thumbnail, Placer& placer) {
+inline void place_canvas(const Picture& thumbnail, Placer& placer) {
   const Segment::Slices& slices = thumbnail.segment.slices;
   const std::int64_t merge = thumbnail.rules.spatial_merge_size;
   const Picture slice{thumbnail.rules,
@@ -281,8 +286,9 @@ inline void on_a_canvas(const Picture& thumbnail, Placer& placer) {
   const double before = placer.at(0) > 0 ? -1 : 0;
   placer.put_marker(before, before);
   for (std::int64_t i = 0; i < size.height * size.width; ++i) {
-    placer.put(thumbnail.segment.kind, {0, stretched(i / size.width, size.height, height - 1),
-                                        stretched(i % size.width, size.width, width - 1)});
+    placer.put(thumbnail.segment.kind,
+               {0, rounded_linspace(i / size.width, size.height, height - 1),
+                rounded_linspace(i % size.width, size.width, width - 1)});
   }
   placer.put_marker(height, width);
   const auto tall = static_cast<double>(slice.size.height);
@@ -291,15 +297,15 @@ inline void on_a_canvas(const Picture& thumbnail, Placer& placer) {
     if (top > 0) placer.put_marker(top - 1, width);
     for (double left = 0; left < width; left += wide) {
       placer.put_marker(top, left);
-      slice.place(placer, [&](double /*frame*/) { return Offset{0, top, left}; });
+      slice.place(placer, [&](double /*frame*/) { return TokenOffset{0, top, left}; });
       placer.put_marker(top + tall - 1, left + wide - 1);
     }
   }
   for (std::int64_t i = 0; i < slices.trailing_newlines; ++i) placer.put_marker(0, 0);
 }
 
-// All that the rest of positions/ knows of a VideoTime.
-struct FamilyRule {
+// All that the checks and the parser of prompts know of a VideoTime.
+struct VideoRule {
   void (*place)(const Picture&, Placer&);
   bool counts_seconds = false;
   bool frame_by_frame = false;  // a video's frames have other tokens between them
@@ -310,31 +316,31 @@ struct FamilyRule {
   bool has_slices = false;
 };
 
-// In the order of VideoTime.
-inline constexpr FamilyRule family_rules[] = {
-    {.place = by_frame_index},
-    {.place = by_seconds, .counts_seconds = true},
-    {.place = as_separate_frames, .frame_by_frame = true},
-    {.place = along_the_diagonal, .extra_columns = 1},
-    {.place = with_chunked_audio,
+// The rows are in the order of VideoTime.
+inline constexpr VideoRule video_rules[] = {
+    {.place = place_by_frame_index},
+    {.place = place_by_seconds, .counts_seconds = true},
+    {.place = place_separate_frames, .frame_by_frame = true},
+    {.place = place_diagonal_frames, .extra_columns = 1},
+    {.place = place_chunked_audio,
      .counts_seconds = true,
      .audio_tokens = [](std::int64_t frames, std::int64_t /*window*/) { return (frames + 1) / 4; }},
-    {.place = with_merged_audio,
+    {.place = place_merged_audio,
      .counts_seconds = true,
      .audio_tokens =
          [](std::int64_t frames, std::int64_t window) {
            return frames / (2 * window) * 13 + (frames % (2 * window) + 7) / 8;
          },
      .is_fractional = true},
-    {.place = on_a_canvas, .has_slices = true}};
+    {.place = place_canvas, .has_slices = true}};
 
-// Of rules that have been checked.
-inline const FamilyRule& rule_of(const MultimodalRules& rules) {
-  return family_rules[static_cast<std::size_t>(rules.video_time) - 1];
+// The rules must have passed check_rules.
+inline const VideoRule& rule_of(const MultimodalRules& rules) {
+  return video_rules[static_cast<std::size_t>(rules.video_time) - 1];
 }
 
 inline Status check_rules(const MultimodalRules& rules) {
-  if (static_cast<std::size_t>(rules.video_time) - 1 >= std::size(family_rules)) {
+  if (static_cast<std::size_t>(rules.video_time) - 1 >= std::size(video_rules)) {
     return argument_error("the rules' video_time is not set");
   }
   if (rules.temporal_merge_size < 1 || rules.audio_window < 1 ||
@@ -352,7 +358,7 @@ inline Status check_count(const char* what, std::int64_t count) {
                         max_sequence_length);
 }
 
-// The grid of an image or video, in tokens.
+// Returns the grid of an image or video, in tokens.
 inline Result<Grid> merged_grid(const MultimodalRules& rules, const Segment& segment) {
   ROPEKIT_TRY(check_grid(segment.grid, rules.spatial_merge_size));
   const auto [frames, height, width] = segment.grid;
@@ -372,7 +378,7 @@ inline Result<Grid> merged_grid(const MultimodalRules& rules, const Segment& seg
               width / rules.spatial_merge_size + rule_of(rules).extra_columns};
 }
 
-// The markers and slices of a canvas.
+// Counts the markers and slices that come with a canvas's thumbnail.
 inline Result<std::int64_t> count_canvas_tokens(const MultimodalRules& rules,
                                                 const Segment& segment) {
   const auto& [each, rows, columns, trailing] = segment.slices;
@@ -393,7 +399,7 @@ inline Result<std::int64_t> count_tokens(const MultimodalRules& rules, const Seg
     ROPEKIT_TRY(check_count("tokens", segment.tokens));
     return segment.tokens;
   }
-  const FamilyRule& rule = rule_of(rules);
+  const VideoRule& rule = rule_of(rules);
   const bool takes_audio = rule.audio_tokens != nullptr && segment.kind == Segment::Kind::video;
   if ((segment.audio_tokens != 0 && !takes_audio) ||
       (segment.slices.rows != 0 && !rule.has_slices)) {
@@ -429,7 +435,7 @@ inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
     tokens += *count;
     if (tokens > max_sequence_length) return detail::segment_overflows(i);
   }
-  const detail::FamilyRule& rule = detail::rule_of(rules);
+  const detail::VideoRule& rule = detail::rule_of(rules);
   detail::Placer placer(tokens, rule.is_fractional);
   for (std::size_t i = 0; i < segments.size(); ++i) {
     const Segment& segment = segments[i];
@@ -437,7 +443,7 @@ inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
       placer.put_run(segment.kind, segment.tokens);
     } else {
       rule.place({rules, segment, *detail::merged_grid(rules, segment)}, placer);
-      placer.move_on();
+      placer.advance_start();
     }
     if (placer.overflows()) return detail::segment_overflows(i);
   }
