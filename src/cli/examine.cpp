@@ -4,7 +4,7 @@
 
 #include "inputs.hpp"
 #include "messages.hpp"
-#include "ropekit/diagnose/diagnose.hpp"
+#include "ropekit/diagnose.hpp"
 
 namespace ropekit::cli {
 namespace {

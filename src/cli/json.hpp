@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "ropekit/diagnose/difference.hpp"
+#include "ropekit/diagnose/diff.hpp"
 
 namespace ropekit::cli {
 

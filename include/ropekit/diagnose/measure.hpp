@@ -5,57 +5,32 @@
 #include <cmath>
 #include <complex>
 #include <cstddef>
-#include <cstdint>
-#include <numeric>
 #include <optional>
-#include <set>
 #include <vector>
 
-#include "ropekit/diagnose/scan.hpp"
+#include "ropekit/diagnose/dump.hpp"
 
 namespace ropekit::detail::diagnosis {
 
-struct Sample {
-  std::vector<Coordinates> tokens{};
-  std::vector<std::vector<Head>> heads{};  // of each token
+// Which dims turn together.
+struct Geometry {
+  int offset = 0;
+  int width = 0;
+  Pairing pairing = Pairing::half;
+
+  bool operator==(const Geometry&) const = default;
+  std::size_t pairs() const { return static_cast<std::size_t>(width / 2); }
+  bool holds(int dim) const { return dim >= offset && dim < offset + width; }
+  std::size_t first_dim(std::size_t pair) const {
+    return static_cast<std::size_t>(offset) + (pairing == Pairing::half ? pair : 2 * pair);
+  }
+  std::size_t second_dim(std::size_t pair) const {
+    return first_dim(pair) + (pairing == Pairing::half ? pairs() : 1);
+  }
 };
 
-// The smallest positions fix an angle's whole turns, and the largest give its precision.
-inline std::set<std::int64_t> choose_tokens(const Dump& dump) {
-  std::vector<std::int64_t> order(static_cast<std::size_t>(dump.tokens));
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) {
-    return abs(dump.positions[static_cast<std::size_t>(a)]) <
-           abs(dump.positions[static_cast<std::size_t>(b)]);
-  });
-  std::set<std::int64_t> chosen{order.back()};
-  for (std::size_t rank = 0; rank < order.size(); rank += 1 + rank / 4) chosen.insert(order[rank]);
-  const auto spread = [&](const std::vector<std::int64_t>& tokens) {
-    for (std::size_t i = 0; i < tokens.size(); i += 1 + tokens.size() / 24) {
-      chosen.insert(tokens[i]);
-    }
-  };
-  spread(order);
-  std::erase_if(order, [&](std::int64_t token) { return is_text(coordinates_of(dump, token)); });
-  spread(order);  // those of images
-  return chosen;
-}
-
-// It includes the `misfits`, where earlier guesses failed.
-inline Sample take_sample(const Dump& dump, const std::vector<Place>& misfits) {
-  std::set<std::int64_t> tokens = choose_tokens(dump);
-  std::set<std::int64_t> heads{0, dump.heads / 2, dump.heads - 1};
-  for (const Place& place : misfits) {
-    tokens.insert(place.token);
-    heads.insert(place.head);
-  }
-  Sample sample;
-  for (const std::int64_t token : tokens) {
-    sample.tokens.push_back(coordinates_of(dump, token));
-    std::vector<Head>& own = sample.heads.emplace_back();
-    for (const std::int64_t head : heads) own.emplace_back(dump).read(dump, token, head);
-  }
-  return sample;
+inline Geometry geometry_of(const Plan& plan) {
+  return {plan.rotary_offset, plan.rotary_dim, plan.pairing};
 }
 
 // The angle by which one pair of one token turned, but for whole turns.

@@ -13,6 +13,8 @@
 
 namespace ropekit::detail::diagnosis {
 
+// Puts a Theory, or a dump that has no fault, into words.
+
 // `right` rotates.
 inline std::vector<Difference> differences_of(const Guess& guess, const Plan& right) {
   const auto measured = std::make_unique<Plan>(right);
@@ -23,11 +25,6 @@ inline std::vector<Difference> differences_of(const Guess& guess, const Plan& ri
   std::copy(guess.inv_freq.begin(), guess.inv_freq.end(), measured->inv_freq);
   std::copy(guess.axis.begin(), guess.axis.end(), measured->axis);
   return compare_plans(*measured, right);
-}
-
-inline std::string place_text(const Dump& dump, const Place& place) {
-  return message("token {} (position {}), head {}, dim {}", place.token,
-                 coordinates_of(dump, place.token)[0], place.head, place.dim);
 }
 
 inline Fault fault_of(const Slip& slip, const Dump& dump) {
@@ -218,6 +215,15 @@ inline std::string rounding_note(const Dump& dump, const Verdict& verdict, const
   return message("rounding costs up to {} of a pair's length, at position {}, as is usual for {}",
                  significant(verdict.worst, 2), coordinates_of(dump, verdict.worst_token)[0],
                  cause);
+}
+
+inline Fault non_finite_fault(const Dump& dump, const Place& place) {
+  const std::string text = "the result is NaN or infinite, first at " + place_text(dump, place);
+  if (abs(coordinates_of(dump, place.token)[0]) < 65520 || place.head != 0 || place.dim != 0) {
+    return {Fault::Kind::unknown, text, "look for an overflow, or memory that was not written"};
+  }
+  return {Fault::Kind::precision, text + ", where a float16 position or angle overflows",
+          "keep positions and angles in float32 or better"};
 }
 
 }  // namespace ropekit::detail::diagnosis
