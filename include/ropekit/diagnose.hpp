@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <iterator>
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -68,7 +67,7 @@ class Examination {
     }
     const auto measured = measure(take_sample(dump_, {}), guess.geometry, format);
     // The mean of many pairs shows a gain that each of them hides.
-    if (!measured || !measured->has_gain(right_.gain)) return false;
+    if (!measured || !measured->gain.allows(right_.gain)) return false;
     found_.inv_freq = refine_frequencies(*measured, guess);
     found_.notes = {rounding_note(dump_, verdict, stored_, format)};
     add_blind_spots(*measured, right_, suspects_, found_);
@@ -93,7 +92,7 @@ class Examination {
       found_.faults = faults_of(*theory, dump_, right_);
       if (found_.faults.empty()) return false;  // what is wrong is too small to name
       Guess guess = theory->guess;
-      if (!theory->measured->has_gain(guess.gain)) guess.gain = theory->measured->gain;
+      if (!theory->measured->gain.allows(guess.gain)) guess.gain = theory->measured->gain.value;
       if (!accounts_for_all(guess, format)) continue;
       if (right_.rotary_dim > 0) found_.differences = differences_of(guess, right_);
       found_.inv_freq = refine_frequencies(*theory->measured, guess);
@@ -143,11 +142,9 @@ inline Result<Diagnosis> diagnose(const Model& model, int layer, const Dump& dum
 
   const std::vector<Suspect> suspects =
       list_suspects(model, layer, dump.head_dim, length != 0 ? length : *reached);
-  const auto right = std::make_unique<Plan>(no_rope);
-  if (planned->rotary_dim > 0) {
-    ROPEKIT_TRY(detail::check_served(suspects[0].spec, suspects[0].length));
-    ROPEKIT_TRY(detail::fill_plan(suspects[0].spec, suspects[0].length, *right));
-  }
+  const Result<Plan> right =
+      planned->rotary_dim > 0 ? make_plan(suspects[0].spec, suspects[0].length) : no_rope;
+  ROPEKIT_TRY(right);
   return Examination(dump, *right, suspects, *values.format).run();
 }
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <iterator>
 #include <map>
-#include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -64,7 +64,7 @@ inline std::string window_text(const Plan& plan) {
                  plan.rotary_offset + plan.rotary_dim - 1, plan.head_dim);
 }
 
-inline void compare_frequencies(const Plan& a, const Plan& b, std::vector<Difference>& found) {
+inline std::optional<Difference> compare_frequencies(const Plan& a, const Plan& b) {
   Difference difference{.kind = Difference::Kind::frequencies};
   const int pairs = min(a.rotary_dim, b.rotary_dim) / 2;
   double widest_gap = 0;
@@ -78,7 +78,7 @@ inline void compare_frequencies(const Plan& a, const Plan& b, std::vector<Differ
     has_ratio = has_ratio && ratio_of(x, y) != 0;
     widest_gap = max(widest_gap, abs(x - y));
   }
-  if (difference.pairs.empty()) return;
+  if (difference.pairs.empty()) return std::nullopt;
   if (!has_ratio) difference.ratio = 0;
   difference.from_position = position_that_matters(widest_gap);
   difference.message =
@@ -87,10 +87,10 @@ inline void compare_frequencies(const Plan& a, const Plan& b, std::vector<Differ
               has_ratio ? message("by up to {} times", 1 + significant(difference.ratio - 1, 2))
                         : "some by standing still or turning backwards",
               numbered("pair", difference.pairs), difference.from_position);
-  found.push_back(difference);
+  return difference;
 }
 
-inline void compare_axes(const Plan& a, const Plan& b, std::vector<Difference>& found) {
+inline std::optional<Difference> compare_axes(const Plan& a, const Plan& b) {
   Difference difference{.kind = Difference::Kind::axes};
   double fastest = 0;
   for (int i = 0; i < min(a.rotary_dim, b.rotary_dim) / 2; ++i) {
@@ -99,7 +99,7 @@ inline void compare_axes(const Plan& a, const Plan& b, std::vector<Difference>& 
     difference.pairs.push_back(i);
     fastest = max(fastest, frequency);
   }
-  if (difference.pairs.empty()) return;
+  if (difference.pairs.empty()) return std::nullopt;
   const int first = difference.pairs[0];
   difference.from_position = position_that_matters(fastest);
   difference.message = message(
@@ -107,7 +107,7 @@ inline void compare_axes(const Plan& a, const Plan& b, std::vector<Difference>& 
       "are about {} apart",
       numbered("pair", difference.pairs), first, a.axis[first], b.axis[first],
       difference.from_position);
-  found.push_back(difference);
+  return difference;
 }
 
 // Both plans rotate. The differences name no layer.
@@ -122,7 +122,8 @@ inline std::vector<Difference> compare_plans(const Plan& a, const Plan& b) {
     found.push_back({Kind::pairing, message("the pairing is {}, against {}", name_of(a.pairing),
                                             name_of(b.pairing))});
   }
-  if (has_same_pairs) compare_frequencies(a, b, found);
+  if (const auto other = compare_frequencies(a, b); other && has_same_pairs)
+    found.push_back(*other);
   const auto compare = [&](Kind kind, const char* name, double x, double y) {
     if (is_close(x, y)) return;
     found.push_back(
@@ -133,7 +134,7 @@ inline std::vector<Difference> compare_plans(const Plan& a, const Plan& b) {
   compare(Kind::gain, "gain", a.gain, b.gain);
   compare(Kind::softmax_multiplier, "softmax multiplier", a.softmax_multiplier,
           b.softmax_multiplier);
-  if (has_same_pairs) compare_axes(a, b, found);
+  if (const auto other = compare_axes(a, b); other && has_same_pairs) found.push_back(*other);
   return found;
 }
 
@@ -141,14 +142,14 @@ inline std::vector<Difference> compare_plans(const Plan& a, const Plan& b) {
 // scheme that changes with each token has had room to show.
 inline Result<std::vector<Difference>> compare_specs(const Spec& a, const Spec& b,
                                                      std::int64_t length, bool may_be_reordered) {
-  const auto first = std::make_unique<Plan>();
-  const auto second = std::make_unique<Plan>();
+  Plan first{};
+  Plan second{};
   std::vector<Difference> found;
   const auto compare_at = [&](std::int64_t tokens, std::int64_t from_length) -> Status {
-    ROPEKIT_TRY(fill_plan(a, tokens, *first));
-    ROPEKIT_TRY(fill_plan(b, tokens, *second));
-    if (may_be_reordered) second->pairing = first->pairing;
-    for (Difference& difference : compare_plans(*first, *second)) {
+    ROPEKIT_TRY(fill_plan(a, tokens, first));
+    ROPEKIT_TRY(fill_plan(b, tokens, second));
+    if (may_be_reordered) second.pairing = first.pairing;
+    for (Difference& difference : compare_plans(first, second)) {
       const auto is_same = [&](const Difference& old) { return old.message == difference.message; };
       if (std::any_of(found.begin(), found.end(), is_same)) continue;
       difference.from_length = from_length;
@@ -158,20 +159,20 @@ inline Result<std::vector<Difference>> compare_specs(const Spec& a, const Spec& 
   };
   ROPEKIT_TRY(compare_at(length, 0));
   if (length != 0) return found;
-  const std::set<std::int64_t> limits{first->max_length, second->max_length, max_sequence_length};
+  const std::set<std::int64_t> limits{first.max_length, second.max_length, max_sequence_length};
   for (auto limit = limits.begin(); *limit < max_sequence_length; ++limit) {
     ROPEKIT_TRY(compare_at(min(2 * *limit, *std::next(limit)), *limit + 1));
   }
   return found;
 }
 
-inline void compare_layers(const Model& a, const Model& b, std::vector<Difference>& found) {
+inline std::vector<Difference> compare_layers(const Model& a, const Model& b) {
+  std::vector<Difference> found;
   if (a.layer_count() != b.layer_count()) {
     Difference& extra = found.emplace_back();
     extra.message = message("there are {} layers, against {}", a.layer_count(), b.layer_count());
-    for (int i = 0; i < max(a.layer_count(), b.layer_count()); ++i) {
-      if (i >= min(a.layer_count(), b.layer_count())) extra.layers.push_back(i);
-    }
+    const int end = max(a.layer_count(), b.layer_count());
+    for (int i = min(a.layer_count(), b.layer_count()); i < end; ++i) extra.layers.push_back(i);
   }
   for (const Model* const rotating : {&a, &b}) {
     const Model* const still = rotating == &a ? &b : &a;
@@ -186,23 +187,17 @@ inline void compare_layers(const Model& a, const Model& b, std::vector<Differenc
                              rotating == &a ? "first" : "second"),
                      layers});
   }
+  return found;
 }
 
 // A GGUF file leaves its tower to another file, so its lack of one is no difference.
-inline Status compare_towers(const Model& a, const Model& b, std::vector<Difference>& found) {
-  if (a.is_gguf || b.is_gguf || (!a.vision && !b.vision)) return {};
-  if (!a.vision || !b.vision) {
-    found.push_back({Difference::Kind::layers,
-                     message("vision tower: only the {} model has one that ropekit knows",
-                             a.vision ? "first" : "second")});
-    return {};
-  }
-  const auto differences = compare_specs(*a.vision, *b.vision, 0, /*may_be_reordered=*/false);
-  ROPEKIT_TRY(differences);
-  for (const Difference& difference : *differences) {
-    found.emplace_back(difference).message = "vision tower: " + difference.message;
-  }
-  return {};
+inline Result<std::vector<Difference>> compare_towers(const Model& a, const Model& b) {
+  if (a.is_gguf || b.is_gguf || (!a.vision && !b.vision)) return std::vector<Difference>{};
+  if (a.vision && b.vision)
+    return compare_specs(*a.vision, *b.vision, 0, /*may_be_reordered=*/false);
+  return std::vector<Difference>{
+      {Difference::Kind::layers,
+       message("only the {} model has one that ropekit knows", a.vision ? "first" : "second")}};
 }
 
 }  // namespace detail
@@ -213,8 +208,7 @@ inline Status compare_towers(const Model& a, const Model& b, std::vector<Differe
 /// Errors: as make_plan.
 inline Result<std::vector<Difference>> diff(const Model& a, const Model& b,
                                             std::int64_t length = 0) {
-  std::vector<Difference> found;
-  detail::compare_layers(a, b, found);
+  std::vector<Difference> found = detail::compare_layers(a, b);
   std::map<std::pair<std::size_t, std::size_t>, std::vector<int>> layers_by_specs;
   for (std::size_t i = 0; i < detail::min(a.layers().size(), b.layers().size()); ++i) {
     if (a.layers()[i] == Model::no_plan || b.layers()[i] == Model::no_plan) continue;
@@ -237,7 +231,11 @@ inline Result<std::vector<Difference>> diff(const Model& a, const Model& b,
       found.push_back(std::move(difference));
     }
   }
-  ROPEKIT_TRY(detail::compare_towers(a, b, found));
+  const auto in_towers = detail::compare_towers(a, b);
+  ROPEKIT_TRY(in_towers);
+  for (const Difference& difference : *in_towers) {
+    found.emplace_back(difference).message = "vision tower: " + difference.message;
+  }
   return found;
 }
 

@@ -73,10 +73,13 @@ struct Format {
   int bits;          // of precision
   double subnormal;  // the spacing of its smallest numbers
 
-  double unit() const { return std::ldexp(1.0, -bits); }
+  double unit() const { return power_of_two(-bits); }
   // How far a right engine's pair may be from the true one: a share of its length, plus a floor.
   double tolerance() const { return 4 * unit(); }
   double floor() const { return 4 * subnormal; }
+  bool is_unchanged(double before, double after) const {
+    return abs(after - before) <= tolerance() * abs(before) + floor();
+  }
 
   double round(double x) const {
     int exponent = 0;
@@ -173,9 +176,8 @@ struct Survey {
 
 inline Survey survey(const Dump& dump) {
   const auto first_not_finite = [](const std::vector<float>& values) {
-    int dim = 0;
-    while (is_finite(values[static_cast<std::size_t>(dim)])) ++dim;
-    return dim;
+    return static_cast<int>(std::find_if_not(values.begin(), values.end(), is_finite) -
+                            values.begin());
   };
   Survey found;
   std::uint32_t result_bits = 0;

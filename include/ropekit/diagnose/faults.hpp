@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <set>
 #include <string>
 #include <vector>
@@ -17,14 +16,14 @@ namespace ropekit::detail::diagnosis {
 
 // `right` rotates.
 inline std::vector<Difference> differences_of(const Guess& guess, const Plan& right) {
-  const auto measured = std::make_unique<Plan>(right);
-  measured->rotary_offset = guess.geometry.offset;
-  measured->rotary_dim = guess.geometry.width;
-  measured->pairing = guess.geometry.pairing;
-  measured->gain = guess.gain;
-  std::copy(guess.inv_freq.begin(), guess.inv_freq.end(), measured->inv_freq);
-  std::copy(guess.axis.begin(), guess.axis.end(), measured->axis);
-  return compare_plans(*measured, right);
+  Plan measured = right;
+  measured.rotary_offset = guess.geometry.offset;
+  measured.rotary_dim = guess.geometry.width;
+  measured.pairing = guess.geometry.pairing;
+  measured.gain = guess.gain;
+  std::copy(guess.inv_freq.begin(), guess.inv_freq.end(), measured.inv_freq);
+  std::copy(guess.axis.begin(), guess.axis.end(), measured.axis);
+  return compare_plans(measured, right);
 }
 
 inline Fault fault_of(const Slip& slip, const Dump& dump) {
@@ -137,7 +136,7 @@ inline std::vector<Fault> faults_of(const Theory& theory, const Dump& dump, cons
   if (has_other_gain(theory, right.gain)) {
     faults.push_back(
         {Fault::Kind::gain,
-         message("the gain is {}; the model says {}", significant(theory.measured->gain, 4),
+         message("the gain is {}; the model says {}", significant(theory.measured->gain.value, 4),
                  significant(theory.guess.gain, 4)),
          "multiply cos and sin by attention_factor, once; an engine that moves it "
          "into its softmax scale must square it there"});
@@ -181,7 +180,7 @@ inline void add_blind_spots(const Measurement& measured, const Plan& right,
     if (!suspect.fault || !other || !fits(measured, *other)) continue;
     // An engine that leaves the scaling out leaves its gain out too, which shows at any position.
     const bool hides_no_scaling = suspect.fault->kind == Fault::Kind::scaling &&
-                                  !is_scaled(suspect.spec) && measured.has_gain(other->gain);
+                                  !is_scaled(suspect.spec) && measured.gain.allows(other->gain);
     if (hides_no_scaling && right.max_length < max_sequence_length) found.is_conclusive = false;
     for (const Difference& difference : differences_of(*other, right)) {
       if (difference.kind != Difference::Kind::frequencies) continue;

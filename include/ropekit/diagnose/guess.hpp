@@ -123,9 +123,8 @@ inline Verdict verify(const Dump& dump, const Guess& guess, const Format& format
         verdict.worst_token = token;
       }
       for (int dim = 0; dim < dump.head_dim && geometry.width < dump.head_dim; ++dim) {
-        const double x = head.before[static_cast<std::size_t>(dim)];
-        const double off = head.after[static_cast<std::size_t>(dim)] - x;
-        if (!geometry.holds(dim) && abs(off) > tolerance * abs(x) + format.floor()) {
+        const auto i = static_cast<std::size_t>(dim);
+        if (!geometry.holds(dim) && !format.is_unchanged(head.before[i], head.after[i])) {
           return {Place{token, h, dim}};
         }
       }

@@ -38,48 +38,47 @@ struct Phase {
   double radians, slack;
 };
 
+struct Gain {
+  double value = 1;
+  double slack = 0;
+
+  bool allows(double other) const { return abs(other - value) <= slack; }
+};
+
 struct Measurement {
   Geometry geometry{};
-  double gain = 1;
-  double gain_slack = 0;
+  Gain gain{};
   std::vector<Coordinates> tokens{};
   std::vector<std::vector<Phase>> phases{};  // of each pair, for each token
-
-  bool has_gain(double other) const { return abs(other - gain) <= gain_slack; }
 };
 
 inline bool stands_still(const Sample& sample, std::size_t dim, const Format& format) {
-  const double tolerance = format.tolerance();
   for (const std::vector<Head>& heads : sample.heads) {
     for (const Head& head : heads) {
-      const double x = head.before[dim];
-      if (abs(head.after[dim] - x) > tolerance * abs(x) + format.floor()) return false;
+      if (!format.is_unchanged(head.before[dim], head.after[dim])) return false;
     }
   }
   return true;
 }
 
-inline void measure_gain(const Sample& sample, const Format& format, Measurement& measured) {
+inline Gain measure_gain(const Sample& sample, const Geometry& geometry, const Format& format) {
   double before = 0;
   double after = 0;
-  const auto first = static_cast<std::size_t>(measured.geometry.offset);
+  const auto first = static_cast<std::size_t>(geometry.offset);
   for (const std::vector<Head>& heads : sample.heads) {
     for (const Head& head : heads) {
-      for (std::size_t dim = first; dim < first + 2 * measured.geometry.pairs(); ++dim) {
+      for (std::size_t dim = first; dim < first + 2 * geometry.pairs(); ++dim) {
         before += double{head.before[dim]} * head.before[dim];
         after += double{head.after[dim]} * head.after[dim];
       }
     }
   }
-  if (before == 0) {
-    measured.gain_slack = 1e18;
-    return;
-  }
+  if (before == 0) return {.slack = 1e18};
   // Rounding the results averages out, as far as the pairs are alike; that of a table need not.
-  const auto count = static_cast<double>(sample.tokens.size() * measured.geometry.pairs());
-  measured.gain = std::sqrt(after / before);
-  measured.gain_slack = measured.gain * format.unit() * (2 + 4 / std::sqrt(count)) +
-                        format.floor() * std::sqrt(count / before);
+  const auto count = static_cast<double>(sample.tokens.size() * geometry.pairs());
+  const double gain = std::sqrt(after / before);
+  return {gain, gain * format.unit() * (2 + 4 / std::sqrt(count)) +
+                    format.floor() * std::sqrt(count / before)};
 }
 
 // Unset unless all heads took one turn, with that gain.
@@ -108,13 +107,12 @@ inline std::optional<Phase> measure_phase(const std::vector<Head>& heads, std::s
 // Unset if those dims did not turn together.
 inline std::optional<Measurement> measure(const Sample& sample, const Geometry& geometry,
                                           const Format& format) {
-  Measurement measured{.geometry = geometry, .tokens = sample.tokens};
-  measure_gain(sample, format, measured);
+  Measurement measured{geometry, measure_gain(sample, geometry, format), sample.tokens};
   for (std::size_t pair = 0; pair < geometry.pairs(); ++pair) {
     std::vector<Phase>& phases = measured.phases.emplace_back();
     for (const std::vector<Head>& heads : sample.heads) {
       const std::optional<Phase> phase = measure_phase(
-          heads, geometry.first_dim(pair), geometry.second_dim(pair), measured.gain, format);
+          heads, geometry.first_dim(pair), geometry.second_dim(pair), measured.gain.value, format);
       if (!phase) return std::nullopt;
       phases.push_back(*phase);
     }

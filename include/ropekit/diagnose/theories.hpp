@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -29,23 +28,23 @@ struct Suspect {
 
 // The guess that a suspect makes for the dims that really turned.
 inline std::optional<Guess> guess_of(const Suspect& suspect, const Geometry& geometry) {
-  const auto spec = std::make_unique<Spec>(suspect.spec);
-  const auto plan = std::make_unique<Plan>();
+  Spec spec = suspect.spec;
   if (!suspect.keeps_frequencies) {
-    spec->rotary_offset = geometry.offset;
-    spec->rotary_dim = geometry.width;
+    spec.rotary_offset = geometry.offset;
+    spec.rotary_dim = geometry.width;
   }
-  if (!fill_plan(*spec, suspect.length, *plan)) {
+  Plan plan{};
+  if (!fill_plan(spec, suspect.length, plan)) {
     if (geometry.width == suspect.spec.rotary_dim) return std::nullopt;
     // Its lists and sections are for another width.
-    *spec = {spec->head_dim, spec->theta, spec->pairing, {}, {}, geometry.width, geometry.offset};
-    if (!fill_plan(*spec, suspect.length, *plan)) return std::nullopt;
+    spec = {spec.head_dim, spec.theta, spec.pairing, {}, {}, geometry.width, geometry.offset};
+    if (!fill_plan(spec, suspect.length, plan)) return std::nullopt;
   }
-  if (plan->rotary_dim < geometry.width) return std::nullopt;
-  plan->rotary_dim = geometry.width;
-  Guess guess = guess_of(*plan);
-  guess.geometry = geometry;
-  return guess;
+  if (plan.rotary_dim < geometry.width) return std::nullopt;
+  plan.rotary_dim = geometry.width;
+  plan.rotary_offset = geometry.offset;
+  plan.pairing = geometry.pairing;
+  return guess_of(plan);
 }
 
 inline std::string scaling_title(const Spec& spec) {
@@ -128,8 +127,8 @@ inline void add_stored_divisors(const Plan& right, std::vector<Suspect>& suspect
   Spec& spec = suspects.emplace_back(suspects[0]).spec;
   spec.scaling = Unscaled{};
   spec.divisors.size = 0;
-  const auto unscaled = std::make_unique<Plan>();
-  if (!fill_plan(spec, 0, *unscaled)) return;
+  const Result<Plan> unscaled = make_plan(spec);
+  if (!unscaled) return;
   for (int i = 0; i < right.rotary_dim / 2; ++i) {
     spec.divisors.push_back(unscaled->inv_freq[i] / right.inv_freq[i]);
   }
@@ -147,19 +146,19 @@ inline std::vector<Suspect> list_suspects(const Model& model, int layer, int hea
   std::vector<Suspect> suspects;
   if (own != Model::no_plan) suspects.push_back({*spec_at(own), length});
   for (int index = 0; index < min(static_cast<int>(model.specs().size()), 16); ++index) {
-    if (index == own || !spec_at(index)) continue;
+    const std::optional<Spec> spec = spec_at(index);
+    if (index == own || !spec) continue;
     const auto user = std::find(layers.begin(), layers.end(), index) - layers.begin();
     suspects.push_back(
-        {*spec_at(index), length,
+        {*spec, length,
          Fault{Fault::Kind::layer,
                message("layer {} took the rotation of layer {} (theta {}, {} scaling)", layer, user,
-                       spec_at(index)->theta, scheme_name(spec_at(index)->scaling)),
+                       spec->theta, scheme_name(spec->scaling)),
                "this model's layers differ, so pick each layer's own plan; or the dump is from "
                "another layer"}});
   }
   if (own == Model::no_plan) return suspects;
-  const auto shortest = std::make_unique<Plan>();
-  if (fill_plan(suspects[0].spec, 0, *shortest)) {
+  if (const Result<Plan> shortest = make_plan(suspects[0].spec)) {
     add_scaling_suspects(shortest->max_length, suspects);
     add_stored_divisors(*shortest, suspects);
   }
@@ -222,21 +221,21 @@ inline bool has_other_gain(const Theory& theory, double right_gain) {
   const std::optional<Fault>& fault = theory.suspect->fault;
   const bool is_other_scheme =
       theory.open == Open::factor || (fault && fault->kind == Fault::Kind::scaling);
-  return !theory.measured->has_gain(theory.guess.gain) &&
-         !(is_other_scheme && theory.measured->has_gain(right_gain));
+  return !theory.measured->gain.allows(theory.guess.gain) &&
+         !(is_other_scheme && theory.measured->gain.allows(right_gain));
 }
 
 inline bool fit_spec(const Measurement& measured, Theory& theory) {
-  const auto changed = std::make_unique<Suspect>(*theory.suspect);
+  Suspect changed = *theory.suspect;
   const Spec& spec = theory.suspect->spec;
   const bool is_factor = theory.open == Open::factor;
   const Guesses guess_at = [&](double value) {
     if (is_factor) {
-      changed->spec.scaling = with_value(spec.scaling, "factor", value);
+      changed.spec.scaling = with_value(spec.scaling, "factor", value);
     } else {
-      changed->spec.theta = value;
+      changed.spec.theta = value;
     }
-    std::optional<Guess> guess = guess_of(*changed, measured.geometry);
+    std::optional<Guess> guess = guess_of(changed, measured.geometry);
     for (const Slip& slip : theory.slips) {
       if (guess) slip.apply(*guess);
     }
