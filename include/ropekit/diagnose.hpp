@@ -14,41 +14,38 @@
 namespace ropekit {
 namespace detail::diagnosis {
 
-// From a Dump to a Diagnosis. The right plan is held against every value; if it fails, theories
-// are tried on a sample, and the simplest that fits is held against every value in turn.
-
 // The right plan is held against every value. If it fails, theories are tried on a sample, and the
 // simplest that fits is held against every value in turn.
-class Examination {
+class Examiner {
  public:
-  Examination(const Dump& dump, const Plan& right, const std::vector<Suspect>& suspects,
-              const Format& stored)
+  Examiner(const Dump& dump, const Plan& right, const std::vector<Suspect>& suspects,
+           const FloatFormat& stored)
       : dump_(dump), right_(right), suspects_(suspects), stored_(stored) {}
 
   Diagnosis run() {
     if (is_right(stored_) || is_explained(stored_)) return found_;
     // An engine's table may be coarser than its tensors.
-    const std::span<const Format> coarser(&stored_ + 1, std::end(formats));
-    for (const Format& format : coarser) {
+    const std::span<const FloatFormat> coarser(&stored_ + 1, std::end(formats));
+    for (const FloatFormat& format : coarser) {
       if (is_right(format)) return found_;
     }
-    for (const Format& format : coarser) {
+    for (const FloatFormat& format : coarser) {
       if (is_explained(format)) return found_;
     }
     const Sample sample = take_sample(dump_, {});
     if (const auto measured = measure(sample, geometry_of(right_), *bfloat16)) {
       found_.inv_freq = refine_frequencies(*measured, guess_of(right_));
     }
-    found_.faults = {
-        {Fault::Kind::unknown,
-         "no known mistake explains it; the first bad value is at " + place_text(dump_, first_bad_),
-         "check that both tensors are from one layer, in one layout, and that nothing "
-         "but RoPE lies between them: a QK-norm, a scale or a quantiser would"}};
+    found_.faults = {{Fault::Kind::unknown,
+                      "no known mistake explains it; the first bad value is at " +
+                          element_text(dump_, first_bad_),
+                      "check that both tensors are from one layer, in one layout, and that nothing "
+                      "but RoPE lies between them: a QK-norm, a scale or a quantiser would"}};
     return found_;
   }
 
  private:
-  bool is_right(const Format& format) {
+  bool is_right(const FloatFormat& format) {
     const Guess guess = guess_of(right_);
     const Verdict verdict = verify(dump_, guess, format);
     if (verdict.misfit) {
@@ -74,7 +71,7 @@ class Examination {
     return true;
   }
 
-  bool is_explained(const Format& format) {
+  bool is_explained(const FloatFormat& format) {
     misfits_ = {first_bad_};
     for (int attempt = 0; attempt < 3; ++attempt) {
       const std::vector<Measurement> measurements =
@@ -90,7 +87,7 @@ class Examination {
       const std::optional<Theory> theory = simplest_theory(measurements, suspects_, right_.gain);
       if (!theory) return false;
       found_.faults = faults_of(*theory, dump_, right_);
-      if (found_.faults.empty()) return false;  // what is wrong is too small to name
+      if (found_.faults.empty()) return false;  // What is wrong is too small to name.
       Guess guess = theory->guess;
       if (!theory->measured->gain.allows(guess.gain)) guess.gain = theory->measured->gain.value;
       if (!accounts_for_all(guess, format)) continue;
@@ -101,9 +98,9 @@ class Examination {
     return false;
   }
 
-  bool accounts_for_all(const Guess& guess, Format format) {
-    --format.bits;  // a fitted number brings an error of its own
-    const std::optional<Place> misfit = verify(dump_, guess, format).misfit;
+  bool accounts_for_all(const Guess& guess, FloatFormat format) {
+    --format.bits;  // A fitted number brings an error of its own.
+    const std::optional<Element> misfit = verify(dump_, guess, format).misfit;
     if (!misfit) return true;
     misfits_.push_back(*misfit);
     found_.faults.clear();
@@ -113,9 +110,9 @@ class Examination {
   const Dump& dump_;
   const Plan& right_;
   const std::vector<Suspect>& suspects_;
-  const Format& stored_;
-  Place first_bad_{};
-  std::vector<Place> misfits_;
+  const FloatFormat& stored_;
+  Element first_bad_{};
+  std::vector<Element> misfits_;
   Diagnosis found_;
 };
 
@@ -135,7 +132,7 @@ inline Result<Diagnosis> diagnose(const Model& model, int layer, const Dump& dum
   const Survey values = survey(dump);
   if (values.bad_input) {
     return detail::argument_error("it has NaN or infinity before the rotation, at {}",
-                                  place_text(dump, *values.bad_input).c_str());
+                                  element_text(dump, *values.bad_input).c_str());
   }
   if (!values.has_input) return detail::argument_error("it is all zero, which shows no rotation");
   if (values.bad_result) return Diagnosis{{non_finite_fault(dump, *values.bad_result)}};
@@ -145,7 +142,7 @@ inline Result<Diagnosis> diagnose(const Model& model, int layer, const Dump& dum
   const Result<Plan> right =
       planned->rotary_dim > 0 ? make_plan(suspects[0].spec, suspects[0].length) : no_rope;
   ROPEKIT_TRY(right);
-  return Examination(dump, *right, suspects, *values.format).run();
+  return Examiner(dump, *right, suspects, *values.format).run();
 }
 
 }  // namespace ropekit

@@ -13,8 +13,6 @@
 
 namespace ropekit {
 
-// Eigen objects as Views, without a copy. The object must outlive the view.
-
 template <>
 inline constexpr DType dtype_of<Eigen::half> = DType::f16;
 template <>

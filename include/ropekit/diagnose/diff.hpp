@@ -19,16 +19,14 @@
 
 namespace ropekit {
 
-// How two plans differ. `diff` and `check` both end here.
-
 /// One way in which two rotations differ.
 struct Difference {
   enum class Kind { layers, window, pairing, frequencies, gain, softmax_multiplier, axes } kind{};
-  std::string message{};  ///< All of the below, with the first side's values first.
+  std::string message{};  ///< It states all of the below, the first side's values first.
   std::vector<int> layers{};
   std::vector<int> pairs{};  ///< For `frequencies` and `axes`.
   /// The worst ratio of frequencies, gains or multipliers, as a number above 1. It is 0 for the
-  /// other kinds, and where a pair stands still or turns the other way on one side.
+  /// other kinds, and where a pair stands still or rotates the other way on one side.
   double ratio = 0;
   std::int64_t from_position = 0;  ///< About where an angle is first 0.1 radians off.
   std::int64_t from_length = 0;    ///< It shows only in sequences of this many tokens or more.
@@ -39,7 +37,7 @@ namespace detail {
 // Float32 keys and tensors, and a converter's float32 steps, stay well inside this.
 inline bool is_close(double a, double b) { return abs(a - b) <= 1e-5 * max(abs(a), abs(b)); }
 
-// 0 if there is none.
+// Returns the ratio as a number above 1, or 0 if a frequency is stopped or the signs differ.
 inline double ratio_of(double a, double b) {
   return is_stopped(a) || is_stopped(b) || (a < 0) != (b < 0) ? 0 : max(a / b, b / a);
 }
@@ -50,7 +48,7 @@ inline std::int64_t position_that_matters(double radians_per_position) {
 }
 
 // Adjacent pairs that stand still at the end of a window are the same as a narrower window.
-inline int turning_width(const Plan& plan) {
+inline int rotating_width(const Plan& plan) {
   int width = plan.rotary_dim;
   while (plan.pairing == Pairing::adjacent && is_close(plan.gain, 1) && width > 2 &&
          is_stopped(plan.inv_freq[width / 2 - 1])) {
@@ -114,7 +112,8 @@ inline std::optional<Difference> compare_axes(const Plan& a, const Plan& b) {
 inline std::vector<Difference> compare_plans(const Plan& a, const Plan& b) {
   using Kind = Difference::Kind;
   std::vector<Difference> found;
-  const bool has_same_pairs = a.rotary_dim == b.rotary_dim || turning_width(a) == turning_width(b);
+  const bool has_same_pairs =
+      a.rotary_dim == b.rotary_dim || rotating_width(a) == rotating_width(b);
   if (!has_same_pairs || a.head_dim != b.head_dim || a.rotary_offset != b.rotary_offset) {
     found.push_back({Kind::window, message("{} turn, against {}", window_text(a), window_text(b))});
   }
@@ -122,7 +121,7 @@ inline std::vector<Difference> compare_plans(const Plan& a, const Plan& b) {
     found.push_back({Kind::pairing, message("the pairing is {}, against {}", name_of(a.pairing),
                                             name_of(b.pairing))});
   }
-  if (const auto other = compare_frequencies(a, b); other && has_same_pairs)
+  if (const auto other = compare_frequencies(a, b); has_same_pairs && other)
     found.push_back(*other);
   const auto compare = [&](Kind kind, const char* name, double x, double y) {
     if (is_close(x, y)) return;
@@ -134,7 +133,7 @@ inline std::vector<Difference> compare_plans(const Plan& a, const Plan& b) {
   compare(Kind::gain, "gain", a.gain, b.gain);
   compare(Kind::softmax_multiplier, "softmax multiplier", a.softmax_multiplier,
           b.softmax_multiplier);
-  if (const auto other = compare_axes(a, b); other && has_same_pairs) found.push_back(*other);
+  if (const auto other = compare_axes(a, b); has_same_pairs && other) found.push_back(*other);
   return found;
 }
 

@@ -21,8 +21,6 @@
 
 namespace ropekit {
 
-// What `diagnose` takes and gives.
-
 /// Q or K, before and after an engine's RoPE, in any layout and type. It borrows its positions.
 struct Dump {
   std::int64_t tokens{}, heads{};
@@ -68,10 +66,10 @@ struct Diagnosis {
 namespace detail::diagnosis {
 
 // docs/finding-a-bug.md derives these tolerances.
-struct Format {
+struct FloatFormat {
   const char* name;
-  int bits;          // of precision
-  double subnormal;  // the spacing of its smallest numbers
+  int bits;          // The bits of precision.
+  double subnormal;  // The spacing of its smallest numbers.
 
   double unit() const { return power_of_two(-bits); }
   // How far a right engine's pair may be from the true one: a share of its length, plus a floor.
@@ -89,11 +87,11 @@ struct Format {
   }
 };
 
-// Finest first. float32 gets 3 bits less than it has, for a library's sine and cosine.
-inline constexpr Format formats[] = {
+// The finest is first. float32 gets 3 bits less than it has, for a library's sine and cosine.
+inline constexpr FloatFormat formats[] = {
     {"float32", 21, 1e-37}, {"float16", 11, 0x1p-24}, {"bfloat16", 8, 1e-37}};
-inline constexpr const Format* float16 = &formats[1];
-inline constexpr const Format* bfloat16 = &formats[2];
+inline constexpr const FloatFormat* float16 = &formats[1];
+inline constexpr const FloatFormat* bfloat16 = &formats[2];
 
 // A token's position on each axis, and last what it would be if the tokens were merely counted.
 using Coordinates = std::array<double, max_axes + 1>;
@@ -103,7 +101,8 @@ inline bool is_text(const Coordinates& token) {
   return std::count(token.begin(), token.begin() + max_axes, token[0]) == max_axes;
 }
 
-struct Place {
+// The index of one value in a Dump.
+struct Element {
   std::int64_t token, head;
   int dim;
 };
@@ -133,12 +132,12 @@ inline Coordinates coordinates_of(const Dump& dump, std::int64_t token) {
   return at;
 }
 
-inline std::string place_text(const Dump& dump, const Place& place) {
-  return message("token {} (position {}), head {}, dim {}", place.token,
-                 coordinates_of(dump, place.token)[0], place.head, place.dim);
+inline std::string element_text(const Dump& dump, const Element& element) {
+  return message("token {} (position {}), head {}, dim {}", element.token,
+                 coordinates_of(dump, element.token)[0], element.head, element.dim);
 }
 
-// Returns the largest position plus one.
+// Checks the shape and the positions, and returns the largest position plus one.
 inline Result<std::int64_t> check_dump(const Dump& dump, const Plan& plan) {
   if (dump.tokens < 1 || dump.heads < 1 || dump.head_dim < 1 || !dump.read) {
     return argument_error("it is empty: {} tokens of {} heads of {}", dump.tokens, dump.heads,
@@ -168,10 +167,10 @@ inline Result<std::int64_t> check_dump(const Dump& dump, const Plan& plan) {
 }
 
 struct Survey {
-  // The coarsest that holds every result: numpy has no bfloat16, so dumps often say float32.
-  const Format* format = formats;
+  // The coarsest that holds every result. NumPy has no bfloat16, so dumps often say float32.
+  const FloatFormat* format = formats;
   bool has_input = false;
-  std::optional<Place> bad_input{}, bad_result{};  // the first NaN or infinity
+  std::optional<Element> bad_input{}, bad_result{};  // The first NaN or infinity in each.
 };
 
 inline Survey survey(const Dump& dump) {
@@ -206,10 +205,10 @@ inline Survey survey(const Dump& dump) {
 
 struct Sample {
   std::vector<Coordinates> tokens{};
-  std::vector<std::vector<Head>> heads{};  // of each token
+  std::vector<std::vector<Head>> heads{};  // The same few heads of each token.
 };
 
-// The smallest positions fix an angle's whole turns, and the largest give its precision.
+// The smallest positions fix an angle's multiple of 2 pi, and the largest give its precision.
 inline std::set<std::int64_t> choose_tokens(const Dump& dump) {
   std::vector<std::int64_t> order(static_cast<std::size_t>(dump.tokens));
   std::iota(order.begin(), order.end(), 0);
@@ -226,17 +225,17 @@ inline std::set<std::int64_t> choose_tokens(const Dump& dump) {
   };
   spread(order);
   std::erase_if(order, [&](std::int64_t token) { return is_text(coordinates_of(dump, token)); });
-  spread(order);  // those of images
+  spread(order);  // These are the tokens of images.
   return chosen;
 }
 
-// It includes the `misfits`, where earlier guesses failed.
-inline Sample take_sample(const Dump& dump, const std::vector<Place>& misfits) {
+// The sample includes the `misfits`, where earlier guesses failed.
+inline Sample take_sample(const Dump& dump, const std::vector<Element>& misfits) {
   std::set<std::int64_t> tokens = choose_tokens(dump);
   std::set<std::int64_t> heads{0, dump.heads / 2, dump.heads - 1};
-  for (const Place& place : misfits) {
-    tokens.insert(place.token);
-    heads.insert(place.head);
+  for (const Element& element : misfits) {
+    tokens.insert(element.token);
+    heads.insert(element.head);
   }
   Sample sample;
   for (const std::int64_t token : tokens) {

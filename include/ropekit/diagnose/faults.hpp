@@ -12,9 +12,7 @@
 
 namespace ropekit::detail::diagnosis {
 
-// Puts a Theory, or a dump that has no fault, into words.
-
-// `right` rotates.
+// The plan `right` must rotate.
 inline std::vector<Difference> differences_of(const Guess& guess, const Plan& right) {
   Plan measured = right;
   measured.rotary_offset = guess.geometry.offset;
@@ -26,17 +24,17 @@ inline std::vector<Difference> differences_of(const Guess& guess, const Plan& ri
   return compare_plans(measured, right);
 }
 
-inline Fault fault_of(const Slip& slip, const Dump& dump) {
-  if (slip.kind == Fault::Kind::twice) {
+inline Fault fault_of(const KernelMistake& mistake, const Dump& dump) {
+  if (mistake.kind == Fault::Kind::twice) {
     return {
-        slip.kind, "it was rotated twice",
+        mistake.kind, "it was rotated twice",
         "the input may be rotated already: look for a fused kernel or a cache that also does it"};
   }
-  if (slip.kind == Fault::Kind::direction) {
-    return {slip.kind, "it turned backwards",
+  if (mistake.kind == Fault::Kind::direction) {
+    return {mistake.kind, "it turned backwards",
             "a pair (a, b) must become (a cos - b sin, a sin + b cos)"};
   }
-  const auto [format, positions, frequencies, angles] = slip.rounding;
+  const auto [format, positions, frequencies, angles] = mistake.rounding;
   std::string what = positions ? "positions" : "";
   if (frequencies) what += positions ? " and frequencies" : "frequencies";
   if (angles) what += what.empty() ? "angles" : " and angles";
@@ -44,16 +42,16 @@ inline Fault fault_of(const Slip& slip, const Dump& dump) {
   for (const double at : dump.positions) {
     if (format->round(at) != at) first = min(first, at);
   }
-  return {slip.kind,
+  return {mistake.kind,
           message("{} were rounded to {}{}", what, format->name,
                   what == "positions" ? message(", from position {}", first) : ""),
           "keep positions, frequencies and angles in float32 or better, and round only cos and "
           "sin; casting a whole model to 16 bits casts its inv_freq too"};
 }
 
-// Of a theory that has the right frequencies but for its scheme: " in pairs 29 to 63".
+// Returns " in pairs 29 to 63" if only the theory's scheme makes its frequencies wrong, or else "".
 inline std::string scaled_pairs(const Theory& theory, const Plan& right) {
-  if (!theory.slips.empty() || theory.open == Open::theta) return "";
+  if (!theory.mistakes.empty() || theory.unknown == Unknown::theta) return "";
   for (const Difference& difference : differences_of(theory.guess, right)) {
     if (difference.kind != Difference::Kind::frequencies) continue;
     return " in " + numbered("pair", difference.pairs);
@@ -76,9 +74,9 @@ inline Fault axes_fault(const Guess& guess, const Plan& right) {
           "check mrope_section, whether it is interleaved, and the order of the rows of positions"};
 }
 
-inline void add_open_faults(const Theory& theory, const Plan& right, std::vector<Fault>& faults) {
+inline void add_fitted_faults(const Theory& theory, const Plan& right, std::vector<Fault>& faults) {
   const Spec& spec = theory.suspect->spec;
-  if (theory.open == Open::theta || theory.open == Open::theta_and_offset) {
+  if (theory.unknown == Unknown::theta || theory.unknown == Unknown::theta_and_offset) {
     faults.push_back({Fault::Kind::theta,
                       message("theta is {}; the model says {}", theory.value, spec.theta),
                       "read rope_theta, which newer configs keep inside rope_parameters"});
@@ -89,7 +87,7 @@ inline void add_open_faults(const Theory& theory, const Plan& right, std::vector
          message("every position is {} too {}", abs(offset), offset > 0 ? "high" : "low"),
          "count from 0, after padding and the cached tokens; or the dump's positions are wrong"});
   }
-  if (theory.open == Open::factor) {
+  if (theory.unknown == Unknown::factor) {
     const double factor = scheme_value(spec.scaling, "factor");
     faults.push_back(
         {Fault::Kind::scaling,
@@ -99,22 +97,22 @@ inline void add_open_faults(const Theory& theory, const Plan& right, std::vector
              : message("linear scaling by {} was applied, which the model lacks", theory.value),
          "take the factor from the file, once, and only in the layers that it is for"});
   }
-  if (theory.open == Open::frequencies) {
+  if (theory.unknown == Unknown::frequencies) {
     faults.push_back(
         {Fault::Kind::scaling,
          "the frequencies are off" + scaled_pairs(theory, right) + ", by no scheme that is known",
          "hold the engine's frequencies against those of `ropekit plan --json`"});
   }
-  if (theory.open == Open::axes) faults.push_back(axes_fault(theory.guess, right));
+  if (theory.unknown == Unknown::axes) faults.push_back(axes_fault(theory.guess, right));
 }
 
 inline std::vector<Fault> faults_of(const Theory& theory, const Dump& dump, const Plan& right) {
   const Spec& spec = theory.suspect->spec;
-  const Geometry& turned = theory.measured->geometry;
+  const Geometry& geometry = theory.measured->geometry;
   std::vector<Fault> faults;
   if (has_other_pairing(theory)) {
     faults.push_back({Fault::Kind::pairing,
-                      message("the pairing is {}; the model says {}", name_of(turned.pairing),
+                      message("the pairing is {}; the model says {}", name_of(geometry.pairing),
                               name_of(spec.pairing)),
                       "GGUF-ordered weights would explain that: the converter reorders Q and K "
                       "from half to adjacent. If the engine's weights are in the order that its "
@@ -122,8 +120,8 @@ inline std::vector<Fault> faults_of(const Theory& theory, const Dump& dump, cons
   }
   if (has_other_window(theory)) {
     faults.push_back({Fault::Kind::window,
-                      message("dims {} to {} turned; the model says {} to {}", turned.offset,
-                              turned.offset + turned.width - 1, spec.rotary_offset,
+                      message("dims {} to {} turned; the model says {} to {}", geometry.offset,
+                              geometry.offset + geometry.width - 1, spec.rotary_offset,
                               spec.rotary_offset + spec.rotary_dim - 1),
                       "check partial_rotary_factor or qk_rope_head_dim, and which end turns"});
   }
@@ -131,8 +129,8 @@ inline std::vector<Fault> faults_of(const Theory& theory, const Dump& dump, cons
     faults.push_back(*fault);
     if (fault->kind == Fault::Kind::scaling) faults.back().message += scaled_pairs(theory, right);
   }
-  for (const Slip& slip : theory.slips) faults.push_back(fault_of(slip, dump));
-  add_open_faults(theory, right, faults);
+  for (const KernelMistake& mistake : theory.mistakes) faults.push_back(fault_of(mistake, dump));
+  add_fitted_faults(theory, right, faults);
   if (has_other_gain(theory, right.gain)) {
     faults.push_back(
         {Fault::Kind::gain,
@@ -160,7 +158,7 @@ inline bool hides_an_axis(const Measurement& measured, const Plan& right) {
   return false;
 }
 
-// The mistakes that would have passed this dump too.
+// Adds a note for each mistake that would have passed this dump too.
 inline void add_blind_spots(const Measurement& measured, const Plan& right,
                             const std::vector<Suspect>& suspects, Diagnosis& found) {
   std::vector<std::string>& notes = found.notes;
@@ -196,7 +194,7 @@ inline void add_blind_spots(const Measurement& measured, const Plan& right,
     found.is_conclusive = false;
     add("which axis each pair follows: that needs an image");
   }
-  for (const Format* const format : {bfloat16, float16}) {
+  for (const FloatFormat* const format : {bfloat16, float16}) {
     Guess rounded = guess;
     rounded.rounding = {format, /*positions=*/true};
     if (!fits(measured, rounded)) continue;
@@ -206,8 +204,8 @@ inline void add_blind_spots(const Measurement& measured, const Plan& right,
   }
 }
 
-inline std::string rounding_note(const Dump& dump, const Verdict& verdict, const Format& stored,
-                                 const Format& fitting) {
+inline std::string rounding_note(const Dump& dump, const Verdict& verdict,
+                                 const FloatFormat& stored, const FloatFormat& fitting) {
   std::string cause =
       &stored == &fitting ? message("{} values", stored.name) : message("a {} table", fitting.name);
   if (verdict.worst > fitting.tolerance()) cause = "float32 angles";
@@ -216,9 +214,10 @@ inline std::string rounding_note(const Dump& dump, const Verdict& verdict, const
                  cause);
 }
 
-inline Fault non_finite_fault(const Dump& dump, const Place& place) {
-  const std::string text = "the result is NaN or infinite, first at " + place_text(dump, place);
-  if (abs(coordinates_of(dump, place.token)[0]) < 65520 || place.head != 0 || place.dim != 0) {
+inline Fault non_finite_fault(const Dump& dump, const Element& element) {
+  const std::string text = "the result is NaN or infinite, first at " + element_text(dump, element);
+  if (abs(coordinates_of(dump, element.token)[0]) < 65520 || element.head != 0 ||
+      element.dim != 0) {
     return {Fault::Kind::unknown, text, "look for an overflow, or memory that was not written"};
   }
   return {Fault::Kind::precision, text + ", where a float16 position or angle overflows",

@@ -14,12 +14,9 @@
 
 namespace ropekit::detail::diagnosis {
 
-// A guess at what an engine did, and the angles that it allows. docs/finding-a-bug.md derives the
-// tolerances.
-
-// What an engine held in 16 bits.
+// Which numbers an engine held in a 16-bit format.
 struct Rounding {
-  const Format* format = nullptr;
+  const FloatFormat* format = nullptr;
   bool positions = false, frequencies = false, angles = false;
 };
 
@@ -30,6 +27,7 @@ struct Interval {
   double radius() const { return (high - low) / 2; }
 };
 
+// One rotation that an engine may have applied.
 struct Guess {
   Geometry geometry{};
   std::vector<double> inv_freq{};
@@ -67,7 +65,7 @@ inline Guess guess_of(const Plan& plan) {
           plan.gain};
 }
 
-// Within half a turn of 0.
+// Returns the same angle from -pi to pi.
 inline double wrapped(double radians) {
   const double turns = radians * (1 / two_pi);
   const auto whole = static_cast<std::int64_t>(turns + (turns < 0 ? -0.5 : 0.5));
@@ -75,15 +73,15 @@ inline double wrapped(double radians) {
 }
 
 struct Verdict {
-  std::optional<Place> misfit{};  // the first
-  // Up to there, the largest error as a share of its pair's length.
+  std::optional<Element> misfit{};  // The first value that is too far off.
+  // Without a misfit, this is the largest error as a share of its pair's length.
   double worst = 0;
   std::int64_t worst_token = 0;
 };
 
 // Holds every value against a guess.
-inline Verdict verify(const Dump& dump, const Guess& guess, const Format& format) {
-  struct Turn {
+inline Verdict verify(const Dump& dump, const Guess& guess, const FloatFormat& format) {
+  struct PairRotation {
     double cos, sin, allowed;
   };
   const Geometry& geometry = guess.geometry;
@@ -91,22 +89,22 @@ inline Verdict verify(const Dump& dump, const Guess& guess, const Format& format
   const double floor2 = format.floor() * format.floor();
   // A pair shorter than this is rounded by more than its share.
   const double least2 = floor2 / (tolerance * tolerance);
-  std::vector<Turn> turns(geometry.pairs());
+  std::vector<PairRotation> rotations(geometry.pairs());
   Head head(dump);
   Verdict verdict;
   double worst2 = 0;
   for (std::int64_t token = 0; token < dump.tokens; ++token) {
     const Coordinates at = coordinates_of(dump, token);
-    for (std::size_t pair = 0; pair < turns.size(); ++pair) {
+    for (std::size_t pair = 0; pair < rotations.size(); ++pair) {
       const Interval angle = guess.angle(pair, at);
       const double radians = wrapped(angle.middle());
-      turns[pair] = {guess.gain * std::cos(radians), guess.gain * std::sin(radians),
-                     guess.gain * (tolerance + min(angle.radius(), 2.0))};
+      rotations[pair] = {guess.gain * std::cos(radians), guess.gain * std::sin(radians),
+                         guess.gain * (tolerance + min(angle.radius(), 2.0))};
     }
     for (std::int64_t h = 0; h < dump.heads; ++h) {
       head.read(dump, token, h);
-      for (std::size_t pair = 0; pair < turns.size(); ++pair) {
-        const auto [cos, sin, allowed] = turns[pair];
+      for (std::size_t pair = 0; pair < rotations.size(); ++pair) {
+        const auto [cos, sin, allowed] = rotations[pair];
         const std::size_t a = geometry.first_dim(pair);
         const std::size_t b = geometry.second_dim(pair);
         const double x = head.before[a];
@@ -116,7 +114,7 @@ inline Verdict verify(const Dump& dump, const Guess& guess, const Format& format
         const double off2 = off_a * off_a + off_b * off_b;
         const double length2 = x * x + y * y;
         if (off2 > allowed * allowed * length2 + floor2) {
-          return {Place{token, h, static_cast<int>(abs(off_a) >= abs(off_b) ? a : b)}};
+          return {Element{token, h, static_cast<int>(abs(off_a) >= abs(off_b) ? a : b)}};
         }
         if (off2 <= worst2 * (length2 + least2)) continue;
         worst2 = off2 / (length2 + least2);
@@ -125,7 +123,7 @@ inline Verdict verify(const Dump& dump, const Guess& guess, const Format& format
       for (int dim = 0; dim < dump.head_dim && geometry.width < dump.head_dim; ++dim) {
         const auto i = static_cast<std::size_t>(dim);
         if (!geometry.holds(dim) && !format.is_unchanged(head.before[i], head.after[i])) {
-          return {Place{token, h, dim}};
+          return {Element{token, h, dim}};
         }
       }
     }
@@ -134,7 +132,7 @@ inline Verdict verify(const Dump& dump, const Guess& guess, const Format& format
   return verdict;
 }
 
-// False if no guess whose angles lie between those of `a` and `b` can fit the pair.
+// Returns false if no guess whose angles lie between those of `a` and `b` can fit the pair.
 inline bool pair_may_fit(const Measurement& measured, std::size_t pair, const Guess& a,
                          const Guess& b) {
   for (std::size_t token = 0; token < measured.tokens.size(); ++token) {
@@ -150,7 +148,7 @@ inline bool pair_may_fit(const Measurement& measured, std::size_t pair, const Gu
 }
 
 inline bool may_fit(const Measurement& measured, const Guess& a, const Guess& b) {
-  // The slowest pairs first: theirs are the narrowest intervals.
+  // The slowest pairs go first, since theirs are the narrowest intervals.
   for (std::size_t pair = measured.phases.size(); pair-- > 0;) {
     if (!pair_may_fit(measured, pair, a, b)) return false;
   }
@@ -163,7 +161,7 @@ inline bool fits(const Measurement& measured, const Guess& guess) {
 
 using IntervalTest = std::function<bool(double low, double high)>;
 
-// The middle of the stretch round `inside` where the test holds, which reaches at most `reach`.
+// Returns the middle of the stretch round `inside`, at most `reach` each way, where the test holds.
 inline double centred(double inside, double reach, const IntervalTest& may_hold) {
   const auto edge = [&](double step) {
     double last = inside;
@@ -176,8 +174,8 @@ inline double centred(double inside, double reach, const IntervalTest& may_hold)
   return may_hold(middle, middle) ? middle : inside;
 }
 
-// Halves `range`, and drops each part for which `may_hold(low, high)` is false. Unlike a descent,
-// this cannot be caught by a value that is whole turns off. Parts near `hint` come first.
+// Halves `range`, and drops each part for which `may_hold(low, high)` is false. Angles repeat, so
+// the error has many local minima, and every part must be ruled out. Parts near `hint` come first.
 inline std::optional<double> search(Interval range, double hint, double resolution,
                                     const IntervalTest& may_hold) {
   std::vector<Interval> parts{range};
@@ -195,10 +193,10 @@ inline std::optional<double> search(Interval range, double hint, double resoluti
   return std::nullopt;
 }
 
-// Guesses that depend on one number, each angle of them monotonically; unset where there is none.
+// Gives the guess for a number, if there is one. Each angle must be monotonic in that number.
 using Guesses = std::function<std::optional<Guess>(double)>;
 
-// The roundest positive number in `range` whose guess fits.
+// Returns the roundest positive number in `range` whose guess fits.
 inline std::optional<double> fit_positive(const Measurement& measured, const Guesses& guess_at,
                                           Interval range, double hint) {
   const auto may_hold = [&](double low, double high) {
@@ -231,7 +229,7 @@ inline bool fit_offset(const Measurement& measured, Guess& guess) {
   return offset && may_hold(*offset, *offset);
 }
 
-// Each token against the first, which cancels an offset.
+// Takes each token relative to the first, which cancels an offset of the positions.
 inline Measurement relative_to_first(Measurement measured, const Guess& near) {
   for (std::size_t pair = 0; pair < measured.phases.size(); ++pair) {
     const Phase first = measured.phases[pair][0];
@@ -272,7 +270,7 @@ inline bool fit_frequency(const Measurement& measured, std::size_t pair, Guess& 
   return frequency.has_value();
 }
 
-// Each pair's frequency by least squares, with the guess telling its whole turns.
+// Finds each pair's frequency by least squares. The guess supplies the multiples of 2 pi.
 inline std::vector<std::optional<double>> refine_frequencies(const Measurement& measured,
                                                              Guess guess) {
   std::vector<std::optional<double>> found(measured.phases.size());

@@ -1,4 +1,4 @@
-// Measures, in a sample of a Dump, which dims turned together, the gain, and each pair's angle.
+// Measures, in a sample of a Dump, which dims rotated together, the gain, and each pair's angle.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 
 namespace ropekit::detail::diagnosis {
 
-// Which dims turn together.
+// Which dims rotate together.
 struct Geometry {
   int offset = 0;
   int width = 0;
@@ -33,7 +33,7 @@ inline Geometry geometry_of(const Plan& plan) {
   return {plan.rotary_offset, plan.rotary_dim, plan.pairing};
 }
 
-// The angle by which one pair of one token turned, but for whole turns.
+// The angle by which one pair of one token was rotated, modulo 2 pi.
 struct Phase {
   double radians, slack;
 };
@@ -49,10 +49,10 @@ struct Measurement {
   Geometry geometry{};
   Gain gain{};
   std::vector<Coordinates> tokens{};
-  std::vector<std::vector<Phase>> phases{};  // of each pair, for each token
+  std::vector<std::vector<Phase>> phases{};  // They are indexed by pair, then by token.
 };
 
-inline bool stands_still(const Sample& sample, std::size_t dim, const Format& format) {
+inline bool is_unrotated(const Sample& sample, std::size_t dim, const FloatFormat& format) {
   for (const std::vector<Head>& heads : sample.heads) {
     for (const Head& head : heads) {
       if (!format.is_unchanged(head.before[dim], head.after[dim])) return false;
@@ -61,7 +61,8 @@ inline bool stands_still(const Sample& sample, std::size_t dim, const Format& fo
   return true;
 }
 
-inline Gain measure_gain(const Sample& sample, const Geometry& geometry, const Format& format) {
+inline Gain measure_gain(const Sample& sample, const Geometry& geometry,
+                         const FloatFormat& format) {
   double before = 0;
   double after = 0;
   const auto first = static_cast<std::size_t>(geometry.offset);
@@ -81,32 +82,32 @@ inline Gain measure_gain(const Sample& sample, const Geometry& geometry, const F
                     format.floor() * std::sqrt(count / before)};
 }
 
-// Unset unless all heads took one turn, with that gain.
+// The result is unset unless dims a and b took the same rotation, with that gain, in all heads.
 inline std::optional<Phase> measure_phase(const std::vector<Head>& heads, std::size_t a,
-                                          std::size_t b, double gain, const Format& format) {
+                                          std::size_t b, double gain, const FloatFormat& format) {
   using Complex = std::complex<double>;
-  Complex turn = 0;
+  Complex rotation = 0;
   double length2 = 0;
   for (const Head& head : heads) {
     const Complex before(head.before[a], head.before[b]);
-    turn += Complex(head.after[a], head.after[b]) * std::conj(before);
+    rotation += Complex(head.after[a], head.after[b]) * std::conj(before);
     length2 += std::norm(before);
   }
   if (length2 == 0) return Phase{0, two_pi};
-  turn /= length2;
+  rotation /= length2;
   const double slack = gain * format.tolerance() + 3 * format.floor() / std::sqrt(length2);
-  if (abs(std::abs(turn) - gain) > 2 * slack) return std::nullopt;
+  if (abs(std::abs(rotation) - gain) > 2 * slack) return std::nullopt;
   for (const Head& head : heads) {
     const Complex before(head.before[a], head.before[b]);
-    const double off = std::abs(Complex(head.after[a], head.after[b]) - turn * before);
+    const double off = std::abs(Complex(head.after[a], head.after[b]) - rotation * before);
     if (off > 2 * slack * std::abs(before) + format.floor()) return std::nullopt;
   }
-  return Phase{std::arg(turn), slack < gain ? std::asin(slack / gain) : two_pi};
+  return Phase{std::arg(rotation), slack < gain ? std::asin(slack / gain) : two_pi};
 }
 
-// Unset if those dims did not turn together.
+// The result is unset if those dims did not rotate together.
 inline std::optional<Measurement> measure(const Sample& sample, const Geometry& geometry,
-                                          const Format& format) {
+                                          const FloatFormat& format) {
   Measurement measured{geometry, measure_gain(sample, geometry, format), sample.tokens};
   for (std::size_t pair = 0; pair < geometry.pairs(); ++pair) {
     std::vector<Phase>& phases = measured.phases.emplace_back();
@@ -120,14 +121,14 @@ inline std::optional<Measurement> measure(const Sample& sample, const Geometry& 
   return measured;
 }
 
-// The geometries that the sample allows, likeliest first. Adjacent pairs that are too slow to be
-// seen leave the width open. A width of 0 means that nothing moved.
+// Measures each geometry that the sample allows, likeliest first. Adjacent pairs that are too slow
+// to be seen leave the width open. A width of 0 means that nothing moved.
 inline std::vector<Measurement> measure_geometries(const Sample& sample, const Geometry& expected,
-                                                   const Format& format) {
+                                                   const FloatFormat& format) {
   const auto head_dim = static_cast<int>(sample.heads[0][0].before.size());
   std::vector<int> moved;
   for (int dim = 0; dim < head_dim; ++dim) {
-    if (!stands_still(sample, static_cast<std::size_t>(dim), format)) moved.push_back(dim);
+    if (!is_unrotated(sample, static_cast<std::size_t>(dim), format)) moved.push_back(dim);
   }
   if (moved.empty()) return {Measurement{}};
 

@@ -16,17 +16,15 @@
 
 namespace ropekit::detail::diagnosis {
 
-// The known mistakes: specs that an engine may have taken for the right one, and slips in applying
-// any spec.
-
+// A spec that an engine may have used: the right one, or one that is wrong in a known way.
 struct Suspect {
   Spec spec;
   std::int64_t length;
-  std::optional<Fault> fault{};    // unset for the right spec
-  bool keeps_frequencies = false;  // in a narrower window, the first of the right one's
+  std::optional<Fault> fault{};    // It is unset for the right spec.
+  bool keeps_frequencies = false;  // A narrower window takes the first of the right frequencies.
 };
 
-// The guess that a suspect makes for the dims that really turned.
+// Returns the guess that a suspect makes for the dims that were really rotated.
 inline std::optional<Guess> guess_of(const Suspect& suspect, const Geometry& geometry) {
   Spec spec = suspect.spec;
   if (!suspect.keeps_frequencies) {
@@ -59,7 +57,7 @@ inline bool is_scaled(const Spec& spec) {
   return !spec.scaling.holds<Unscaled>() || spec.divisors.size != 0;
 }
 
-// The same scheme with one member changed. A scheme without a factor becomes Linear.
+// Returns the scheme with one member changed. A scheme without a factor becomes Linear.
 inline Scaling with_value(const Scaling& scaling, std::string_view name, double value) {
   if (name == "factor" && scheme_value(scaling, name) == 0) return Linear{value};
   return scaling.visit([&]<class T>(T scheme) {
@@ -72,7 +70,7 @@ inline Scaling with_value(const Scaling& scaling, std::string_view name, double 
   });
 }
 
-// A spec as it bears on heads of this width: whole, or their rotary part alone.
+// Fits a spec to dumped heads of this width, which are whole or their rotary part alone.
 inline std::optional<Spec> spec_for_width(Spec spec, const Plan& plan, int head_dim) {
   if (head_dim != plan.head_dim && head_dim != plan.rotary_dim) return std::nullopt;
   spec.rotary_dim = plan.rotary_dim;
@@ -166,8 +164,9 @@ inline std::vector<Suspect> list_suspects(const Model& model, int layer, int hea
   return suspects;
 }
 
-struct Slip {
-  Fault::Kind kind;  // twice, direction or precision
+// A mistake in applying any spec.
+struct KernelMistake {
+  Fault::Kind kind;  // It is twice, direction or precision.
   Rounding rounding{};
 
   void apply(Guess& guess) const {
@@ -180,36 +179,38 @@ struct Slip {
   }
 };
 
-inline std::vector<Slip> list_slips() {
-  std::vector<Slip> slips{{Fault::Kind::twice}, {Fault::Kind::direction}};
-  for (const int held : {1, 2, 4, 3, 5, 6, 7}) {  // a bit for each thing, and the fewest first
-    for (const Format* const format : {bfloat16, float16}) {
-      slips.push_back(
+inline std::vector<KernelMistake> list_kernel_mistakes() {
+  std::vector<KernelMistake> mistakes{{Fault::Kind::twice}, {Fault::Kind::direction}};
+  // Each bit stands for a flag of Rounding, and those with the fewest bits go first.
+  for (const int held : {1, 2, 4, 3, 5, 6, 7}) {
+    for (const FloatFormat* const format : {bfloat16, float16}) {
+      mistakes.push_back(
           {Fault::Kind::precision, {format, (held & 1) != 0, (held & 2) != 0, (held & 4) != 0}});
     }
   }
-  return slips;
+  return mistakes;
 }
 
-// What a theory leaves for the measurement to tell.
-enum class Open { nothing, theta, factor, offset, theta_and_offset, axes, frequencies };
+// What a theory leaves to be fitted to the measurement.
+enum class Unknown { nothing, theta, factor, offset, theta_and_offset, axes, frequencies };
 
+// One explanation of a measurement: a suspect, some kernel mistakes, and at most one Unknown.
 struct Theory {
   const Measurement* measured;
   const Suspect* suspect;
-  std::vector<Slip> slips{};
-  Open open = Open::nothing;
-  // The number of mistakes. An open number counts for a little more, and free frequencies, which
+  std::vector<KernelMistake> mistakes{};
+  Unknown unknown = Unknown::nothing;
+  // The number of mistakes. A fitted number counts for a little more, and free frequencies, which
   // can mimic much, for more than two named mistakes.
   double cost = 0;
   Guess guess{};
-  double value = 0;  // the open theta or factor, once fitted
+  double value = 0;  // The theta or factor that was fitted.
 };
 
 inline bool has_other_window(const Theory& theory) {
-  const Geometry& turned = theory.measured->geometry;
-  return turned.offset != theory.suspect->spec.rotary_offset ||
-         turned.width != theory.suspect->spec.rotary_dim;
+  const Geometry& geometry = theory.measured->geometry;
+  return geometry.offset != theory.suspect->spec.rotary_offset ||
+         geometry.width != theory.suspect->spec.rotary_dim;
 }
 
 inline bool has_other_pairing(const Theory& theory) {
@@ -220,15 +221,15 @@ inline bool has_other_pairing(const Theory& theory) {
 inline bool has_other_gain(const Theory& theory, double right_gain) {
   const std::optional<Fault>& fault = theory.suspect->fault;
   const bool is_other_scheme =
-      theory.open == Open::factor || (fault && fault->kind == Fault::Kind::scaling);
+      theory.unknown == Unknown::factor || (fault && fault->kind == Fault::Kind::scaling);
   return !theory.measured->gain.allows(theory.guess.gain) &&
          !(is_other_scheme && theory.measured->gain.allows(right_gain));
 }
 
-inline bool fit_spec(const Measurement& measured, Theory& theory) {
+inline bool fit_theta_or_factor(const Measurement& measured, Theory& theory) {
   Suspect changed = *theory.suspect;
   const Spec& spec = theory.suspect->spec;
-  const bool is_factor = theory.open == Open::factor;
+  const bool is_factor = theory.unknown == Unknown::factor;
   const Guesses guess_at = [&](double value) {
     if (is_factor) {
       changed.spec.scaling = with_value(spec.scaling, "factor", value);
@@ -236,8 +237,8 @@ inline bool fit_spec(const Measurement& measured, Theory& theory) {
       changed.spec.theta = value;
     }
     std::optional<Guess> guess = guess_of(changed, measured.geometry);
-    for (const Slip& slip : theory.slips) {
-      if (guess) slip.apply(*guess);
+    for (const KernelMistake& mistake : theory.mistakes) {
+      if (guess) mistake.apply(*guess);
     }
     return guess;
   };
@@ -263,19 +264,19 @@ inline bool fit_frequencies(const Measurement& measured, Guess& guess) {
   return true;
 }
 
-// Fills in what the theory leaves open.
-inline bool holds(Theory& theory) {
+// Fits the theory's Unknown, and returns whether the theory then agrees with its measurement.
+inline bool fit_theory(Theory& theory) {
   const Measurement& measured = *theory.measured;
-  switch (theory.open) {
-    case Open::nothing: return fits(measured, theory.guess);
-    case Open::theta:
-    case Open::factor: return fit_spec(measured, theory);
-    case Open::offset: return fit_offset(measured, theory.guess);
-    case Open::theta_and_offset:
-      return fit_spec(relative_to_first(measured, theory.guess), theory) &&
+  switch (theory.unknown) {
+    case Unknown::nothing: return fits(measured, theory.guess);
+    case Unknown::theta:
+    case Unknown::factor: return fit_theta_or_factor(measured, theory);
+    case Unknown::offset: return fit_offset(measured, theory.guess);
+    case Unknown::theta_and_offset:
+      return fit_theta_or_factor(relative_to_first(measured, theory.guess), theory) &&
              fit_offset(measured, theory.guess);
-    case Open::axes: return fit_axes(measured, theory.guess);
-    case Open::frequencies: return fit_frequencies(measured, theory.guess);
+    case Unknown::axes: return fit_axes(measured, theory.guess);
+    case Unknown::frequencies: return fit_frequencies(measured, theory.guess);
   }
   return false;
 }
@@ -283,33 +284,34 @@ inline bool holds(Theory& theory) {
 // Adds up to two mistakes in the angles to `base`, counting its suspect's. The geometry and the
 // gain were measured directly, and come on top.
 inline void add_theories(const Theory& base, double right_gain, std::vector<Theory>& theories) {
-  const auto add = [&](const std::vector<Slip>& slips, Open open, double cost) {
+  const auto add = [&](const std::vector<KernelMistake>& mistakes, Unknown unknown, double cost) {
     Theory& theory = theories.emplace_back(base);
-    theory.slips = slips;
-    theory.open = open;
-    for (const Slip& slip : slips) slip.apply(theory.guess);
-    const bool gain_counts = open != Open::factor && has_other_gain(theory, right_gain);
-    theory.cost += static_cast<double>(slips.size()) + cost + (gain_counts ? 1 : 0);
+    theory.mistakes = mistakes;
+    theory.unknown = unknown;
+    for (const KernelMistake& mistake : mistakes) mistake.apply(theory.guess);
+    const bool gain_counts = unknown != Unknown::factor && has_other_gain(theory, right_gain);
+    theory.cost += static_cast<double>(mistakes.size()) + cost + (gain_counts ? 1 : 0);
   };
-  const auto add_open = [&](const std::vector<Slip>& slips) {
-    add(slips, Open::theta, 1.2);
-    add(slips, Open::offset, 1.2);
-    if (!base.suspect->fault) add(slips, Open::factor, 1.2);
-    if (!base.suspect->spec.axes.holds<OneAxis>()) add(slips, Open::axes, 1.3);
+  const auto add_unknowns = [&](const std::vector<KernelMistake>& mistakes) {
+    add(mistakes, Unknown::theta, 1.2);
+    add(mistakes, Unknown::offset, 1.2);
+    if (!base.suspect->fault) add(mistakes, Unknown::factor, 1.2);
+    if (!base.suspect->spec.axes.holds<OneAxis>()) add(mistakes, Unknown::axes, 1.3);
   };
-  const std::vector<Slip> slips = list_slips();
-  add({}, Open::nothing, 0);
-  for (const Slip& slip : slips) add({slip}, Open::nothing, 0);
-  add_open({});
+  const std::vector<KernelMistake> mistakes = list_kernel_mistakes();
+  add({}, Unknown::nothing, 0);
+  for (const KernelMistake& mistake : mistakes) add({mistake}, Unknown::nothing, 0);
+  add_unknowns({});
   if (base.suspect->fault) return;
-  for (std::size_t i = 0; i < slips.size(); ++i) {
-    add_open({slips[i]});
-    for (std::size_t j = i + 1; slips[i].kind != Fault::Kind::precision && j < slips.size(); ++j) {
-      add({slips[i], slips[j]}, Open::nothing, 0);
+  for (std::size_t i = 0; i < mistakes.size(); ++i) {
+    add_unknowns({mistakes[i]});
+    for (std::size_t j = i + 1; mistakes[i].kind != Fault::Kind::precision && j < mistakes.size();
+         ++j) {
+      add({mistakes[i], mistakes[j]}, Unknown::nothing, 0);
     }
   }
-  add({}, Open::theta_and_offset, 2.4);
-  add({}, Open::frequencies, 2.6);
+  add({}, Unknown::theta_and_offset, 2.4);
+  add({}, Unknown::frequencies, 2.6);
 }
 
 inline std::optional<Theory> simplest_theory(const std::vector<Measurement>& measurements,
@@ -331,7 +333,7 @@ inline std::optional<Theory> simplest_theory(const std::vector<Measurement>& mea
   std::stable_sort(theories.begin(), theories.end(),
                    [](const Theory& a, const Theory& b) { return a.cost < b.cost; });
   for (Theory& theory : theories) {
-    if (theory.cost < 4 && holds(theory)) return theory;
+    if (theory.cost < 4 && fit_theory(theory)) return theory;
   }
   return std::nullopt;
 }

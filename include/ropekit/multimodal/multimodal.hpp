@@ -13,8 +13,6 @@
 
 namespace ropekit {
 
-// From token ids to Segments.
-
 /// One prompt as a transformers processor gives it. It borrows its lists.
 struct Prompt {
   Integers input_ids{};
