@@ -127,7 +127,7 @@ auto token_rows(M&& matrix, std::int64_t head_dim) {
   return detail::token_view<true>(static_cast<M&&>(matrix), head_dim);
 }
 
-/// The same for a column-major [heads x head_dim, tokens] one.
+/// As token_rows, for a column-major [heads x head_dim, tokens] one.
 template <class M>
 auto token_columns(M&& matrix, std::int64_t head_dim) {
   return detail::token_view<false>(static_cast<M&&>(matrix), head_dim);

@@ -159,7 +159,7 @@ class [[nodiscard]] Status {
 
  private:
   bool failed_;
-  union {  // so that a success does not pay for clearing a message
+  union {  // A success then does not pay for clearing a message.
     char nothing_;
     Error error_;
   };
@@ -194,7 +194,7 @@ class [[nodiscard]] Result {
   T value_;
 };
 
-/// The same for a reference, which must not outlive what it refers to.
+/// A Result of a reference, which must not outlive what it refers to.
 template <class T>
 class [[nodiscard]] Result<T&> {
  public:

@@ -257,7 +257,7 @@ inline bool fit_theta_or_factor(const Measurement& measured, Theory& theory) {
 inline bool fit_frequencies(const Measurement& measured, Guess& guess) {
   std::set<double> positions;
   for (const Coordinates& token : measured.tokens) positions.insert(token[0]);
-  if (positions.size() < 4) return false;  // some frequency fits any few angles
+  if (positions.size() < 4) return false;  // Some frequency fits any few angles.
   for (std::size_t pair = 0; pair < guess.inv_freq.size(); ++pair) {
     if (!fit_frequency(measured, pair, guess)) return false;
   }

@@ -30,7 +30,7 @@ struct MultimodalRules {
   /// Between these two, the image token stands for video (GLM-4V).
   std::int64_t video_start_token_id = -1, video_end_token_id = -1;
 
-  /// For the two rules with audio.
+  /// Only the two rules with audio read these.
   std::int64_t audio_token_id = -1, audio_start_token_id = -1;
   double seconds_per_chunk = 2;  ///< For `chunked_audio`.
   int audio_window = 50;         ///< For `merged_audio`: the audio encoder's `n_window`.

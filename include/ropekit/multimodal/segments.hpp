@@ -50,7 +50,7 @@ struct PromptPositions {
   std::vector<std::int32_t> image_tokens, video_tokens, audio_tokens{};
   /// Under VideoTime::merged_audio `ids` is empty, and these are for `Positions::fractional`.
   std::vector<float> fractional_ids{};
-  /// Then a generated token lies this much, less than 1, past its decode_position.
+  /// Under that rule, a generated token lies this much, less than 1, past its decode_position.
   double delta_fraction = 0;
 };
 
@@ -308,7 +308,7 @@ inline void place_canvas(const Picture& thumbnail, Placer& placer) {
 struct VideoRule {
   void (*place)(const Picture&, Placer&);
   bool counts_seconds = false;
-  bool frame_by_frame = false;  // a video's frames have other tokens between them
+  bool frame_by_frame = false;  // A video's frames have other tokens between them.
   int extra_columns = 0;
   // The audio tokens for so many frames of a spectrogram; null for a model that has none.
   std::int64_t (*audio_tokens)(std::int64_t frames, std::int64_t window) = nullptr;

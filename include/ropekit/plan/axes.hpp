@@ -49,8 +49,7 @@ using AxisLayout = detail::OneOf<OneAxis, Sectioned, Interleaved, Axial, ListedA
 
 namespace detail::inline ROPEKIT_ISA {
 
-// What lay_out makes of a layout. It starts as that of text, and each overload changes what
-// differs.
+// What lay_out makes of a layout. It starts as text's, and each overload changes what differs.
 struct AxisMap {
   int count = 1;
   int block_pairs[max_axes]{};  // The lengths of the runs of pairs that each have a Spectrum.

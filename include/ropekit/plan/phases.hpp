@@ -61,7 +61,7 @@ ROPEKIT_COLD constexpr Status check_each_frequency(const Plan& plan) {
       return argument_error("the plan's inv_freq[{}] is {}; its magnitude must be at most {}", i,
                             frequency, max_frequency);
     }
-    if (plan.numerics != Numerics::exact) continue;  // those kernels read inv_freq itself
+    if (plan.numerics != Numerics::exact) continue;  // Those kernels read inv_freq itself.
     const PhaseStep step = phase_step(frequency);
     const double gap = static_cast<std::int32_t>(plan.phase_whole[i] - step.whole) +
                        (double{plan.phase_fraction[i]} - step.fraction);

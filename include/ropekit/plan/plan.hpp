@@ -33,7 +33,7 @@ struct Plan {
   int axis_count{};  ///< Rows of positions: 1 for text models, 3 for MRoPE.
   /// Multiplies cos and sin; transformers calls it `attention_factor`.
   double gain{};
-  /// For the engine to multiply its softmax scale by (DeepSeek). No kernel applies it.
+  /// The engine multiplies its softmax scale by this (DeepSeek). No kernel applies it.
   double softmax_multiplier{};
   /// The longest sequence that this plan serves. One token later the scheme changes it, cached
   /// keys go stale, and kernels refuse the position. `max_sequence_length` if it never changes.
@@ -57,7 +57,7 @@ inline constexpr Plan no_rope{.head_dim = -1,
                               .max_length = max_sequence_length,
                               .unrotated = true};
 
-/// The same with the width of the layer's heads, which an engine needs for its softmax scale.
+/// `no_rope` with the width of the layer's heads, which an engine needs for its softmax scale.
 ROPEKIT_INLINE constexpr Plan no_rope_of(int head_dim) noexcept {
   Plan plan = no_rope;
   plan.head_dim = head_dim;

@@ -4,9 +4,9 @@
 
 namespace ropekit {
 
-/// YaRN. Pairs that turn over `beta_fast` times in the original length are kept, those that turn
-/// under `beta_slow` times are slowed by `factor`, and a ramp joins them. Swapped betas turn the
-/// ramp round, as they do in transformers.
+/// YaRN. Pairs that make over `beta_fast` rotations in the original length are kept, those that
+/// make under `beta_slow` are slowed by `factor`, and a ramp joins them. Swapped betas reverse the
+/// ramp, as they do in transformers.
 /// With g(m) = 1 + 0.1 m ln(max(factor, 1)), the gain is `attention_factor` if that is set, else
 /// g(mscale) / g(mscale_all_dim) if both are set, else g(1). Zero means not set.
 struct Yarn {
@@ -52,14 +52,14 @@ struct detail::Scheme<Yarn> {
     if (s.theta < 1.001) {
       return spec_error("theta is {}; yarn needs at least 1.001", s.theta.value);
     }
-    const auto pair_that_turns = [&](Real times) {
+    const auto pair_that_rotates = [&](Real times) {
       const Real original = static_cast<double>(scheme.original_max_position_embeddings);
       return (s.width() * ln(original / (times * two_pi)) / (2 * ln(s.theta))).value;
     };
-    double first = pair_that_turns(scheme.beta_fast > 0 ? scheme.beta_fast : Yarn{}.beta_fast);
-    double last = pair_that_turns(scheme.beta_slow > 0 ? scheme.beta_slow : Yarn{}.beta_slow);
+    double first = pair_that_rotates(scheme.beta_fast > 0 ? scheme.beta_fast : Yarn{}.beta_fast);
+    double last = pair_that_rotates(scheme.beta_slow > 0 ? scheme.beta_slow : Yarn{}.beta_slow);
     first = max(scheme.truncate ? floor(first) : first, 0.0);
-    // The width, not the pair count: so the models were trained.
+    // The bound is the width and not the pair count, since the models were trained so.
     last = min(scheme.truncate ? ceil(last) : last, s.width() - 1);
     const Real span = (first == last ? Real(last) + 0.001 : Real(last)) - first;
     for (int i = 0; i < s.pairs; ++i) {
