@@ -6,7 +6,7 @@
 #include "ropekit/cpu/rotation.hpp"
 #include "ropekit/cpu/shift.hpp"
 #include "ropekit/interop/table.hpp"
-#include "ropekit/multimodal/multimodal.hpp"
+#include "ropekit/multimodal/prompt.hpp"
 #include "ropekit/plan/make_plan.hpp"
 #include "ropekit/plan/model_plans.hpp"
 #include "ropekit/plan/transition.hpp"

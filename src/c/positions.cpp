@@ -2,7 +2,7 @@
 #include <span>
 
 #include "arguments.hpp"
-#include "ropekit/multimodal/multimodal.hpp"
+#include "ropekit/multimodal/prompt.hpp"
 #include "ropekit/read/named_scheme.hpp"
 
 namespace ropekit::c {

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "decoder.hpp"
-#include "ropekit/multimodal/multimodal.hpp"
+#include "ropekit/multimodal/prompt.hpp"
 
 namespace decoder {
 

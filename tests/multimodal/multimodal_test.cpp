@@ -1,4 +1,4 @@
-#include "ropekit/multimodal/multimodal.hpp"
+#include "ropekit/multimodal/prompt.hpp"
 
 #include "support/checks.hpp"
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "configs.hpp"
-#include "ropekit/multimodal/multimodal.hpp"
+#include "ropekit/multimodal/prompt.hpp"
 #include "support/checks.hpp"
 
 using namespace configs;

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ropekit/multimodal/multimodal.hpp"
+#include "ropekit/multimodal/prompt.hpp"
 #include "ropekit/read/json/field.hpp"
 
 namespace ropekit::detail::config {
