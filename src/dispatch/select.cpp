@@ -8,6 +8,16 @@
 #error "this file must be built without AVX; see cmake/dispatch.cmake"
 #endif
 
+#if defined(ROPEKIT_X86_64) && !defined(ROPEKIT_STANDARD_CXX)
+#define ROPEKIT_ASKS_THE_CPU
+#ifdef _MSC_VER
+#include <isa_availability.h>
+extern "C" int __isa_available;  // Microsoft's runtime sets it at start-up
+#else
+#include <cpuid.h>
+#endif
+#endif
+
 namespace ropekit::detail {
 namespace {
 
@@ -17,23 +27,25 @@ struct Usable {
   int count = 1;
 };
 
+// Both runtimes also ask whether the operating system saves the wider registers.
 Usable usable_kernels() {
   Usable usable;
-#ifdef ROPEKIT_X86_64
-  const auto has = [](unsigned flags, unsigned wanted) { return (flags & wanted) == wanted; };
-  constexpr unsigned fma_osxsave_avx_f16c = 1U << 12 | 1U << 27 | 1U << 28 | 1U << 29;
-  if (cpuid(0).a < 7 || !has(cpuid(1).c, fma_osxsave_avx_f16c)) return usable;
-  // A CPU's flags are not enough: the operating system must also save the wider registers.
-  const unsigned saved = saved_registers();
-  constexpr unsigned xmm_and_ymm = 0x06;
-  constexpr unsigned masks_and_zmm = 0xe0;
-  const unsigned flags = cpuid(7).b;
-  constexpr unsigned avx2 = 1U << 5;
-  if (!has(saved, xmm_and_ymm) || !has(flags, avx2)) return usable;
-  usable.tables[usable.count++] = &avx2_kernels;
-  constexpr unsigned avx512_f_dq_cd_bw_vl = 1U << 16 | 1U << 17 | 1U << 28 | 1U << 30 | 1U << 31;
-  if (!has(saved, masks_and_zmm) || !has(flags, avx512_f_dq_cd_bw_vl)) return usable;
-  usable.tables[usable.count++] = &avx512_kernels;
+#ifdef ROPEKIT_ASKS_THE_CPU
+#ifdef _MSC_VER
+  const bool has_avx2 = __isa_available >= __ISA_AVAILABLE_AVX2;
+  const bool has_avx512 = __isa_available >= __ISA_AVAILABLE_AVX512;
+#else
+  __builtin_cpu_init();  // a static constructor may call a kernel before the runtime has done this
+  // Clang 14's builtin does not know "f16c".
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c;
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
+                          __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+#endif
+  if (has_avx2) usable.tables[usable.count++] = &avx2_kernels;
+  if (has_avx2 && has_avx512) usable.tables[usable.count++] = &avx512_kernels;
 #endif
   return usable;
 }
