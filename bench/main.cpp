@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "ropekit/cpu/simd/target.hpp"
+#include "ropekit/cpu/simd/convert.hpp"
 #include "workload.hpp"
 
 namespace {

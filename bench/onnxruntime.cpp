@@ -10,7 +10,7 @@ bench::Peer bench::onnxruntime_peer() { return {"onnxruntime"}; }
 #include <numeric>
 #include <vector>
 
-#include "ropekit/interop/table.hpp"
+#include "ropekit/cpu/apply.hpp"
 #include "tensors.hpp"
 
 namespace bench {

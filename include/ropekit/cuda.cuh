@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ropekit/core/version.hpp"
-#include "ropekit/cuda/apply.cuh"
+#include "ropekit/cuda/launch.cuh"
 #include "ropekit/plan/make_plan.hpp"
 #include "ropekit/plan/model_plans.hpp"
 #include "ropekit/plan/transition.hpp"

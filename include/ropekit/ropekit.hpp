@@ -3,9 +3,6 @@
 
 #include "ropekit/core/version.hpp"
 #include "ropekit/cpu/apply.hpp"
-#include "ropekit/cpu/rotation.hpp"
-#include "ropekit/cpu/shift.hpp"
-#include "ropekit/interop/table.hpp"
 #include "ropekit/multimodal/prompt.hpp"
 #include "ropekit/plan/make_plan.hpp"
 #include "ropekit/plan/model_plans.hpp"

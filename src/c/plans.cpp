@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "arguments.hpp"
-#include "ropekit/call/rotation.hpp"
+#include "ropekit/call/angles.hpp"
 #include "ropekit/interop/ggml.hpp"
 #include "ropekit/plan/transition.hpp"
 #include "ropekit/read/named_scheme.hpp"

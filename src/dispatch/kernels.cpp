@@ -1,8 +1,7 @@
 // Compiled once for each instruction set, with ROPEKIT_KERNELS as the name of its table.
 #include "kernels.hpp"
 
-#include "ropekit/cpu/rotation.hpp"
-#include "ropekit/interop/table.hpp"
+#include "ropekit/cpu/apply.hpp"
 
 namespace ropekit::detail {
 namespace {

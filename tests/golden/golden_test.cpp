@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include "cpu/kernel_test.hpp"
 
-#include "ropekit/interop/table.hpp"
+#include "ropekit/cpu/apply.hpp"
 #include "ropekit/multimodal/grid.hpp"
 #include "ropekit/readers.hpp"
 #include "safetensors.hpp"

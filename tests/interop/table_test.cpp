@@ -1,9 +1,7 @@
-#include "ropekit/interop/table.hpp"
-
 #include <bit>
 
 #include "cpu/kernel_test.hpp"
-#include "ropekit/cpu/rotation.hpp"
+#include "ropekit/cpu/apply.hpp"
 
 namespace test {
 namespace {

@@ -1,19 +1,166 @@
+// Where a call's cos and sin come from: a plan, a Rotation that holds them ready, or a Table in
+// another library's layout.
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <type_traits>
 
 #include "ropekit/call/positions.hpp"
-#include "ropekit/call/rotation.hpp"
-#include "ropekit/call/table.hpp"
+#include "ropekit/core/result.hpp"
+#include "ropekit/core/view.hpp"
+#include "ropekit/plan/phases.hpp"
 
 namespace ropekit {
+namespace detail {
+
+// All that the rotation needs of a plan once cos and sin are known.
+struct Window {
+  int head_dim{};
+  int offset{};
+  int width{};
+  Pairing pairing{};
+  Numerics numerics{};
+};
+
+// One token's row of a table is its cos, then its sin, each padded.
+ROPEKIT_INLINE constexpr std::int64_t row_floats(int width) {
+  return std::int64_t{2} * padded_pairs(width);
+}
+
+ROPEKIT_INLINE constexpr Window window_of(const Plan& plan) {
+  return {required_head_dim(plan), plan.rotary_offset, plan.rotary_dim, plan.pairing,
+          plan.numerics};
+}
+
+// A Plan is open data, so nothing in it that steers a memory access is taken on trust.
+ROPEKIT_INLINE constexpr Status check_window(const Window& w) {
+  const bool fits = w.head_dim <= max_head_dim && w.width > 0 && w.width % 2 == 0 &&
+                    w.width <= w.head_dim && w.offset >= 0 && w.offset <= w.head_dim - w.width;
+  const bool is_no_rope = w.head_dim == no_rope.head_dim && w.width == 0 && w.offset == 0;
+  if (!fits && !is_no_rope) {
+    return argument_error(
+        "rotary_dim {} from rotary_offset {} is no even window of head_dim {} (at most {}); create "
+        "a plan with make_plan, and a rotation with make_rotation",
+        w.width, w.offset, w.head_dim, max_head_dim);
+  }
+  if (w.pairing != Pairing::half && w.pairing != Pairing::adjacent) {
+    return argument_error("pairing is not set; it must be half or adjacent");
+  }
+  return {};
+}
+
+struct RotationData {
+  Window window{};
+  std::int64_t batch{}, tokens{};
+  const float* table{};
+  std::uint32_t witness{};  // of the last row as it was stored; 0 if it is not known
+};
+
+// Tells one token's cos and sin from those of another plan or position, by a few of them. Never 0.
+ROPEKIT_INLINE std::uint32_t witness_of(const float* row, int width) {
+  const float* const sin = row + padded_pairs(width);
+  const std::uint32_t sum = as<std::uint32_t>(row[0]) + 3 * as<std::uint32_t>(sin[width / 4]) +
+                            5 * as<std::uint32_t>(sin[width / 2 - 1]);
+  return sum << 1 | 1;
+}
+
+}  // namespace detail
+
+/// The cos and sin of one step, for all layers that share a plan. It borrows the storage given to
+/// make_rotation. Kernels refuse a default-constructed one, and one whose storage they find filled
+/// again since.
+class Rotation {
+ public:
+  ROPEKIT_INLINE constexpr Rotation() noexcept = default;
+
+  // For the kernels; not part of the API.
+  ROPEKIT_INLINE constexpr explicit Rotation(const detail::RotationData& data) : data_(data) {}
+  ROPEKIT_INLINE constexpr const detail::RotationData& data() const noexcept { return data_; }
+
+ private:
+  detail::RotationData data_;
+};
+
+/// The floats of storage that make_rotation needs for each token.
+ROPEKIT_INLINE constexpr std::size_t rotation_floats_per_token(const Plan& plan) noexcept {
+  return static_cast<std::size_t>(detail::row_floats(plan.rotary_dim));
+}
+
+/// The shape of one row of a table, for a window of r dims.
+enum class TableLayout {
+  cos_then_sin,  ///< One array, [rows, r].
+  separate,      ///< Two arrays, [rows, r / 2].
+  halves_twice,  ///< Two arrays, [rows, r]: (a, b, ..., a, b, ...).
+  values_twice,  ///< Two arrays, [rows, r]: (a, a, b, b, ...).
+};
+
+/// A table in the caller's memory, gain included. `rows` is what catches one of another width.
+template <class T>
+struct Table {
+  TableLayout layout{};
+  std::int64_t rows{};
+  std::span<T> cos{};
+  std::span<T> sin{};  ///< Empty for `cos_then_sin`.
+};
+
+/// vLLM's and FlashInfer's `cos_sin_cache`.
+template <class T>
+ROPEKIT_INLINE constexpr Table<T> vllm_table(std::span<T> cache, std::int64_t rows) noexcept {
+  return {TableLayout::cos_then_sin, rows, cache, {}};
+}
+
+/// The `cos_cache` and `sin_cache` of ONNX's RotaryEmbedding.
+template <class T>
+ROPEKIT_INLINE constexpr Table<T> onnx_table(std::span<T> cos, std::span<T> sin,
+                                             std::int64_t rows) noexcept {
+  return {TableLayout::separate, rows, cos, sin};
+}
+
+/// What the rotary module of most transformers models returns. Cohere's is `values_twice`.
+/// That has a row for each token, not each position: rotate from it with Positions::start(0).
+template <class T>
+ROPEKIT_INLINE constexpr Table<T> transformers_table(std::span<T> cos, std::span<T> sin,
+                                                     std::int64_t rows) noexcept {
+  return {TableLayout::halves_twice, rows, cos, sin};
+}
 
 class Angles;
 
 namespace detail {
+
+// A Table without its static type.
+struct TableArgs {
+  const void* cos{};
+  const void* sin{};
+  std::int64_t cos_size{}, sin_size{}, rows{};
+  TableLayout layout{};
+  DType type{};
+};
+
+template <class T>
+ROPEKIT_INLINE TableArgs args_of(const Table<T>& table) {
+  return {table.cos.data(),
+          table.sin.data(),
+          static_cast<std::int64_t>(table.cos.size()),
+          static_cast<std::int64_t>(table.sin.size()),
+          table.rows,
+          table.layout,
+          element_dtype<T>()};
+}
+
+template <class T>
+ROPEKIT_INLINE TableArgs writable_args_of(const Table<T>& table) {
+  static_assert(!std::is_const_v<T>, "the table must be writable");
+  return args_of(table);
+}
+
+// In elements, for a window of `width`.
+ROPEKIT_INLINE int row_size(const TableArgs& table, int width) {
+  return table.layout == TableLayout::separate ? width / 2 : width;
+}
 
 // As in TensorArgs, each union is set only for the kinds that read it.
 struct AngleSource {

@@ -1,6 +1,88 @@
+// The entry points of the header-only CPU kernels.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
 #include "ropekit/cpu/run.hpp"
+
+namespace ropekit::detail::inline ROPEKIT_ISA {
+
+template <class Source>
+Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std::int64_t tokens,
+                              std::span<float> storage, Part part) {
+  ROPEKIT_TRY(check_part(part));
+  ROPEKIT_TRY(check_window(source.window));
+  const std::int64_t row = row_floats(source.window.width);
+  const Layout layout = bthd(storage.data(), batch, tokens, 1, row).layout;
+  Region region{};
+  ROPEKIT_TRY(measure("the storage", storage.data(), layout, 4, region));
+  if (static_cast<std::size_t>(batch * tokens * row) > storage.size()) {
+    return argument_error("the storage has {} floats; {} tokens need {}", storage.size(),
+                          batch * tokens, batch * tokens * row);
+  }
+  ROPEKIT_TRY(check_angle_shape(Source::kind, source, batch, tokens));
+  ROPEKIT_TRY(Source::check_values(source, batch, tokens));
+  if (reads_from(region, Source::kind, source)) {
+    return argument_error("the storage overlaps the positions or the table");
+  }
+  Source angles(source, batch, tokens);
+  for_each_tile(share_of(batch * tokens, part), tokens, tile_floats, [&](const Tile& tile) {
+    float* const target = storage.data() + (tile.sequence * tokens + tile.first_token) * row;
+    const float* const rows = angles.rows(tile.sequence, tile.first_token, tile.tokens, target);
+    if (rows != target && row != 0) {
+      copy_bytes(target, rows, static_cast<std::size_t>(tile.tokens * row) * sizeof(float));
+    }
+  });
+  std::uint32_t witness = 0;
+  if (batch * tokens * row != 0) {
+    // Another part may not have written the last row yet.
+    alignas(64) float scratch[row_floats(max_head_dim)];
+    witness = witness_of(
+        part.count == 1 ? storage.data() + (batch * tokens - 1) * row
+                        : Source(source, batch, tokens).rows(batch - 1, tokens - 1, 1, scratch),
+        source.window.width);
+  }
+  return Rotation({source.window, batch, tokens, storage.data(), witness});
+}
+
+inline Result<Rotation> store_any_angles(const AngleSource& source, std::int64_t batch,
+                                         std::int64_t tokens, std::span<float> storage, Part part) {
+  return with_source(source.kind, [&]<class Source>() {
+    return store_angles<Source>(source, batch, tokens, storage, part);
+  });
+}
+
+inline Status write_table(const AngleSource& source, const TableArgs& table, Part part) {
+  const int width = source.window.width;
+  ROPEKIT_TRY(check_part(part));
+  ROPEKIT_TRY(check_window(source.window));
+  ROPEKIT_TRY(check_table(table, width));
+  ROPEKIT_TRY(check_angle_shape(PlanAngles::kind, source, 1, table.rows));
+  ROPEKIT_TRY(PlanAngles::check_values(source, 1, table.rows));
+  const Layout whole{1, 1, 1, table.cos_size};
+  Region cos{};
+  Region sin{};
+  ROPEKIT_TRY(measure("cos", table.cos, whole, size_of(table.type), cos));
+  if (table.sin_size != 0) ROPEKIT_TRY(measure("sin", table.sin, whole, size_of(table.type), sin));
+  if (overlap(cos, sin) || reads_from(cos, PlanAngles::kind, source) ||
+      reads_from(sin, PlanAngles::kind, source)) {
+    return argument_error("cos, sin and the positions must not overlap");
+  }
+  PlanAngles angles(source, 1, table.rows);
+  const TableRows rows(table, width);
+  float scratch[2 * max_pairs];
+  const Range share = share_of(table.rows, part);
+  for (std::int64_t row = share.begin; row < share.end; ++row) {
+    angles.rows(0, row, 1, scratch);
+    rows.write(0, row, scratch);
+    rows.write(1, row, scratch + padded_pairs(width));
+  }
+  return {};
+}
+
+}  // namespace ropekit::detail::inline ROPEKIT_ISA
 
 namespace ropekit::inline ROPEKIT_ISA {
 
@@ -79,6 +161,77 @@ template <const Plan& P, Rotatable... X>
 Result<PreparedCall> prepare(const Positions& positions, const X&... tensors) noexcept {
   return detail::Constant<P>::prepare(detail::source_of(P, positions),
                                       detail::operand_of(tensors)...);
+}
+
+/// Moves keys that `plan` has rotated by `delta` positions on all axes, and leaves their gain.
+/// Each call rounds to the storage type, so add up small shifts and apply them once.
+/// Errors: as for apply; a plan whose numerics are not exact.
+template <CachedKeys K>
+Status shift(const Plan& plan, std::int64_t delta, const K& keys, Part part = {}) noexcept {
+  return detail::Typed<detail::ShiftAngles>::apply(
+      detail::shift_source(plan, detail::constant_rule(delta)), part, detail::operand_of(keys));
+}
+
+/// With a delta for each token: [batch, tokens], or [tokens] for every sequence alike.
+template <CachedKeys K>
+Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) noexcept {
+  return detail::Typed<detail::ShiftAngles>::apply(
+      detail::shift_source(plan, Positions::ids(deltas).rule()), part, detail::operand_of(keys));
+}
+
+/// Puts the cos and sin of [batch, tokens] positions into `storage`. With parts, each returns the
+/// same Rotation, which is ready once all have returned.
+/// Errors: too little storage; angles that apply would refuse.
+inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,
+                                      std::span<float> storage, Part part = {}) noexcept {
+  return detail::store_any_angles(detail::source_of(angles), batch, tokens, storage, part);
+}
+
+/// Short for make_rotation({plan, positions}, ...).
+inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positions,
+                                      std::int64_t batch, std::int64_t tokens,
+                                      std::span<float> storage, Part part = {}) noexcept {
+  return detail::store_angles<detail::PlanAngles>(detail::source_of(plan, positions), batch, tokens,
+                                                  storage, part);
+}
+
+/// Rotates Q and K with the same bits as the rotation's plan and positions would give.
+template <Rotatable Q, Rotatable K>
+Status apply(const Rotation& rotation, const Q& q, const K& k, Part part = {}) noexcept {
+  return detail::Typed<detail::StoredAngles>::apply(detail::source_of(rotation), part,
+                                                    detail::operand_of(q), detail::operand_of(k));
+}
+
+/// Rotates one tensor.
+template <Rotatable X>
+Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
+  return detail::Typed<detail::StoredAngles>::apply(detail::source_of(rotation), part,
+                                                    detail::operand_of(x));
+}
+
+/// Fills row i with the cos and sin of token i of `positions`; Positions::start(0) makes a table
+/// that is indexed by position. Errors: arrays that are not `rows` rows of the plan's width or that
+/// overlap; positions that apply would refuse.
+template <class T>
+Status fill_table(const Plan& plan, const Positions& positions, const Table<T>& table,
+                  Part part = {}) noexcept {
+  return detail::write_table(detail::source_of(plan, positions), detail::writable_args_of(table),
+                             part);
+}
+
+/// Short forms of apply({plan, table, positions}, ...), with a Part.
+template <class T, Rotatable Q, Rotatable K>
+Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const Q& q,
+             const K& k, Part part = {}) noexcept {
+  return detail::Typed<detail::TableAngles>::apply(detail::source_of(plan, table, positions), part,
+                                                   detail::operand_of(q), detail::operand_of(k));
+}
+
+template <class T, Rotatable X>
+Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const X& x,
+             Part part = {}) noexcept {
+  return detail::Typed<detail::TableAngles>::apply(detail::source_of(plan, table, positions), part,
+                                                   detail::operand_of(x));
 }
 
 }  // namespace ropekit::inline ROPEKIT_ISA

@@ -5,10 +5,7 @@
 #include <cstdint>
 
 #include "ropekit/call/check_angles.hpp"
-#include "ropekit/call/check_values.hpp"
-#include "ropekit/cpu/simd/doubles.hpp"
 #include "ropekit/cpu/simd/memory.hpp"
-#include "ropekit/cpu/vector_math.hpp"
 #include "ropekit/plan/phases.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {

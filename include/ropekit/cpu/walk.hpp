@@ -1,13 +1,59 @@
-// Walks a tile of one tensor in the order of its memory, and hands its heads to the kernels.
+// Cuts a call into tiles, picks each tensor's kernels, and hands them a tile's heads in the order
+// of their memory.
 #pragma once
 
 #include <cstdint>
 
-#include "ropekit/call/call.hpp"
-#include "ropekit/cpu/norm.hpp"
-#include "ropekit/cpu/tile.hpp"
+#include "ropekit/core/part.hpp"
+#include "ropekit/cpu/output.hpp"
+#include "ropekit/cpu/rotate.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
+
+// A few consecutive tokens of one sequence, whose cos and sin stay in the first-level cache.
+struct Tile {
+  std::int64_t sequence, first_token;
+  int tokens;
+};
+
+// Calls visit(tile) over a range of a batch's tokens, at most `most` at a time.
+template <class Visit>
+ROPEKIT_INLINE void for_each_tile(Range range, std::int64_t tokens, int most, Visit visit) {
+  std::int64_t b = range.begin == 0 ? 0 : range.begin / tokens;
+  std::int64_t t = range.begin - b * tokens;
+  for (std::int64_t left = range.end - range.begin; left > 0;) {
+    const auto count = static_cast<int>(min(min(left, tokens - t), std::int64_t{most}));
+    visit(Tile{b, t, count});
+    left -= count;
+    t += count;
+    if (t == tokens) {
+      t = 0;
+      ++b;
+    }
+  }
+}
+
+ROPEKIT_INLINE bool is_head_major(const Layout& layout) {
+  return layout.tokens > 1 && layout.heads > 1 &&
+         abs(layout.head_stride) > abs(layout.token_stride);
+}
+
+// Whether a call's first tensor probably comes from memory, and not from a cache.
+ROPEKIT_INLINE bool is_long(const Layout& layout) {
+  return layout.tokens > 1 && layout.tokens * layout.heads * layout.head_dim >= 1 << 22;
+}
+
+// So memory use does not grow with the context.
+inline constexpr int tile_floats = 4096;
+
+ROPEKIT_INLINE int tokens_per_tile(const Layout& layout, const Window& window) {
+  if (layout.tokens == 1) return 1;
+  const int fit = tile_floats / max(static_cast<int>(row_floats(window.width)), 1);
+  if (!is_long(layout) || is_head_major(layout)) return fit;
+  // Memory stands idle during a long stretch of cos and sin, so these come a little at a time.
+  const std::int64_t tokens = 4096 / (layout.heads * layout.head_dim);
+  return min(max(static_cast<int>(tokens), 1), fit);
+}
 
 // A tensor with its kernels. Either may be null; with both, heads pass between them as float32.
 struct BoundKernel {
@@ -143,6 +189,52 @@ inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile
       extras.scales.advance(group);
     }
   }
+}
+
+// The two ways to know a plan.
+struct RunTimePlan {
+  template <DType In, DType Out, bool Normed>
+  ROPEKIT_INLINE static HeadsKernel kernel(const Window& window) {
+    return window.pairing == Pairing::half
+               ? rotation_kernel<In, Out, Normed, Pairing::half>(window)
+               : rotation_kernel<In, Out, Normed, Pairing::adjacent>(window);
+  }
+};
+
+template <const Plan& P>
+struct CompileTimePlan {
+  static_assert(check_window(window_of(P)), "the plan must come from make_plan");
+
+  template <DType In, DType Out, bool Normed>
+  ROPEKIT_INLINE static HeadsKernel kernel(const Window& /*window*/) {
+    static_assert(P.numerics == Numerics::exact || !Normed,
+                  "a fused norm needs a plan with exact numerics");
+    return rotate_heads<KernelTraits{In, Out, Normed, P.pairing, P.numerics, P.rotary_dim}>;
+  }
+};
+
+// Picks a tensor's kernels. Only those that its types and its plan can need are compiled.
+template <class Known, Handling H>
+ROPEKIT_INLINE BoundKernel bind(const TensorArgs& tensor, const Window& window) {
+  constexpr bool changes = H.turns || H.normed;
+  constexpr DType turned = H.in == H.out ? H.in : DType::f32;
+  BoundKernel bound{.tensor = &tensor};
+  if constexpr (H.turns) {
+    bound.rotate = Known::template kernel<H.in, turned, H.normed>(window);
+  } else if constexpr (H.normed) {
+    bound.rotate = normalise_heads<H.in, turned>;
+  }
+  if constexpr (only_turns_in_place<H>) {
+    bound.walk = walk_in_blocks;
+  } else if constexpr (!changes || turned != H.out) {
+    bound.finish = narrow_heads<(changes ? turned : H.in), H.out>;
+    bound.walk = walk_by_token;
+  } else {
+    bound.streams = is_worth_streaming(tensor);
+    bound.finish = bound.streams ? stream_heads : nullptr;
+    bound.walk = H.normed || tensor.has_slots || bound.streams ? walk_by_token : walk_in_blocks;
+  }
+  return bound;
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

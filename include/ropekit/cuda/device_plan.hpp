@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
+#include "ropekit/call/angles.hpp"
 #include "ropekit/call/arithmetic.hpp"
-#include "ropekit/call/window.hpp"
 #include "ropekit/plan/transition.hpp"
 
 namespace ropekit::cuda {

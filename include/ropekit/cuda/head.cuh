@@ -5,7 +5,7 @@
 
 #include "ropekit/cuda/storage.cuh"
 
-namespace ropekit::detail::gpu::inline ROPEKIT_ISA {
+namespace ropekit::detail::gpu {
 
 ROPEKIT_DEVICE int lane_in_group() { return static_cast<int>(threadIdx.x) % lanes_per_head; }
 
@@ -174,4 +174,4 @@ ROPEKIT_DEVICE void write_head(const HeadReader<In, Count>& head, const SharedAn
   }
 }
 
-}  // namespace ropekit::detail::gpu::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gpu

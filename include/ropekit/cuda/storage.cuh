@@ -22,7 +22,7 @@ inline constexpr DType dtype_of<__nv_fp8_e4m3> = DType::f8_e4m3;
 
 }  // namespace ropekit
 
-namespace ropekit::detail::gpu::inline ROPEKIT_ISA {
+namespace ropekit::detail::gpu {
 
 // `widen` takes an element's bits; `narrow` gives those of two, the first lowest.
 template <DType Type>
@@ -145,4 +145,4 @@ ROPEKIT_DEVICE void store(void* base, std::int64_t at, const Values<Count>& valu
   raw.store(base, at);
 }
 
-}  // namespace ropekit::detail::gpu::inline ROPEKIT_ISA
+}  // namespace ropekit::detail::gpu

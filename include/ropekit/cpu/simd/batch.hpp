@@ -1,12 +1,14 @@
-// The vector types, and what xsimd's versions spell differently.
+// The vector types, and the operations on them that differ between targets or versions of xsimd.
 #pragma once
 
 #include <cstdint>
 #include <xsimd/xsimd.hpp>
 
+#include "ropekit/call/arithmetic.hpp"
 #include "ropekit/core/limits.hpp"
-#include "ropekit/core/linkage.hpp"
+#include "ropekit/core/numbers.hpp"
 
+// The vector types, and what xsimd's versions spell differently.
 ROPEKIT_BEGIN_INTRINSICS
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
@@ -97,6 +99,75 @@ struct VectorLanes {
     return detail::mul_sub(a, b, c);
   }
 };
+
+#ifndef ROPEKIT_DEVICE_PASS
+using VectorMath = Arithmetic<VectorLanes>;
+#else
+// That pass refuses Arithmetic over vectors, and needs only to parse the CPU's kernels.
+struct VectorMath {
+  struct CosSin {
+    Floats cos, sin;
+  };
+  static Bits phase_of(Ints, Bits, Floats);
+  static CosSin cos_sin(Bits);
+  static CosSin cos_sin(Bits, Floats);
+  template <bool First>
+  static Floats turn(Floats, Floats, Floats, Floats);
+};
+#endif
+
+// The lanes in which every call checks its plan's phases. Compilers vectorise OneDouble too, but on
+// x86 they split each load into halves before they widen it, which doubles the time.
+#if defined(ROPEKIT_SIMD_AVX2) || defined(ROPEKIT_SIMD_AVX512)
+struct DoubleLanes {
+  // Not xsimd's, whose functions for this width would be shared by AVX2 and AVX-512 objects.
+  struct Doubles {
+    __m256d four;
+
+    ROPEKIT_HOT Doubles(__m256d x) : four(x) {}
+    ROPEKIT_HOT explicit Doubles(double x) : four(_mm256_set1_pd(x)) {}
+    ROPEKIT_HOT Doubles operator+(Doubles x) const { return _mm256_add_pd(four, x.four); }
+    ROPEKIT_HOT Doubles operator-(Doubles x) const { return _mm256_sub_pd(four, x.four); }
+    ROPEKIT_HOT Doubles operator*(Doubles x) const { return _mm256_mul_pd(four, x.four); }
+    ROPEKIT_HOT Doubles operator|(Doubles x) const { return _mm256_or_pd(four, x.four); }
+  };
+  using Bits = Doubles;
+  static constexpr int size = 4;
+
+  ROPEKIT_HOT static Doubles load(const double* x) { return _mm256_loadu_pd(x); }
+  ROPEKIT_HOT static Doubles load(const float* x) { return _mm256_cvtps_pd(_mm_loadu_ps(x)); }
+  ROPEKIT_HOT static Doubles load(const std::uint32_t* x) {
+    return _mm256_cvtepi32_pd(_mm_loadu_si128(reinterpret_cast<const __m128i*>(x)));
+  }
+  ROPEKIT_HOT static bool any_has(Bits x, std::uint64_t bit) {
+    return _mm256_testz_si256(_mm256_castpd_si256(x.four),
+                              _mm256_set1_epi64x(static_cast<long long>(bit))) == 0;
+  }
+};
+#else
+using DoubleLanes = OneDouble;
+#endif
+
+// Stores that go round the caches. Only x86 needs to be told; Arm's cores notice by themselves.
+#ifdef ROPEKIT_X86_64
+inline constexpr bool has_streaming_stores = true;
+
+// Copies 64 bytes to the start of a cache line.
+ROPEKIT_HOT void stream_line(char* target, const char* source) {
+  for (int i = 0; i < 4; ++i) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(target) + i,
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(source) + i));
+  }
+}
+
+// Until this, another thread may see a later store before a streamed one.
+ROPEKIT_HOT void finish_streaming() { _mm_sfence(); }
+#else
+inline constexpr bool has_streaming_stores = false;
+
+ROPEKIT_HOT void stream_line(char* target, const char* source) { copy_bytes(target, source, 64); }
+ROPEKIT_HOT void finish_streaming() {}
+#endif
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA
 ROPEKIT_END_INTRINSICS

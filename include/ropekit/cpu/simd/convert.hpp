@@ -1,11 +1,31 @@
-// Between float32 and the storage types. Narrowing rounds to nearest even. With 16 bits, NaN,
-// infinities and subnormals survive both ways, also when the CPU is set to flush float32
+// Converts between float32 and the storage types. Narrowing rounds to nearest even. With 16 bits,
+// NaN, infinities and subnormals survive both ways, also when the CPU is set to flush float32
 // subnormals.
 #pragma once
 
 #include "ropekit/core/numbers.hpp"
 #include "ropekit/core/view.hpp"
-#include "ropekit/cpu/simd/target.hpp"
+
+// The compiler's flags pick the instruction set.
+#if defined(ROPEKIT_SIMD_AVX512)
+#include "ropekit/cpu/simd/avx512.hpp"
+#elif defined(ROPEKIT_SIMD_AVX2)
+#include "ropekit/cpu/simd/avx2.hpp"
+#elif defined(ROPEKIT_SIMD_SSE2)
+#include "ropekit/cpu/simd/sse2.hpp"
+#elif defined(ROPEKIT_SIMD_NEON)
+#include "ropekit/cpu/simd/neon.hpp"
+#else
+#include "ropekit/cpu/simd/portable.hpp"
+#endif
+
+namespace ropekit::inline ROPEKIT_ISA {
+
+/// The kernels that this translation unit's flags select: "sse2", "avx2", "avx512", "neon", or
+/// "portable" on any other xsimd target.
+constexpr const char* instruction_set() noexcept { return detail::isa_name; }
+
+}  // namespace ropekit::inline ROPEKIT_ISA
 
 ROPEKIT_BEGIN_INTRINSICS
 namespace ropekit::detail::inline ROPEKIT_ISA {
