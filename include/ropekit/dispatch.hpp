@@ -14,9 +14,10 @@ namespace ropekit::detail {
 // One instruction set's entry points.
 struct Kernels {
   const char* name;
-  Checker check;
-  Checker check_values;  // the part of `check` that reads memory
-  Runner run;
+  bool (*rotate_one_token)(const Call&, Part);  // the short cut; false if it wrote nothing
+  Status (*check)(const Call&);
+  Status (*check_values)(const Call&);  // the part of `check` that reads memory
+  void (*run)(const Call&, Part);
   Result<Rotation> (*make_rotation)(const AngleSource&, std::int64_t, std::int64_t,
                                     std::span<float>, Part);
   Status (*fill_table)(const AngleSource&, const TableArgs&, Part);
@@ -24,25 +25,40 @@ struct Kernels {
 
 const Kernels& active_kernels() noexcept;
 
+// `Check` is Kernels::check, or Kernels::check_values for a call whose shapes have been checked.
+template <auto Check = &Kernels::check>
 ROPEKIT_INLINE Status dispatch_call(const Call& call, Part part) {
   const Kernels& kernels = active_kernels();
+  if (kernels.rotate_one_token(call, part)) return {};
   ROPEKIT_TRY(check_part(part));
-  ROPEKIT_TRY(kernels.check(call));
+  ROPEKIT_TRY((kernels.*Check)(call));
   kernels.run(call, part);
   return {};
 }
 
-template <class... X>
-ROPEKIT_INLINE Status dispatch_tensors(const AngleSource& angles, Part part, const X&... tensors) {
-  return dispatch_call(call_of(angles, operand_of(tensors)...), part);
-}
+inline namespace ROPEKIT_ISA {
 
-ROPEKIT_INLINE Result<PreparedCall> dispatch_prepare(const Call& call) {
-  const Kernels& kernels = active_kernels();
-  ROPEKIT_TRY(kernels.check(call));
-  return prepared(call, kernels.check_values, kernels.run);
-}
+struct DispatchBackEnd {
+  template <class... Operands>
+  ROPEKIT_INLINE static Status apply(const AngleSource& angles, Part part,
+                                     const Operands&... operands) {
+    return dispatch_call(call_of(angles, operands...), part);
+  }
 
+  template <class... Operands>
+  ROPEKIT_INLINE static Result<PreparedCall> prepare(const AngleSource& angles,
+                                                     const Operands&... operands) {
+    const Call call = call_of(angles, operands...);
+    ROPEKIT_TRY(active_kernels().check(call));
+    return prepared(call, run_prepared);
+  }
+
+  static Status run_prepared(const Call& call, Part part) {
+    return dispatch_call<&Kernels::check_values>(call, part);
+  }
+};
+
+}  // namespace ROPEKIT_ISA
 }  // namespace ropekit::detail
 
 namespace ropekit::dispatch {
@@ -58,58 +74,63 @@ inline namespace ROPEKIT_ISA {
 
 // Each of these is as its namesake in `ropekit`.
 
-template <Rotatable First, Rotatable Second, Rotatable... More>
-Status apply(const Angles& angles, const First& first, const Second& second,
-             const More&... more) noexcept {
-  return detail::dispatch_tensors(detail::source_of(angles), {}, first, second, more...);
+template <Rotatable Q, class K = Part, class V = detail::After<K>, class W = detail::After<V>,
+          class P = detail::After<W>>
+Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k = {},
+             const V& v = {}, const W& w = {}, const P& part = {}) noexcept {
+  return detail::apply_with<detail::DispatchBackEnd>(detail::source_of(plan, positions), q, k, v, w,
+                                                     part);
+}
+
+template <class T, Rotatable Q, class K = Part, class V = detail::After<K>,
+          class W = detail::After<V>, class P = detail::After<W>>
+Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const Q& q,
+             const K& k = {}, const V& v = {}, const W& w = {}, const P& part = {}) noexcept {
+  return detail::apply_with<detail::DispatchBackEnd>(detail::source_of(plan, table, positions), q,
+                                                     k, v, w, part);
+}
+
+template <detail::AnglesOrRotation A = Angles, Rotatable Q, class K = Part,
+          class V = detail::After<K>, class W = detail::After<V>, class P = detail::After<W>>
+Status apply(const A& angles, const Q& q, const K& k = {}, const V& v = {}, const W& w = {},
+             const P& part = {}) noexcept {
+  return detail::apply_with<detail::DispatchBackEnd>(detail::source_of(angles), q, k, v, w, part);
 }
 
 template <class A = Angles, class X>
 requires detail::AnglesOrRotation<A> && Rotatable<X> Status apply(A&& angles, X&& x)
-noexcept { return detail::dispatch_tensors(detail::source_of(angles), {}, x); }
+noexcept { return dispatch::apply(angles, x, Part{}); }
 
 template <Rotatable... X>
-Result<PreparedCall> prepare(const Angles& angles, const X&... tensors) noexcept {
-  return detail::dispatch_prepare(
-      detail::call_of(detail::source_of(angles), detail::operand_of(tensors)...));
+Result<PreparedCall> prepare(const Plan& plan, const Positions& positions,
+                             const X&... tensors) noexcept {
+  return detail::DispatchBackEnd::prepare(detail::source_of(plan, positions),
+                                          detail::operand_of(tensors)...);
 }
 
-template <Rotatable X>
-Status apply(const Plan& plan, const Positions& positions, const X& x, Part part = {}) noexcept {
-  return detail::dispatch_tensors(detail::source_of(plan, positions), part, x);
+template <class T, Rotatable... X>
+Result<PreparedCall> prepare(const Plan& plan, const Table<T>& table, const Positions& positions,
+                             const X&... tensors) noexcept {
+  return detail::DispatchBackEnd::prepare(detail::source_of(plan, table, positions),
+                                          detail::operand_of(tensors)...);
 }
 
-template <Rotatable Q, Rotatable K>
-Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k,
-             Part part = {}) noexcept {
-  return detail::dispatch_tensors(detail::source_of(plan, positions), part, q, k);
-}
-
-template <Rotatable... X>
-requires(sizeof...(X) > 2) Status
-    apply(const Plan& plan, const Positions& positions, const X&... tensors)
-noexcept { return detail::dispatch_tensors(detail::source_of(plan, positions), {}, tensors...); }
-
-template <Rotatable X>
-Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
-  return detail::dispatch_tensors(detail::source_of(rotation), part, x);
-}
-
-template <Rotatable Q, Rotatable K>
-Status apply(const Rotation& rotation, const Q& q, const K& k, Part part = {}) noexcept {
-  return detail::dispatch_tensors(detail::source_of(rotation), part, q, k);
+template <detail::AnglesOrRotation A = Angles, Rotatable... X>
+Result<PreparedCall> prepare(const A& angles, const X&... tensors) noexcept {
+  return detail::DispatchBackEnd::prepare(detail::source_of(angles),
+                                          detail::operand_of(tensors)...);
 }
 
 template <CachedKeys K>
 Status shift(const Plan& plan, std::int64_t delta, const K& keys, Part part = {}) noexcept {
-  return detail::dispatch_tensors(detail::shift_source(plan, detail::constant_rule(delta)), part,
-                                  keys);
+  return detail::DispatchBackEnd::apply(detail::shift_source(plan, detail::constant_rule(delta)),
+                                        part, detail::operand_of(keys));
 }
 
 template <CachedKeys K>
 Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) noexcept {
-  return detail::dispatch_tensors(detail::shift_source(plan, Positions::ids(deltas).rule()), part,
-                                  keys);
+  return detail::DispatchBackEnd::apply(detail::shift_source(plan, Positions::ids(deltas).rule()),
+                                        part, detail::operand_of(keys));
 }
 
 inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,

@@ -31,21 +31,20 @@ void run(const Call& call, Part part) {
       });
     });
   }
-  run_with<AnyAngles>(call, kernels, part);
+  run_call<AnyAngles>(call, kernels, part);
+}
+
+bool try_short_cut(const Call& call, Part part) {
+  return rotate_one_token<AnyAngles, RunTimePlan, CallTraits{}>(InputTypes{}, call, part);
 }
 
 Status check_any_values(const Call& call) { return check_values<AnyAngles, CallTraits{}>(call); }
 
-// One copy of the checks of shapes serves every kind of angles.
-Status check(const Call& call) {
-  ROPEKIT_TRY(check_shapes<CallTraits{}>(call.angles.kind, call));
-  return check_any_values(call);
-}
-
 }  // namespace
 
 constinit const Kernels ROPEKIT_KERNELS{.name = isa_name,
-                                        .check = check,
+                                        .rotate_one_token = try_short_cut,
+                                        .check = check_call<AnyAngles, CallTraits{}>,
                                         .check_values = check_any_values,
                                         .run = run,
                                         .make_rotation = store_any_angles,

@@ -100,6 +100,7 @@ const Kernels& active_kernels() noexcept {
     count.has_device = true;
     Kernels own = baseline_kernels;
     own.name = "cuda";
+    own.rotate_one_token = [](const Call&, Part) { return false; };
     own.run = run;
     return own;
   }();

@@ -1,6 +1,9 @@
 // Every way in ends as the same Call: where the angles come from, and a short list of tensors.
 #pragma once
 
+#include <concepts>
+#include <type_traits>
+
 #include "ropekit/call/angles.hpp"
 #include "ropekit/call/operand.hpp"
 #include "ropekit/core/part.hpp"
@@ -28,9 +31,7 @@ struct CallTraits {
   int count = 0;       // of tensors; 0 if not known
   bool plain = false;  // no tensor has a norm or an output
 
-  ROPEKIT_INLINE constexpr int count_of(const Call& call) const {
-    return count != 0 ? count : call.count;
-  }
+  ROPEKIT_INLINE constexpr int count_or(int found) const { return count != 0 ? count : found; }
 };
 
 // The operands must outlive the Call.
@@ -54,12 +55,38 @@ ROPEKIT_INLINE HeadWindow window_for(const TensorArgs& tensor, const Window& pla
   return {static_cast<int>(tensor.in_layout.head_dim), width == 0 ? 0 : offset, width};
 }
 
-using Checker = Status (*)(const Call&);
-// Does one part of a Call that has been checked.
-using Runner = void (*)(const Call&, Part);
+// `apply` takes one to four tensors and then an optional Part. A pack could not deduce a Part that
+// is written as braces, so each argument is a parameter of its own. If it is braced or left out,
+// its type is `After` the one before: a Part after a tensor, and NoArgument from there on.
+struct NoArgument {};
 
-ROPEKIT_INLINE Result<PreparedCall> prepared(const Call& checked, Checker check_values,
-                                             Runner runner) noexcept;
+template <class Before>
+using After = std::conditional_t<Rotatable<Before>, Part, NoArgument>;
+
+template <class T, class Before>
+concept MayFollow = std::same_as<T, After<Before>> ||(Rotatable<Before>&& Rotatable<T>);
+
+// Returns BackEnd::apply(angles, the Part, the operands...).
+template <class BackEnd, class Q, class K, class V, class W, class P>
+ROPEKIT_INLINE Status apply_with(const AngleSource& angles, const Q& q, const K& k, const V& v,
+                                 const W& w, const P& part) {
+  static_assert(MayFollow<K, Q> && MayFollow<V, K> && MayFollow<W, V> && std::same_as<P, After<W>>,
+                "apply takes from 1 to 4 writable tensors, and then at most one Part");
+  if constexpr (!Rotatable<K>) {
+    return BackEnd::apply(angles, k, operand_of(q));
+  } else if constexpr (!Rotatable<V>) {
+    return BackEnd::apply(angles, v, operand_of(q), operand_of(k));
+  } else if constexpr (!Rotatable<W>) {
+    return BackEnd::apply(angles, w, operand_of(q), operand_of(k), operand_of(v));
+  } else {
+    return BackEnd::apply(angles, part, operand_of(q), operand_of(k), operand_of(v), operand_of(w));
+  }
+}
+
+// Checks the values of a Call whose shapes have been checked, and does one part of it.
+using Runner = Status (*)(const Call&, Part);
+
+ROPEKIT_INLINE Result<PreparedCall> prepared(const Call& checked, Runner runner) noexcept;
 
 ROPEKIT_INLINE bool has_temporary_list(const Call& call) {
   using Kind = AngleSource::Kind;
@@ -98,26 +125,22 @@ class PreparedCall {
     }
     detail::Call call(angles);
     for (int i = 0; i < count_; ++i) call.add(tensors_[i]);
-    ROPEKIT_TRY(check_values_(call));
-    runner_(call, part);
-    return {};
+    return runner_(call, part);
   }
 
  private:
   friend Result<PreparedCall> detail::prepared(const detail::Call& checked,
-                                               detail::Checker check_values,
+
                                                detail::Runner runner) noexcept;
 
   detail::AngleSource angles_{};
   detail::TensorArgs tensors_[max_tensors]{};
   int count_ = 0;
-  detail::Checker check_values_ = nullptr;
   detail::Runner runner_ = nullptr;
   Plan plan_{};
 };
 
-ROPEKIT_INLINE Result<PreparedCall> detail::prepared(const Call& checked, Checker check_values,
-                                                     Runner runner) noexcept {
+ROPEKIT_INLINE Result<PreparedCall> detail::prepared(const Call& checked, Runner runner) noexcept {
   if (has_temporary_list(checked)) {
     return argument_error(
         "a list of positions, slots or plan_indices is a temporary, which would be gone when the "
@@ -125,7 +148,6 @@ ROPEKIT_INLINE Result<PreparedCall> detail::prepared(const Call& checked, Checke
   }
   PreparedCall call;
   if (checked.angles.plans != nullptr) call.plan_ = *checked.angles.plans;
-  call.check_values_ = check_values;
   call.angles_ = checked.angles;
   for (; call.count_ < checked.count; ++call.count_) {
     call.tensors_[call.count_] = *checked.tensors[call.count_];

@@ -177,7 +177,7 @@ ROPEKIT_INLINE Status check_written(const Region& region, int writer, AngleSourc
                                     const Call& call, const Footprint* footprints) {
   // A list that changed under the kernel could send it out of bounds.
   bool is_read = reads_from(region, kind, call.angles);
-  for (int other = 0; other < Known.count_of(call); ++other) {
+  for (int other = 0; other < Known.count_or(call.count); ++other) {
     is_read = is_read || (!Known.plain && reads_from(region, *call.tensors[other]));
     // Two outputs are compared once, from the later one.
     const Footprint& theirs = footprints[other];
@@ -202,7 +202,7 @@ ROPEKIT_INLINE Status check_shapes(AngleSource::Kind kind, const Call& call) {
   ROPEKIT_TRY(check_window(window));
   Footprint footprints[max_tensors];
   const Layout& first = call.shape();
-  for (int i = 0; i < Known.count_of(call); ++i) {
+  for (int i = 0; i < Known.count_or(call.count); ++i) {
     ROPEKIT_TRY(check_tensor<Known>(name_of(call, i), *call.tensors[i], window, footprints[i]));
     const Layout& own = call.tensors[i]->in_layout;
     if (own.batch != first.batch || own.tokens != first.tokens) {
@@ -211,7 +211,7 @@ ROPEKIT_INLINE Status check_shapes(AngleSource::Kind kind, const Call& call) {
     }
   }
   ROPEKIT_TRY(check_angle_shape(kind, call.angles, first.batch, first.tokens));
-  for (int i = 0; i < Known.count_of(call); ++i) {
+  for (int i = 0; i < Known.count_or(call.count); ++i) {
     for (int n = 0; n < (Known.plain || footprints[i].written[1] == nullptr ? 1 : 2); ++n) {
       ROPEKIT_TRY(check_written<Known>(*footprints[i].written[n], i, kind, call, footprints));
     }

@@ -4,10 +4,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 #include "ropekit/cpu/run.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
+
+template <const Plan& P>
+using BackEndOfPlan = HeaderBackEnd<PlanAngles, CompileTimePlan<P>>;
+
+template <AnglesOrRotation A>
+using BackEndOfAngles =
+    HeaderBackEnd<std::conditional_t<std::is_same_v<A, Rotation>, StoredAngles, AnyAngles>>;
 
 template <class Source>
 Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std::int64_t tokens,
@@ -49,7 +57,7 @@ Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std
 
 inline Result<Rotation> store_any_angles(const AngleSource& source, std::int64_t batch,
                                          std::int64_t tokens, std::span<float> storage, Part part) {
-  return with_source(source.kind, [&]<class Source>() {
+  return with_source<AnyAngles>(source, [&]<class Source>() {
     return store_angles<Source>(source, batch, tokens, storage, part);
   });
 }
@@ -86,81 +94,78 @@ inline Status write_table(const AngleSource& source, const TableArgs& table, Par
 
 namespace ropekit::inline ROPEKIT_ISA {
 
-/// The whole step in one pass, for up to `max_tensors` tensors: each is normalised, turned and
-/// stored as its operand says, with cos and sin found once a token. They must agree in batch and
-/// tokens; their head counts, types and strides may differ.
+/// The whole step in one pass: each tensor is normalised, rotated and stored as its operand says,
+/// with cos and sin found once a token. It takes one to four tensors, and then an optional Part.
+/// They must agree in batch and tokens; their head counts, types and strides may differ.
 /// Errors, all found before anything is written: mismatched shapes or axes, null data, overflowing
-/// sizes, a bad position, slot or scale, or an output that overlaps anything but its own equal
-/// input.
-template <Rotatable First, Rotatable Second, Rotatable... More>
-Status apply(const Angles& angles, const First& first, const Second& second,
-             const More&... more) noexcept {
-  return detail::Typed<detail::AnyAngles>::apply(
-      detail::source_of(angles), {}, detail::operand_of(first), detail::operand_of(second),
-      detail::operand_of(more)...);
+/// sizes, a bad part, position, slot or scale, or an output that overlaps anything but its own
+/// equal input.
+template <Rotatable Q, class K = Part, class V = detail::After<K>, class W = detail::After<V>,
+          class P = detail::After<W>>
+Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k = {},
+             const V& v = {}, const W& w = {}, const P& part = {}) noexcept {
+  return detail::apply_with<detail::HeaderBackEnd<detail::PlanAngles>>(
+      detail::source_of(plan, positions), q, k, v, w, part);
 }
 
-/// One tensor. The parameters match as closely as std::apply's, so this wins where that is visible.
+/// The same with a constexpr plan. The bits are the same, and only that plan's loop is compiled.
+template <const Plan& Fixed, Rotatable Q, class K = Part, class V = detail::After<K>,
+          class W = detail::After<V>, class P = detail::After<W>>
+Status apply(const Positions& positions, const Q& q, const K& k = {}, const V& v = {},
+             const W& w = {}, const P& part = {}) noexcept {
+  return detail::apply_with<detail::BackEndOfPlan<Fixed>>(detail::source_of(Fixed, positions), q, k,
+                                                          v, w, part);
+}
+
+/// The same with cos and sin from a table. Angles has the errors of a table.
+template <class T, Rotatable Q, class K = Part, class V = detail::After<K>,
+          class W = detail::After<V>, class P = detail::After<W>>
+Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const Q& q,
+             const K& k = {}, const V& v = {}, const W& w = {}, const P& part = {}) noexcept {
+  return detail::apply_with<detail::HeaderBackEnd<detail::TableAngles>>(
+      detail::source_of(plan, table, positions), q, k, v, w, part);
+}
+
+/// The same from a Rotation, which gives the bits of its plan and positions, or from any Angles.
+template <detail::AnglesOrRotation A = Angles, Rotatable Q, class K = Part,
+          class V = detail::After<K>, class W = detail::After<V>, class P = detail::After<W>>
+Status apply(const A& angles, const Q& q, const K& k = {}, const V& v = {}, const W& w = {},
+             const P& part = {}) noexcept {
+  return detail::apply_with<detail::BackEndOfAngles<A>>(detail::source_of(angles), q, k, v, w,
+                                                        part);
+}
+
+/// The parameters of this one match as closely as std::apply's, so it wins where that is visible.
 template <class A = Angles, class X>
 requires detail::AnglesOrRotation<A> && Rotatable<X> Status apply(A&& angles, X&& x)
-noexcept {
-  constexpr bool is_stored = std::is_same_v<std::remove_cvref_t<A>, Rotation>;
-  using Source = std::conditional_t<is_stored, detail::StoredAngles, detail::AnyAngles>;
-  return detail::Typed<Source>::apply(detail::source_of(angles), {}, detail::operand_of(x));
-}
+noexcept { return ropekit::apply(angles, x, Part{}); }
 
-/// Checks that call, for threads to run its parts. Errors: as for apply; a temporary list.
+/// Checks a call's shapes once, for threads to run its parts. It has each form of apply.
+/// Errors: as for apply; a temporary list.
 template <Rotatable... X>
-Result<PreparedCall> prepare(const Angles& angles, const X&... tensors) noexcept {
-  return detail::Typed<detail::AnyAngles>::prepare(detail::source_of(angles),
-                                                   detail::operand_of(tensors)...);
+Result<PreparedCall> prepare(const Plan& plan, const Positions& positions,
+                             const X&... tensors) noexcept {
+  return detail::HeaderBackEnd<detail::PlanAngles>::prepare(detail::source_of(plan, positions),
+                                                            detail::operand_of(tensors)...);
 }
 
-/// Short forms of apply({plan, positions}, ...). With a Part, each part checks the whole call.
-template <Rotatable X>
-Status apply(const Plan& plan, const Positions& positions, const X& x, Part part = {}) noexcept {
-  return detail::Typed<detail::PlanAngles>::apply(detail::source_of(plan, positions), part,
-                                                  detail::operand_of(x));
-}
-
-template <Rotatable Q, Rotatable K>
-Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k,
-             Part part = {}) noexcept {
-  return detail::Typed<detail::PlanAngles>::apply(detail::source_of(plan, positions), part,
-                                                  detail::operand_of(q), detail::operand_of(k));
-}
-
-template <Rotatable... X>
-requires(sizeof...(X) > 2) Status
-    apply(const Plan& plan, const Positions& positions, const X&... tensors)
-noexcept {
-  return detail::Typed<detail::PlanAngles>::apply(detail::source_of(plan, positions), {},
-                                                  detail::operand_of(tensors)...);
-}
-
-/// The same with a constexpr plan: the same bits, and only that plan's loop is compiled.
-template <const Plan& P, Rotatable X>
-Status apply(const Positions& positions, const X& x, Part part = {}) noexcept {
-  return detail::Constant<P>::apply(detail::source_of(P, positions), part, detail::operand_of(x));
-}
-
-template <const Plan& P, Rotatable Q, Rotatable K>
-Status apply(const Positions& positions, const Q& q, const K& k, Part part = {}) noexcept {
-  return detail::Constant<P>::apply(detail::source_of(P, positions), part, detail::operand_of(q),
-                                    detail::operand_of(k));
-}
-
-template <const Plan& P, Rotatable... X>
-requires(sizeof...(X) > 2) Status apply(const Positions& positions, const X&... tensors)
-noexcept {
-  return detail::Constant<P>::apply(detail::source_of(P, positions), {},
-                                    detail::operand_of(tensors)...);
-}
-
-template <const Plan& P, Rotatable... X>
+template <const Plan& Fixed, Rotatable... X>
 Result<PreparedCall> prepare(const Positions& positions, const X&... tensors) noexcept {
-  return detail::Constant<P>::prepare(detail::source_of(P, positions),
-                                      detail::operand_of(tensors)...);
+  return detail::BackEndOfPlan<Fixed>::prepare(detail::source_of(Fixed, positions),
+                                               detail::operand_of(tensors)...);
+}
+
+template <class T, Rotatable... X>
+Result<PreparedCall> prepare(const Plan& plan, const Table<T>& table, const Positions& positions,
+                             const X&... tensors) noexcept {
+  return detail::HeaderBackEnd<detail::TableAngles>::prepare(
+      detail::source_of(plan, table, positions), detail::operand_of(tensors)...);
+}
+
+template <detail::AnglesOrRotation A = Angles, Rotatable... X>
+Result<PreparedCall> prepare(const A& angles, const X&... tensors) noexcept {
+  return detail::BackEndOfAngles<A>::prepare(detail::source_of(angles),
+                                             detail::operand_of(tensors)...);
 }
 
 /// Moves keys that `plan` has rotated by `delta` positions on all axes, and leaves their gain.
@@ -168,14 +173,14 @@ Result<PreparedCall> prepare(const Positions& positions, const X&... tensors) no
 /// Errors: as for apply; a plan whose numerics are not exact.
 template <CachedKeys K>
 Status shift(const Plan& plan, std::int64_t delta, const K& keys, Part part = {}) noexcept {
-  return detail::Typed<detail::ShiftAngles>::apply(
+  return detail::HeaderBackEnd<detail::ShiftAngles>::apply(
       detail::shift_source(plan, detail::constant_rule(delta)), part, detail::operand_of(keys));
 }
 
 /// With a delta for each token: [batch, tokens], or [tokens] for every sequence alike.
 template <CachedKeys K>
 Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) noexcept {
-  return detail::Typed<detail::ShiftAngles>::apply(
+  return detail::HeaderBackEnd<detail::ShiftAngles>::apply(
       detail::shift_source(plan, Positions::ids(deltas).rule()), part, detail::operand_of(keys));
 }
 
@@ -195,20 +200,6 @@ inline Result<Rotation> make_rotation(const Plan& plan, const Positions& positio
                                                   storage, part);
 }
 
-/// Rotates Q and K with the same bits as the rotation's plan and positions would give.
-template <Rotatable Q, Rotatable K>
-Status apply(const Rotation& rotation, const Q& q, const K& k, Part part = {}) noexcept {
-  return detail::Typed<detail::StoredAngles>::apply(detail::source_of(rotation), part,
-                                                    detail::operand_of(q), detail::operand_of(k));
-}
-
-/// Rotates one tensor.
-template <Rotatable X>
-Status apply(const Rotation& rotation, const X& x, Part part = {}) noexcept {
-  return detail::Typed<detail::StoredAngles>::apply(detail::source_of(rotation), part,
-                                                    detail::operand_of(x));
-}
-
 /// Fills row i with the cos and sin of token i of `positions`; Positions::start(0) makes a table
 /// that is indexed by position. Errors: arrays that are not `rows` rows of the plan's width or that
 /// overlap; positions that apply would refuse.
@@ -217,21 +208,6 @@ Status fill_table(const Plan& plan, const Positions& positions, const Table<T>& 
                   Part part = {}) noexcept {
   return detail::write_table(detail::source_of(plan, positions), detail::writable_args_of(table),
                              part);
-}
-
-/// Short forms of apply({plan, table, positions}, ...), with a Part.
-template <class T, Rotatable Q, Rotatable K>
-Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const Q& q,
-             const K& k, Part part = {}) noexcept {
-  return detail::Typed<detail::TableAngles>::apply(detail::source_of(plan, table, positions), part,
-                                                   detail::operand_of(q), detail::operand_of(k));
-}
-
-template <class T, Rotatable X>
-Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const X& x,
-             Part part = {}) noexcept {
-  return detail::Typed<detail::TableAngles>::apply(detail::source_of(plan, table, positions), part,
-                                                   detail::operand_of(x));
 }
 
 }  // namespace ropekit::inline ROPEKIT_ISA

@@ -1,4 +1,5 @@
 // The path of every call: check its shapes, then its values, then do its tokens a tile at a time.
+// A call with one token may take the short cut, rotate_one_token, in place of all three.
 //
 // `Source` is the class for the call's kind of angles, with:
 //   kind                                   its AngleSource::Kind
@@ -17,60 +18,25 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// A short cut for decoding one sequence. So few heads take no longer to turn than run.hpp takes to
-// measure their views and cut them into tiles. It only accepts: whatever it is unsure of goes the
-// usual way, which names any error.
+// Stands for Source where the kind is known only at run time.
+struct AnyAngles {};
 
-// The bytes of a tensor that is one token's heads side by side, or else an empty range.
-ROPEKIT_HOT ByteRange bytes_of_token(const TensorArgs& tensor, const Window& window, int size) {
-  const Layout& layout = tensor.in_layout;
-  const bool is_dense = layout.batch == 1 && layout.tokens == 1 && layout.heads > 0 &&
-                        layout.heads <= 1 << 20 && layout.head_dim == window.head_dim &&
-                        layout.head_stride == window.head_dim && window.head_dim > 0;
-  if (!is_dense || tensor.in == nullptr || tensor.turning != Turning::as_planned) return {};
-  const auto begin = reinterpret_cast<std::uintptr_t>(tensor.in);
-  return {begin, begin + static_cast<std::uint64_t>(layout.heads * layout.head_dim * size)};
-}
-
-// The token's cos and sin, or null unless its angles are valid and lie apart from what is written.
-template <class Source, int Count>
-ROPEKIT_NOINLINE const float* checked_row(const AngleSource& angles, const ByteRange* written,
-                                          float* scratch) {
-  if (!check_window(angles.window) || !check_angle_shape(Source::kind, angles, 1, 1)) {
-    return nullptr;
-  }
-  for (int i = 0; i < Count; ++i) {
-    if (reads_from(written[i], Source::kind, angles)) return nullptr;
-  }
-  if (!Source::check_values(angles, 1, 1)) return nullptr;
-  return Source(angles, 1, 1).rows(0, 0, 1, scratch);
-}
-
-// For tensors that only turn, in place. Returns false if it wrote nothing.
-template <class Source, class Known, Handling... H>
-ROPEKIT_HOT bool turned_one_token(const AngleSource& angles, const Operand<H>&... operands) {
-  constexpr int count = sizeof...(H);
-  const Window window = angles.window;
-  const ByteRange written[] = {bytes_of_token(operands.args, window, size_of(H.in))...};
-  for (int i = 0; i < count; ++i) {
-    if (written[i].end <= written[i].begin) return false;
-    for (int earlier = 0; earlier < i; ++earlier) {
-      if (overlap(written[earlier], written[i])) return false;
+// Returns visit<Own>() with the class that serves these angles, which is Source if that is known.
+template <class Source, class Visit>
+ROPEKIT_INLINE auto with_source(const AngleSource& angles, const Visit& visit) {
+  if constexpr (std::is_same_v<Source, AnyAngles>) {
+    using Kind = AngleSource::Kind;
+    switch (angles.kind) {
+      case Kind::plan: break;
+      case Kind::shift: return visit.template operator()<ShiftAngles>();
+      case Kind::plan_by_sequence: return visit.template operator()<PlanBySequenceAngles>();
+      case Kind::stored: return visit.template operator()<StoredAngles>();
+      case Kind::table: return visit.template operator()<TableAngles>();
     }
+    return visit.template operator()<PlanAngles>();
+  } else {
+    return visit.template operator()<Source>();
   }
-  alignas(64) float scratch[row_floats(max_head_dim)];
-  const float* const row = checked_row<Source, count>(angles, written, scratch);
-  if (row == nullptr) return false;
-  const auto turn = [&](HeadsKernel kernel, const TensorArgs& tensor, int size) ROPEKIT_HOT_LAMBDA {
-    const HeadCursor at = cursor_at(tensor.in, window.head_dim * size);
-    kernel({.window = {window.head_dim, window.offset, window.width},
-            .count = tensor.in_layout.heads,
-            .in = at,
-            .out = at,
-            .table = row});
-  };
-  (turn(Known::template kernel<H.in, H.in, false>(window), operands.args, size_of(H.in)), ...);
-  return true;
 }
 
 ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
@@ -94,31 +60,26 @@ ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
   return {};
 }
 
-// Stands for Source where the kind is known only at run time.
-struct AnyAngles {};
-
-// All that the call reads from memory, for a call whose shapes have been checked.
-template <class Source, CallTraits Traits>
+// Checks all that the call reads from memory. Its shapes must have been checked.
+template <class Source, CallTraits Known>
 ROPEKIT_INLINE Status check_values(const Call& call) {
-  if constexpr (!Traits.plain) ROPEKIT_TRY(check_slots_and_scales(call));
-  const auto check = [&]<class Own>() ROPEKIT_HOT_LAMBDA {
+  if constexpr (!Known.plain) ROPEKIT_TRY(check_slots_and_scales(call));
+  return with_source<Source>(call.angles, [&]<class Own>() ROPEKIT_HOT_LAMBDA {
     return Own::check_values(call.angles, call.shape().batch, call.shape().tokens);
-  };
-  if constexpr (std::is_same_v<Source, AnyAngles>) {
-    return with_source(call.angles.kind, check);
-  } else {
-    return check.template operator()<Source>();
-  }
+  });
 }
 
-template <class Source, CallTraits Traits>
+template <class Source, CallTraits Known>
 ROPEKIT_NOINLINE Status check_call(const Call& call) {
-  ROPEKIT_TRY(check_shapes<Traits>(Source::kind, call));
-  return check_values<Source, Traits>(call);
+  // One copy of the checks of shapes serves AnyAngles, whatever their kind.
+  const AngleSource::Kind kind =
+      with_source<Source>(call.angles, []<class Own>() ROPEKIT_HOT_LAMBDA { return Own::kind; });
+  ROPEKIT_TRY(check_shapes<Known>(kind, call));
+  return check_values<Source, Known>(call);
 }
 
 template <class Source>
-ROPEKIT_NOINLINE void run_call(const Call& call, const BoundKernel* kernels, Part part) {
+ROPEKIT_NOINLINE void run_tiles(const Call& call, const BoundKernel* kernels, Part part) {
   bool has_heads = false;
   for (int i = 0; i < call.count; ++i) {
     has_heads = has_heads || call.tensors[i]->in_layout.heads != 0;
@@ -142,36 +103,91 @@ ROPEKIT_NOINLINE void run_call(const Call& call, const BoundKernel* kernels, Par
   }
 }
 
-template <class Source, CallTraits Traits>
-ROPEKIT_INLINE Status check_with(const Call& call) {
-  if constexpr (std::is_same_v<Source, AnyAngles>) {
-    return with_source(call.angles.kind,
-                       [&]<class Own>() { return check_call<Own, Traits>(call); });
-  } else {
-    return check_call<Source, Traits>(call);
-  }
-}
-
+// Does one part of a call that has been checked.
 template <class Source>
-ROPEKIT_INLINE void run_with(const Call& call, const BoundKernel* kernels, Part part) {
-  if constexpr (std::is_same_v<Source, AnyAngles>) {
-    with_source(call.angles.kind, [&]<class Own>() { run_call<Own>(call, kernels, part); });
-  } else {
-    run_call<Source>(call, kernels, part);
-  }
+ROPEKIT_INLINE void run_call(const Call& call, const BoundKernel* kernels, Part part) {
+  with_source<Source>(call.angles,
+                      [&]<class Own>() ROPEKIT_HOT_LAMBDA { run_tiles<Own>(call, kernels, part); });
 }
 
-// The header-only back end, for operands whose types are known. `Known` is from bind.hpp.
-template <class Source, class Known = RunTimePlan>
-struct Typed {
+// The bytes of a tensor that is one token's heads side by side, and is only rotated in place. Any
+// other tensor gives an empty range.
+template <CallTraits Known>
+ROPEKIT_HOT ByteRange bytes_of_token(const TensorArgs& tensor, const Window& window) {
+  if (!Known.plain && (tensor.has_output || tensor.has_norm)) return {};
+  const Layout& layout = tensor.in_layout;
+  const bool is_dense = layout.batch == 1 && layout.tokens == 1 && layout.heads > 0 &&
+                        layout.heads <= 1 << 20 && layout.head_dim == window.head_dim &&
+                        layout.head_stride == window.head_dim && window.head_dim > 0;
+  if (!is_dense || tensor.in == nullptr || tensor.turning != Turning::as_planned) return {};
+  const auto begin = reinterpret_cast<std::uintptr_t>(tensor.in);
+  const std::int64_t bytes = layout.heads * layout.head_dim * size_of(tensor.in_type);
+  return {begin, begin + static_cast<std::uint64_t>(bytes)};
+}
+
+// The token's cos and sin, or null unless its angles are valid and lie apart from what is written.
+template <class Source, CallTraits Known>
+ROPEKIT_NOINLINE const float* checked_row(const AngleSource& angles, const ByteRange* written,
+                                          int count, float* scratch) {
+  if (!check_window(angles.window) || !check_angle_shape(Source::kind, angles, 1, 1)) {
+    return nullptr;
+  }
+  for (int i = 0; i < Known.count_or(count); ++i) {
+    if (reads_from(written[i], Source::kind, angles)) return nullptr;
+  }
+  if (!Source::check_values(angles, 1, 1)) return nullptr;
+  return Source(angles, 1, 1).rows(0, 0, 1, scratch);
+}
+
+// The short cut for decoding one sequence, whose few heads take no longer to rotate than their
+// views take to measure and to cut into tiles. It never refuses a call. If it is unsure of one, it
+// writes nothing and returns false, and the full checks name any error. `types` lists the types
+// that the tensors may have.
+template <class Source, class Plans, CallTraits Known, class Types>
+ROPEKIT_HOT bool rotate_one_token(Types types, const Call& call, Part part) {
+  const bool has_first_token = part.index == 0 && part.count > 0;
+  if (!has_first_token) return false;
+  const int count = Known.count_or(call.count);
+  const Window window = call.angles.window;
+  ByteRange written[max_tensors];
+  ROPEKIT_UNROLL(4)
+  for (int i = 0; i < count; ++i) {
+    written[i] = bytes_of_token<Known>(*call.tensors[i], window);
+    if (written[i].end <= written[i].begin) return false;
+    for (int earlier = 0; earlier < i; ++earlier) {
+      if (overlap(written[earlier], written[i])) return false;
+    }
+  }
+  alignas(64) float scratch[row_floats(max_head_dim)];
+  const float* const row = with_source<Source>(call.angles, [&]<class Own>() ROPEKIT_HOT_LAMBDA {
+    return checked_row<Own, Known>(call.angles, written, count, scratch);
+  });
+  if (row == nullptr) return false;
+  ROPEKIT_UNROLL(4)
+  for (int i = 0; i < count; ++i) {
+    const TensorArgs& tensor = *call.tensors[i];
+    with_type(types, tensor.in_type, [&]<DType Type>() ROPEKIT_HOT_LAMBDA {
+      const HeadCursor at = cursor_at(tensor.in, window.head_dim * size_of(Type));
+      Plans::template kernel<Type, Type, false>(window)(
+          {.window = {window.head_dim, window.offset, window.width},
+           .count = tensor.in_layout.heads,
+           .in = at,
+           .out = at,
+           .table = row});
+    });
+  }
+  return true;
+}
+
+// The back end of the header-only calls, which compiles only what the types of its operands need.
+// `Plans` is RunTimePlan, or a CompileTimePlan.
+template <class Source, class Plans = RunTimePlan>
+struct HeaderBackEnd {
   template <Handling... H>
   ROPEKIT_INLINE static Status apply(const AngleSource& angles, Part part,
                                      const Operand<H>&... operands) {
-    if constexpr ((only_turns_in_place<H> && ...) && !std::is_same_v<Source, AnyAngles>) {
-      const bool has_first_token = part.index == 0 && part.count > 0;
-      if (has_first_token && turned_one_token<Source, Known>(angles, operands...)) return {};
-    }
-    // Copies, so that the short cut need not put its operands in memory.
+    if (took_short_cut<H...>(call_of(angles, operands...), part)) return {};
+    // These are copies, so that the short cut need not put its operands in memory.
     return check_and_run(angles, part, Operand<H>{operands}...);
   }
 
@@ -179,23 +195,38 @@ struct Typed {
   ROPEKIT_INLINE static Result<PreparedCall> prepare(const AngleSource& angles,
                                                      const Operand<H>&... operands) {
     const Call call = call_of(angles, operands...);
-    ROPEKIT_TRY(check_with<Source, traits<H...>>(call));
-    return prepared(
-        call, [](const Call& shaped) { return check_values<Source, traits<H...>>(shaped); },
-        [](const Call& checked, Part part) { run<H...>(checked, part); });
+    ROPEKIT_TRY(check_call<Source, known<H...>>(call));
+    return prepared(call, run_prepared<H...>);
   }
 
  private:
   template <Handling... H>
-  static constexpr CallTraits traits{sizeof...(H),
-                                     ((H.target == Target::in_place && !H.normed) && ...)};
+  static constexpr CallTraits known{sizeof...(H),
+                                    ((H.target == Target::in_place && !H.normed) && ...)};
+
+  template <Handling... H>
+  ROPEKIT_HOT static bool took_short_cut(const Call& call, Part part) {
+    if constexpr ((only_turns_in_place<H> && ...)) {
+      return rotate_one_token<Source, Plans, known<H...>>(DTypes<H.in...>{}, call, part);
+    } else {
+      return false;
+    }
+  }
 
   template <Handling... H>
   ROPEKIT_NOINLINE static Status check_and_run(const AngleSource& angles, Part part,
                                                const Operand<H>&... operands) {
     const Call call = call_of(angles, operands...);
     ROPEKIT_TRY(check_part(part));
-    ROPEKIT_TRY(check_with<Source, traits<H...>>(call));
+    ROPEKIT_TRY(check_call<Source, known<H...>>(call));
+    run<H...>(call, part);
+    return {};
+  }
+
+  template <Handling... H>
+  static Status run_prepared(const Call& call, Part part) {
+    if (took_short_cut<H...>(call, part)) return {};
+    ROPEKIT_TRY(check_values<Source, known<H...>>(call));
     run<H...>(call, part);
     return {};
   }
@@ -203,12 +234,9 @@ struct Typed {
   template <Handling... H>
   ROPEKIT_INLINE static void run(const Call& call, Part part) {
     const TensorArgs* const* tensor = call.tensors;
-    const BoundKernel kernels[] = {bind<Known, H>(**tensor++, call.angles.window)...};
-    run_with<Source>(call, kernels, part);
+    const BoundKernel kernels[] = {bind<Plans, H>(**tensor++, call.angles.window)...};
+    run_call<Source>(call, kernels, part);
   }
 };
-
-template <const Plan& P>
-using Constant = Typed<PlanAngles, CompileTimePlan<P>>;
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -352,18 +352,4 @@ class TableAngles {
   PositionReader reader_;
 };
 
-// Returns visit<Source>() with the class that serves this kind.
-template <class Visit>
-ROPEKIT_INLINE auto with_source(AngleSource::Kind kind, const Visit& visit) {
-  switch (kind) {
-    case AngleSource::Kind::plan: break;
-    case AngleSource::Kind::shift: return visit.template operator()<ShiftAngles>();
-    case AngleSource::Kind::plan_by_sequence:
-      return visit.template operator()<PlanBySequenceAngles>();
-    case AngleSource::Kind::stored: return visit.template operator()<StoredAngles>();
-    case AngleSource::Kind::table: return visit.template operator()<TableAngles>();
-  }
-  return visit.template operator()<PlanAngles>();
-}
-
 }  // namespace ropekit::detail::inline ROPEKIT_ISA
