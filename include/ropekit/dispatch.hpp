@@ -77,7 +77,7 @@ inline namespace ROPEKIT_ISA {
 template <Rotatable Q, class K = Part, class V = detail::After<K>, class W = detail::After<V>,
           class P = detail::After<W>>
 Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k = {},
-             const V& v = {}, const W& w = {}, const P& part = {}) noexcept {
+             const V& v = {}, const W& w = {}, P part = {}) noexcept {
   return detail::apply_with<detail::DispatchBackEnd>(detail::source_of(plan, positions), q, k, v, w,
                                                      part);
 }
@@ -85,7 +85,7 @@ Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& 
 template <class T, Rotatable Q, class K = Part, class V = detail::After<K>,
           class W = detail::After<V>, class P = detail::After<W>>
 Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const Q& q,
-             const K& k = {}, const V& v = {}, const W& w = {}, const P& part = {}) noexcept {
+             const K& k = {}, const V& v = {}, const W& w = {}, P part = {}) noexcept {
   return detail::apply_with<detail::DispatchBackEnd>(detail::source_of(plan, table, positions), q,
                                                      k, v, w, part);
 }
@@ -93,7 +93,7 @@ Status apply(const Plan& plan, const Table<T>& table, const Positions& positions
 template <detail::AnglesOrRotation A = Angles, Rotatable Q, class K = Part,
           class V = detail::After<K>, class W = detail::After<V>, class P = detail::After<W>>
 Status apply(const A& angles, const Q& q, const K& k = {}, const V& v = {}, const W& w = {},
-             const P& part = {}) noexcept {
+             P part = {}) noexcept {
   return detail::apply_with<detail::DispatchBackEnd>(detail::source_of(angles), q, k, v, w, part);
 }
 

@@ -92,3 +92,8 @@ set_tests_properties(exact_bits PROPERTIES LABELS kernels SKIP_RETURN_CODE 77)
 ropekit_add_test(ways_in_test SOURCES ways_in_test.cpp LIBRARIES ropekit_reference ropekit::dispatch
                  LABELS kernels)
 set_tests_properties(ways_in_test PROPERTIES SKIP_RETURN_CODE 77)
+
+add_executable(forms_test forms_test.cpp)
+target_link_libraries(forms_test PRIVATE ropekit_catch ropekit_reference ropekit::dispatch)
+ropekit_light_target(forms_test CPU_FLAGS ${ropekit_baseline})
+ropekit_add_kernel_test(forms_test forms_test)

@@ -106,7 +106,7 @@ void check_refusal(const std::string& words, const std::string& message) {
   CHECK(contains(message, words));
 }
 
-// One token takes a short cut in the header-only calls, and the usual way through dispatch.
+// One token takes a short cut, which must accept nothing that the full checks refuse.
 TEST_CASE("one token is turned, or refused, as a longer call would be") {
   Plan plan = llama3;
   ropekit::Part part;

@@ -69,7 +69,7 @@ concept MayFollow = std::same_as<T, After<Before>> ||(Rotatable<Before>&& Rotata
 // Returns BackEnd::apply(angles, the Part, the operands...).
 template <class BackEnd, class Q, class K, class V, class W, class P>
 ROPEKIT_INLINE Status apply_with(const AngleSource& angles, const Q& q, const K& k, const V& v,
-                                 const W& w, const P& part) {
+                                 const W& w, P part) {
   static_assert(MayFollow<K, Q> && MayFollow<V, K> && MayFollow<W, V> && std::same_as<P, After<W>>,
                 "apply takes from 1 to 4 writable tensors, and then at most one Part");
   if constexpr (!Rotatable<K>) {

@@ -103,7 +103,7 @@ namespace ropekit::inline ROPEKIT_ISA {
 template <Rotatable Q, class K = Part, class V = detail::After<K>, class W = detail::After<V>,
           class P = detail::After<W>>
 Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& k = {},
-             const V& v = {}, const W& w = {}, const P& part = {}) noexcept {
+             const V& v = {}, const W& w = {}, P part = {}) noexcept {
   return detail::apply_with<detail::HeaderBackEnd<detail::PlanAngles>>(
       detail::source_of(plan, positions), q, k, v, w, part);
 }
@@ -112,7 +112,7 @@ Status apply(const Plan& plan, const Positions& positions, const Q& q, const K& 
 template <const Plan& Fixed, Rotatable Q, class K = Part, class V = detail::After<K>,
           class W = detail::After<V>, class P = detail::After<W>>
 Status apply(const Positions& positions, const Q& q, const K& k = {}, const V& v = {},
-             const W& w = {}, const P& part = {}) noexcept {
+             const W& w = {}, P part = {}) noexcept {
   return detail::apply_with<detail::BackEndOfPlan<Fixed>>(detail::source_of(Fixed, positions), q, k,
                                                           v, w, part);
 }
@@ -121,7 +121,7 @@ Status apply(const Positions& positions, const Q& q, const K& k = {}, const V& v
 template <class T, Rotatable Q, class K = Part, class V = detail::After<K>,
           class W = detail::After<V>, class P = detail::After<W>>
 Status apply(const Plan& plan, const Table<T>& table, const Positions& positions, const Q& q,
-             const K& k = {}, const V& v = {}, const W& w = {}, const P& part = {}) noexcept {
+             const K& k = {}, const V& v = {}, const W& w = {}, P part = {}) noexcept {
   return detail::apply_with<detail::HeaderBackEnd<detail::TableAngles>>(
       detail::source_of(plan, table, positions), q, k, v, w, part);
 }
@@ -130,7 +130,7 @@ Status apply(const Plan& plan, const Table<T>& table, const Positions& positions
 template <detail::AnglesOrRotation A = Angles, Rotatable Q, class K = Part,
           class V = detail::After<K>, class W = detail::After<V>, class P = detail::After<W>>
 Status apply(const A& angles, const Q& q, const K& k = {}, const V& v = {}, const W& w = {},
-             const P& part = {}) noexcept {
+             P part = {}) noexcept {
   return detail::apply_with<detail::BackEndOfAngles<A>>(detail::source_of(angles), q, k, v, w,
                                                         part);
 }

@@ -71,10 +71,11 @@ ROPEKIT_INLINE Status check_values(const Call& call) {
 
 template <class Source, CallTraits Known>
 ROPEKIT_NOINLINE Status check_call(const Call& call) {
-  // One copy of the checks of shapes serves AnyAngles, whatever their kind.
-  const AngleSource::Kind kind =
-      with_source<Source>(call.angles, []<class Own>() ROPEKIT_HOT_LAMBDA { return Own::kind; });
-  ROPEKIT_TRY(check_shapes<Known>(kind, call));
+  if constexpr (std::is_same_v<Source, AnyAngles>) {
+    ROPEKIT_TRY(check_shapes<Known>(call.angles.kind, call));
+  } else {
+    ROPEKIT_TRY(check_shapes<Known>(Source::kind, call));
+  }
   return check_values<Source, Known>(call);
 }
 
@@ -163,18 +164,21 @@ ROPEKIT_HOT bool rotate_one_token(Types types, const Call& call, Part part) {
     return checked_row<Own, Known>(call.angles, written, count, scratch);
   });
   if (row == nullptr) return false;
+  HeadsKernel kernel = nullptr;
   ROPEKIT_UNROLL(4)
   for (int i = 0; i < count; ++i) {
     const TensorArgs& tensor = *call.tensors[i];
-    with_type(types, tensor.in_type, [&]<DType Type>() ROPEKIT_HOT_LAMBDA {
-      const HeadCursor at = cursor_at(tensor.in, window.head_dim * size_of(Type));
-      Plans::template kernel<Type, Type, false>(window)(
-          {.window = {window.head_dim, window.offset, window.width},
-           .count = tensor.in_layout.heads,
-           .in = at,
-           .out = at,
-           .table = row});
-    });
+    if (i == 0 || tensor.in_type != call.tensors[i - 1]->in_type) {
+      with_type(types, tensor.in_type, [&]<DType Type>() ROPEKIT_HOT_LAMBDA {
+        kernel = Plans::template kernel<Type, Type, false>(window);
+      });
+    }
+    const HeadCursor at = cursor_at(tensor.in, window.head_dim * size_of(tensor.in_type));
+    kernel({.window = {window.head_dim, window.offset, window.width},
+            .count = tensor.in_layout.heads,
+            .in = at,
+            .out = at,
+            .table = row});
   }
   return true;
 }
@@ -186,9 +190,13 @@ struct HeaderBackEnd {
   template <Handling... H>
   ROPEKIT_INLINE static Status apply(const AngleSource& angles, Part part,
                                      const Operand<H>&... operands) {
-    if (took_short_cut<H...>(call_of(angles, operands...), part)) return {};
-    // These are copies, so that the short cut need not put its operands in memory.
-    return check_and_run(angles, part, Operand<H>{operands}...);
+    if constexpr (may_take_short_cut<H...>) {
+      if (took_short_cut<H...>(call_of(angles, operands...), part)) return {};
+      // These are copies, so that the short cut need not put its operands in memory.
+      return check_and_run(angles, part, Operand<H>{operands}...);
+    } else {
+      return check_and_run(angles, part, operands...);
+    }
   }
 
   template <Handling... H>
@@ -205,12 +213,11 @@ struct HeaderBackEnd {
                                     ((H.target == Target::in_place && !H.normed) && ...)};
 
   template <Handling... H>
+  static constexpr bool may_take_short_cut = (only_turns_in_place<H> && ...);
+
+  template <Handling... H>
   ROPEKIT_HOT static bool took_short_cut(const Call& call, Part part) {
-    if constexpr ((only_turns_in_place<H> && ...)) {
-      return rotate_one_token<Source, Plans, known<H...>>(DTypes<H.in...>{}, call, part);
-    } else {
-      return false;
-    }
+    return rotate_one_token<Source, Plans, known<H...>>(DTypes<H.in...>{}, call, part);
   }
 
   template <Handling... H>
@@ -225,7 +232,9 @@ struct HeaderBackEnd {
 
   template <Handling... H>
   static Status run_prepared(const Call& call, Part part) {
-    if (took_short_cut<H...>(call, part)) return {};
+    if constexpr (may_take_short_cut<H...>) {
+      if (took_short_cut<H...>(call, part)) return {};
+    }
     ROPEKIT_TRY(check_values<Source, known<H...>>(call));
     run<H...>(call, part);
     return {};
