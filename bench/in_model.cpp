@@ -116,7 +116,7 @@ class Pass {
     return taken;
   }
 
-  // The first layer's, whose input is the same whichever op turns it.
+  // The first layer's, whose input is the same whichever op rotates it.
   std::span<const float> queries() const {
     return {static_cast<const float*>(queries_->data), ggml_nbytes(queries_) / sizeof(float)};
   }
@@ -132,7 +132,7 @@ class Pass {
     return ggml_mul(c_, ggml_rms_norm(c_, x, model_.epsilon), model_.tensor(name));
   }
 
-  ggml_tensor* turned(ggml_tensor* x) {
+  ggml_tensor* rotated(ggml_tensor* x) {
     if (is_ours_) return rope(c_, x, positions_, model_.plan);
     return ggml_rope_ext(c_, x, positions_, nullptr, model_.head_dim, 0, 0, model_.theta, 1, 0, 1,
                          32, 1);
@@ -158,10 +158,10 @@ class Pass {
     const auto heads = [&](const char* name, int count) {
       return ggml_reshape_3d(c_, project(name, in), model_.head_dim, count, count_);
     };
-    ggml_tensor* q = turned(heads("attn_q", model_.heads));
+    ggml_tensor* q = rotated(heads("attn_q", model_.heads));
     if (n == 0) queries_ = q;
     q = ggml_permute(c_, q, 0, 2, 1, 3);
-    ggml_tensor* k = cached(turned(heads("attn_k", model_.kv_heads)), 2 * n);
+    ggml_tensor* k = cached(rotated(heads("attn_k", model_.kv_heads)), 2 * n);
     ggml_tensor* v = cached(heads("attn_v", model_.kv_heads), 2 * n + 1);
     const float scale = 1 / std::sqrt(static_cast<float>(model_.head_dim));
     ggml_tensor* mixed = ggml_flash_attn_ext(c_, q, k, v, mask_, scale, 0, 0);

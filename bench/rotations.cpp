@@ -1,4 +1,4 @@
-// The headline cases, and the other ways in.
+// The headline cases, and the other entry points.
 #include "tensors.hpp"
 
 namespace bench {

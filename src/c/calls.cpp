@@ -10,7 +10,7 @@ using detail::TensorArgs;
 
 static_assert(static_cast<int>(DType::i8) == ROPEKIT_I8);
 static_assert(static_cast<int>(TableLayout::values_twice) == ROPEKIT_VALUES_TWICE);
-static_assert(static_cast<int>(detail::Turning::none) == ROPEKIT_UNROTATED);
+static_assert(static_cast<int>(detail::RotaryDims::none) == ROPEKIT_UNROTATED);
 
 bool is_set(const ropekit_view& v) {
   return v.data != nullptr || v.dtype != 0 ||
@@ -131,7 +131,7 @@ Status read_tensor(const ropekit_tensor& tensor, TensorArgs& args) {
   if (tensor.rotary_offset != 0 && tensor.turning != ROPEKIT_WINDOWED) {
     return argument_error("rotary_offset is set, but turning is not ROPEKIT_WINDOWED");
   }
-  args.turning = static_cast<detail::Turning>(tensor.turning);
+  args.rotary_dims = static_cast<detail::RotaryDims>(tensor.turning);
   args.rotary_offset = tensor.rotary_offset;
   ROPEKIT_TRY(read_norm(tensor, args));
   return read_output(tensor, args);
@@ -203,15 +203,15 @@ Status read_rotation(const ropekit_rotation* rotation, AngleSource& source) {
   if (rotation->plan == nullptr) {
     return argument_error("the rotation is empty; create it with ropekit_make_rotation");
   }
-  const detail::Window window = detail::window_of(*rotation->plan->plans);
+  const detail::RotaryArgs rotary = detail::rotary_args_of(*rotation->plan->plans);
   std::int64_t floats = 0;
   const int64_t batch = rotation->batch == 0 ? 1 : rotation->batch;
   if (detail::product_overflows(batch, rotation->tokens, floats) ||
-      detail::product_overflows(floats, detail::row_floats(window.width), floats) ||
+      detail::product_overflows(floats, detail::row_floats(rotary.width), floats) ||
       floats > rotation->count || (floats > 0 && rotation->storage == nullptr)) {
     return argument_error("the storage of the rotation is null, or too small for its tokens");
   }
-  source = AngleSource({window, batch, rotation->tokens, rotation->storage});
+  source = AngleSource({rotary, batch, rotation->tokens, rotation->storage});
   return {};
 }
 

@@ -7,17 +7,17 @@ namespace ropekit::detail {
 namespace {
 
 template <DType In, DType Out, bool Normed>
-BoundKernel bind_types(const TensorArgs& tensor, const Window& window) {
+BoundKernel bind_types(const TensorArgs& tensor, const RotaryArgs& rotary) {
   if constexpr (In == Out) {
-    if (!tensor.has_output && tensor.turning != Turning::none) {
-      return bind<RunTimePlan, Handling{In, Out, Target::in_place, Normed}>(tensor, window);
+    if (!tensor.has_output && tensor.rotary_dims != RotaryDims::none) {
+      return bind<RunTimePlan, StaticTensor{In, Out, Target::in_place, Normed}>(tensor, rotary);
     }
   }
-  return tensor.turning == Turning::none
-             ? bind<RunTimePlan, Handling{In, Out, Target::elsewhere, Normed, false}>(tensor,
-                                                                                      window)
-             : bind<RunTimePlan, Handling{In, Out, Target::elsewhere, Normed, true}>(tensor,
-                                                                                     window);
+  return tensor.rotary_dims == RotaryDims::none
+             ? bind<RunTimePlan, StaticTensor{In, Out, Target::elsewhere, Normed, false}>(tensor,
+                                                                                          rotary)
+             : bind<RunTimePlan, StaticTensor{In, Out, Target::elsewhere, Normed, true}>(tensor,
+                                                                                         rotary);
 }
 
 void run(const Call& call, Part part) {
@@ -26,8 +26,8 @@ void run(const Call& call, Part part) {
     const TensorArgs& tensor = *call.tensors[i];
     with_type(InputTypes{}, tensor.in_type, [&]<DType In>() {
       with_type(OutputTypes{}, tensor.out_type, [&]<DType Out>() {
-        kernels[i] = tensor.has_norm ? bind_types<In, Out, true>(tensor, call.angles.window)
-                                     : bind_types<In, Out, false>(tensor, call.angles.window);
+        kernels[i] = tensor.has_norm ? bind_types<In, Out, true>(tensor, call.angles.rotary)
+                                     : bind_types<In, Out, false>(tensor, call.angles.rotary);
       });
     });
   }
@@ -35,16 +35,16 @@ void run(const Call& call, Part part) {
 }
 
 bool try_short_cut(const Call& call, Part part) {
-  return rotate_one_token<AnyAngles, RunTimePlan, CallTraits{}>(InputTypes{}, call, part);
+  return rotate_one_token<AnyAngles, RunTimePlan, StaticCall{}>(InputTypes{}, call, part);
 }
 
-Status check_any_values(const Call& call) { return check_values<AnyAngles, CallTraits{}>(call); }
+Status check_any_values(const Call& call) { return check_values<AnyAngles, StaticCall{}>(call); }
 
 }  // namespace
 
 constinit const Kernels ROPEKIT_KERNELS{.name = isa_name,
                                         .rotate_one_token = try_short_cut,
-                                        .check = check_call<AnyAngles, CallTraits{}>,
+                                        .check = check_call<AnyAngles, StaticCall{}>,
                                         .check_values = check_any_values,
                                         .run = run,
                                         .make_rotation = store_any_angles,

@@ -16,8 +16,9 @@
 namespace ropekit {
 namespace detail {
 
-// All that the rotation needs of a plan once cos and sin are known.
-struct Window {
+// All that a kernel needs of a plan once cos and sin are known. The window of rotated dims has
+// `width` dims from `offset`.
+struct RotaryArgs {
   int head_dim{};
   int offset{};
   int width{};
@@ -30,37 +31,40 @@ ROPEKIT_INLINE constexpr std::int64_t row_floats(int width) {
   return std::int64_t{2} * padded_pairs(width);
 }
 
-ROPEKIT_INLINE constexpr Window window_of(const Plan& plan) {
+ROPEKIT_INLINE constexpr RotaryArgs rotary_args_of(const Plan& plan) {
   return {required_head_dim(plan), plan.rotary_offset, plan.rotary_dim, plan.pairing,
           plan.numerics};
 }
 
 // A Plan is open data, so nothing in it that steers a memory access is taken on trust.
-ROPEKIT_INLINE constexpr Status check_window(const Window& w) {
-  const bool fits = w.head_dim <= max_head_dim && w.width > 0 && w.width % 2 == 0 &&
-                    w.width <= w.head_dim && w.offset >= 0 && w.offset <= w.head_dim - w.width;
-  const bool is_no_rope = w.head_dim == no_rope.head_dim && w.width == 0 && w.offset == 0;
+ROPEKIT_INLINE constexpr Status check_rotary(const RotaryArgs& rotary) {
+  const bool fits = rotary.head_dim <= max_head_dim && rotary.width > 0 && rotary.width % 2 == 0 &&
+                    rotary.width <= rotary.head_dim && rotary.offset >= 0 &&
+                    rotary.offset <= rotary.head_dim - rotary.width;
+  const bool is_no_rope =
+      rotary.head_dim == no_rope.head_dim && rotary.width == 0 && rotary.offset == 0;
   if (!fits && !is_no_rope) {
     return argument_error(
         "rotary_dim {} from rotary_offset {} is no even window of head_dim {} (at most {}); create "
         "a plan with make_plan, and a rotation with make_rotation",
-        w.width, w.offset, w.head_dim, max_head_dim);
+        rotary.width, rotary.offset, rotary.head_dim, max_head_dim);
   }
-  if (w.pairing != Pairing::half && w.pairing != Pairing::adjacent) {
+  if (rotary.pairing != Pairing::half && rotary.pairing != Pairing::adjacent) {
     return argument_error("pairing is not set; it must be half or adjacent");
   }
   return {};
 }
 
-struct RotationData {
-  Window window{};
+struct RotationArgs {
+  RotaryArgs rotary{};
   std::int64_t batch{}, tokens{};
   const float* table{};
-  std::uint32_t witness{};  // of the last row as it was stored; 0 if it is not known
+  std::uint32_t checksum{};  // of the last row as it was stored; 0 if it is not known
 };
 
-// Tells one token's cos and sin from those of another plan or position, by a few of them. Never 0.
-ROPEKIT_INLINE std::uint32_t witness_of(const float* row, int width) {
+// Mixes a few of a token's cos and sin, to tell them from those of another plan or position. The
+// result is never 0.
+ROPEKIT_INLINE std::uint32_t checksum_of(const float* row, int width) {
   const float* const sin = row + padded_pairs(width);
   const std::uint32_t sum = as<std::uint32_t>(row[0]) + 3 * as<std::uint32_t>(sin[width / 4]) +
                             5 * as<std::uint32_t>(sin[width / 2 - 1]);
@@ -77,11 +81,11 @@ class Rotation {
   ROPEKIT_INLINE constexpr Rotation() noexcept = default;
 
   // For the kernels; not part of the API.
-  ROPEKIT_INLINE constexpr explicit Rotation(const detail::RotationData& data) : data_(data) {}
-  ROPEKIT_INLINE constexpr const detail::RotationData& data() const noexcept { return data_; }
+  ROPEKIT_INLINE constexpr explicit Rotation(const detail::RotationArgs& data) : data_(data) {}
+  ROPEKIT_INLINE constexpr const detail::RotationArgs& data() const noexcept { return data_; }
 
  private:
-  detail::RotationData data_;
+  detail::RotationArgs data_;
 };
 
 /// The floats of storage that make_rotation needs for each token.
@@ -97,7 +101,7 @@ enum class TableLayout {
   values_twice,  ///< Two arrays, [rows, r]: (a, a, b, b, ...).
 };
 
-/// A table in the caller's memory, gain included. `rows` is what catches one of another width.
+/// A table in the caller's memory, gain included. `rows` lets a wrong row width be noticed.
 template <class T>
 struct Table {
   TableLayout layout{};
@@ -157,7 +161,7 @@ ROPEKIT_INLINE TableArgs writable_args_of(const Table<T>& table) {
   return args_of(table);
 }
 
-// In elements, for a window of `width`.
+// The elements in one row of either array, for a window of `width` dims.
 ROPEKIT_INLINE int row_size(const TableArgs& table, int width) {
   return table.layout == TableLayout::separate ? width / 2 : width;
 }
@@ -170,21 +174,21 @@ struct AngleSource {
   ROPEKIT_INLINE AngleSource() {}  // NOLINT(modernize-use-equals-default): that would be deleted
   ROPEKIT_INLINE AngleSource(Kind own_kind, const Plan& plan, const PositionRule& rule)
       : kind(own_kind),
-        window(window_of(plan)),
+        rotary(rotary_args_of(plan)),
         axis_count(plan.axis_count),
         plans(&plan),
         plan_count(1),
         positions(rule) {}
-  ROPEKIT_INLINE explicit AngleSource(const RotationData& rotation)
-      : kind(Kind::stored), window(rotation.window), stored(rotation) {}
+  ROPEKIT_INLINE explicit AngleSource(const RotationArgs& rotation)
+      : kind(Kind::stored), rotary(rotation.rotary), stored(rotation) {}
 
   Kind kind{};
-  Window window{};
+  RotaryArgs rotary{};
   int axis_count{};
   const Plan* plans{};
   std::int64_t plan_count{};
   // clang-format off
-  union { PositionRule positions; RotationData stored; };
+  union { PositionRule positions; RotationArgs stored; };
   union { Integers plan_indices; TableArgs table; };
   // clang-format on
 };
@@ -211,7 +215,7 @@ ROPEKIT_INLINE AngleSource source_of(const Rotation& rotation) {
 
 ROPEKIT_INLINE AngleSource source_of(const Angles& angles) noexcept;
 
-// A vector or an array of plans that is about to go.
+// A temporary vector or array of plans.
 template <class Range>
 concept TemporaryPlans = !std::is_reference_v<Range> && Owning<Range> &&
                          std::constructible_from<std::span<const Plan>, const Range&>;
@@ -274,7 +278,7 @@ ROPEKIT_INLINE AngleSource source_of(const Angles& angles) noexcept {
   AngleSource source = angles.source_;
   if (source.kind == AngleSource::Kind::stored) return source;
   if (angles.owns_plan_) source.plans = &angles.owned_;
-  source.window = window_of(*source.plans);
+  source.rotary = rotary_args_of(*source.plans);
   source.axis_count = source.plans->axis_count;
   return source;
 }

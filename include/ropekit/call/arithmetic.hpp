@@ -1,8 +1,8 @@
-// The arithmetic of an angle and a turn, stated once. `L` is the lane type: ScalarLanes below, for
-// one value or one GPU thread, or a CPU's VectorLanes.
+// The arithmetic of an angle and a rotation, stated once. `L` is the lane type: ScalarLanes below,
+// for one value or one GPU thread, or a CPU's VectorLanes.
 //
-// Angles are phases: 32-bit fractions of a turn. Whole turns fall away as the integer wraps, so the
-// range reduction is exact, needs neither FMA nor doubles, and is out of -ffast-math's reach.
+// Angles are phases: 32-bit fractions of a circle. Whole circles fall away as the integer wraps, so
+// the range reduction is exact, needs neither FMA nor doubles, and is out of -ffast-math's reach.
 #pragma once
 
 #include <cstdint>
@@ -52,7 +52,7 @@ struct Arithmetic {
   }
 
   // Within 1e-7 of the true values, with or without FMA. The
-  // coefficients are from tools/fit_sincos.py, for x in quarter turns from -1/2 to 1/2.
+  // coefficients are from tools/fit_sincos.py, for x in quadrants from -1/2 to 1/2.
   ROPEKIT_EITHER_SIDE
   ROPEKIT_HOT_HOST_DEVICE static CosSin cos_sin(Bits phase) {
     const Floats x = L::unfused(L::mul(L::to_floats(as<Ints>(phase << 2)), Floats(0x1p-32F)));
@@ -79,7 +79,7 @@ struct Arithmetic {
   // One dim of a pair: x cos - partner sin for its first, x cos + partner sin for its second.
   ROPEKIT_EITHER_SIDE
   template <bool First>
-  ROPEKIT_HOT_HOST_DEVICE static Floats turn(Floats x, Floats partner, Floats cos, Floats sin) {
+  ROPEKIT_HOT_HOST_DEVICE static Floats rotate(Floats x, Floats partner, Floats cos, Floats sin) {
     const Floats across = L::mul(partner, sin);
     return First ? L::mul_sub(x, cos, across) : L::mul_add(x, cos, across);
   }
@@ -101,13 +101,13 @@ struct Arithmetic {
   }
 };
 
-// The phase of `part` of one position, for a frequency of less than half a turn.
+// The phase of `part` of one position, for a frequency of less than pi.
 ROPEKIT_HOST_DEVICE std::uint32_t phase_of_part(double part, std::uint32_t whole, float fraction) {
   const double step = static_cast<std::int32_t>(whole) + double{fraction};
   return static_cast<std::uint32_t>(static_cast<std::int64_t>(step * part));
 }
 
-// What RMSNorm multiplies by. In double, which -ffast-math does not replace with an estimate.
+// What RMSNorm multiplies by. The root is a double's, for which -ffast-math has no estimate.
 ROPEKIT_HOST_DEVICE float norm_factor(double sum_of_squares, std::int64_t count, float epsilon) {
   const auto size = static_cast<double>(count);
   return static_cast<float>(square_root(size / (sum_of_squares + size * epsilon)));

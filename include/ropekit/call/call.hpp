@@ -1,4 +1,4 @@
-// Every way in ends as the same Call: where the angles come from, and a short list of tensors.
+// Every entry point ends as the same Call: where the angles come from, and a short list of tensors.
 #pragma once
 
 #include <concepts>
@@ -26,8 +26,8 @@ struct Call {
   ROPEKIT_INLINE const Layout& shape() const { return tensors[0]->in_layout; }
 };
 
-// What a caller knows of a Call at compile time, which spares compiling and running the rest.
-struct CallTraits {
+// What is known of a Call at compile time. The default knows nothing.
+struct StaticCall {
   int count = 0;       // of tensors; 0 if not known
   bool plain = false;  // no tensor has a norm or an output
 
@@ -44,14 +44,15 @@ ROPEKIT_INLINE Call call_of(const AngleSource& angles, const Operands&... operan
   return call;
 }
 
-// The dims of one tensor's heads that turn.
+// The dims of one tensor's heads that are rotated.
 struct HeadWindow {
   int head_dim, offset, width;
 };
 
-ROPEKIT_INLINE HeadWindow window_for(const TensorArgs& tensor, const Window& planned) {
-  const int width = tensor.turning == Turning::none ? 0 : planned.width;
-  const int offset = tensor.turning == Turning::from_offset ? tensor.rotary_offset : planned.offset;
+ROPEKIT_INLINE HeadWindow window_for(const TensorArgs& tensor, const RotaryArgs& planned) {
+  const int width = tensor.rotary_dims == RotaryDims::none ? 0 : planned.width;
+  const int offset =
+      tensor.rotary_dims == RotaryDims::from_offset ? tensor.rotary_offset : planned.offset;
   return {static_cast<int>(tensor.in_layout.head_dim), width == 0 ? 0 : offset, width};
 }
 

@@ -93,9 +93,9 @@ ROPEKIT_COLD inline Status check_fractional(const AngleSource& source) {
   if (source.kind == AngleSource::Kind::table) {
     return argument_error("a table has no rows for fractional positions; use the plan itself");
   }
-  // Phases drop whole turns, which a part of a position would need.
+  // A phase drops the whole periods of a frequency, which a fraction of a position would need.
   for (std::int64_t plan = 0; plan < source.plan_count; ++plan) {
-    for (int i = 0; i < source.window.width / 2; ++i) {
+    for (int i = 0; i < source.rotary.width / 2; ++i) {
       const double frequency = source.plans[plan].inv_freq[i];
       if (is_within(frequency, -3.14159, 3.14159)) continue;
       return argument_error("inv_freq[{}] is {}; fractional positions need less than pi", i,
@@ -109,20 +109,20 @@ ROPEKIT_COLD inline Status check_fractional(const AngleSource& source) {
 ROPEKIT_INLINE Status check_angle_shape(AngleSource::Kind kind, const AngleSource& source,
                                         std::int64_t batch, std::int64_t tokens) {
   using Kind = AngleSource::Kind;
-  const bool turns = source.window.width != 0;
+  const bool rotates = source.rotary.width != 0;
   if (kind == Kind::stored) {
     if (tokens == source.stored.tokens && batch == source.stored.batch) return {};
     return argument_error("the rotation is for a batch of {} with {} tokens, not {} with {}",
                           source.stored.batch, source.stored.tokens, batch, tokens);
   }
   if (kind == Kind::table) {
-    if (!turns) return {};  // no_rope reads neither table nor positions
-    ROPEKIT_TRY(check_table(source.table, source.window.width));
+    if (!rotates) return {};  // no_rope reads neither table nor positions
+    ROPEKIT_TRY(check_table(source.table, source.rotary.width));
   }
-  if (kind == Kind::shift) ROPEKIT_TRY(require_exact("a shift", source.window.numerics));
+  if (kind == Kind::shift) ROPEKIT_TRY(require_exact("a shift", source.rotary.numerics));
   if (source.positions.is_fractional) ROPEKIT_TRY(check_fractional(source));
   // no_rope uses no position, so it takes those of any model.
-  const int axes = turns ? source.axis_count : max(source.positions.axes, 1);
+  const int axes = rotates ? source.axis_count : max(source.positions.axes, 1);
   ROPEKIT_TRY(check_position_shape(source.positions, batch, tokens, min(axes, max_axes)));
   return kind == Kind::plan_by_sequence ? check_plan_indices(source, batch, tokens) : Status{};
 }
@@ -133,9 +133,9 @@ ROPEKIT_INLINE bool reads_from(const Written& region, AngleSource::Kind kind,
                                const AngleSource& source) {
   using Kind = AngleSource::Kind;
   if (kind == Kind::stored) {
-    const RotationData& stored = source.stored;
+    const RotationArgs& stored = source.stored;
     return overlap(region, stored.table,
-                   stored.batch * stored.tokens * row_floats(stored.window.width), 4);
+                   stored.batch * stored.tokens * row_floats(stored.rotary.width), 4);
   }
   const TableArgs& table = source.table;
   const PositionRule& rule = source.positions;

@@ -36,28 +36,28 @@ ROPEKIT_INLINE Status check_apart_from_itself(const char* name, const Region& wr
                         out.batch_stride, out.token_stride, out.head_stride, name);
 }
 
-// For a tensor whose width the plan does not fix, or that has another.
+// Checks a tensor whose head_dim the plan does not fix, or differs from the plan's.
 ROPEKIT_NOINLINE inline Status check_width(const char* name, const TensorArgs& tensor,
-                                           const Window& window) {
+                                           const RotaryArgs& rotary) {
   const std::int64_t head_dim = tensor.in_layout.head_dim;
-  if (window.width != 0 && tensor.turning == Turning::as_planned) {
+  if (rotary.width != 0 && tensor.rotary_dims == RotaryDims::as_planned) {
     return argument_error(
-        "{} has head_dim {}; the plan has {}{}", name, head_dim, window.head_dim,
-        window.offset == 0 ? "" : ". For a rotary key or a cached row, use windowed");
+        "{} has head_dim {}; the plan has {}{}", name, head_dim, rotary.head_dim,
+        rotary.offset == 0 ? "" : ". For a rotary key or a cached row, use windowed");
   }
   if (head_dim < 1 || head_dim > max_head_dim) {
     return argument_error("{} has head_dim {}; it must be from 1 to {}", name, head_dim,
                           max_head_dim);
   }
-  const HeadWindow own = window_for(tensor, window);
+  const HeadWindow own = window_for(tensor, rotary);
   // In latent attention, the rotary dims end the head, and also a cached row of another width.
   const int last = own.head_dim - own.width;
-  if (own.offset == window.offset && window.offset > 0 && own.width != 0 && own.offset < last &&
-      window.offset + window.width == window.head_dim) {
+  if (own.offset == rotary.offset && rotary.offset > 0 && own.width != 0 && own.offset < last &&
+      rotary.offset + rotary.width == rotary.head_dim) {
     return argument_error(
         "{} has head_dim {}, but its offset of {} is the plan's, for heads of {}; if its last dims "
         "turn, give windowed {}, and else take a head_slice",
-        name, head_dim, own.offset, window.head_dim, last);
+        name, head_dim, own.offset, rotary.head_dim, last);
   }
   if (own.offset >= 0 && own.offset <= last) return {};
   return argument_error("{} has head_dim {}, which does not hold {} rotary dims from dim {}", name,
@@ -65,10 +65,10 @@ ROPEKIT_NOINLINE inline Status check_width(const char* name, const TensorArgs& t
 }
 
 ROPEKIT_NOINLINE inline Status check_norm(const char* name, const TensorArgs& tensor,
-                                          const Window& window) {
+                                          const RotaryArgs& rotary) {
   const NormArgs& norm = tensor.norm;
   const Layout& layout = tensor.in_layout;
-  ROPEKIT_TRY(require_exact("a fused norm", window.numerics));
+  ROPEKIT_TRY(require_exact("a fused norm", rotary.numerics));
   if (norm.weight_type != DType::unknown && norm.weight == nullptr) {
     return argument_error("the norm of {} has null weights", name);
   }
@@ -146,18 +146,18 @@ ROPEKIT_NOINLINE inline Status check_output(const char* name, const TensorArgs& 
                                                           : check_scales(name, tensor, footprint);
 }
 
-template <CallTraits Known>
-ROPEKIT_INLINE Status check_tensor(const char* name, const TensorArgs& tensor, const Window& window,
-                                   Footprint& footprint) {
+template <StaticCall Known>
+ROPEKIT_INLINE Status check_tensor(const char* name, const TensorArgs& tensor,
+                                   const RotaryArgs& rotary, Footprint& footprint) {
   ROPEKIT_TRY(measure(name, tensor.in, tensor.in_layout, size_of(tensor.in_type), footprint.in));
-  if (tensor.turning != Turning::as_planned || window.width == 0 ||
-      tensor.in_layout.head_dim != window.head_dim) {
-    ROPEKIT_TRY(check_width(name, tensor, window));
+  if (tensor.rotary_dims != RotaryDims::as_planned || rotary.width == 0 ||
+      tensor.in_layout.head_dim != rotary.head_dim) {
+    ROPEKIT_TRY(check_width(name, tensor, rotary));
   }
   footprint.written[0] = &footprint.in;
   footprint.written[1] = nullptr;
   if (!Known.plain && tensor.has_output) ROPEKIT_TRY(check_output(name, tensor, footprint));
-  if (!Known.plain && tensor.has_norm) ROPEKIT_TRY(check_norm(name, tensor, window));
+  if (!Known.plain && tensor.has_norm) ROPEKIT_TRY(check_norm(name, tensor, rotary));
   return check_apart_from_itself(name, *footprint.written[0]);
 }
 
@@ -172,7 +172,7 @@ ROPEKIT_INLINE bool reads_from(const Region& region, const TensorArgs& tensor) {
 }
 
 // Nothing else in the call may touch what tensor `writer` writes to `region`.
-template <CallTraits Known>
+template <StaticCall Known>
 ROPEKIT_INLINE Status check_written(const Region& region, int writer, AngleSource::Kind kind,
                                     const Call& call, const Footprint* footprints) {
   // A list that changed under the kernel could send it out of bounds.
@@ -196,14 +196,14 @@ ROPEKIT_INLINE Status check_written(const Region& region, int writer, AngleSourc
       "an output overlaps the call's positions, table, slots, scales or norm weights");
 }
 
-template <CallTraits Known>
+template <StaticCall Known>
 ROPEKIT_INLINE Status check_shapes(AngleSource::Kind kind, const Call& call) {
-  const Window& window = call.angles.window;
-  ROPEKIT_TRY(check_window(window));
+  const RotaryArgs& rotary = call.angles.rotary;
+  ROPEKIT_TRY(check_rotary(rotary));
   Footprint footprints[max_tensors];
   const Layout& first = call.shape();
   for (int i = 0; i < Known.count_or(call.count); ++i) {
-    ROPEKIT_TRY(check_tensor<Known>(name_of(call, i), *call.tensors[i], window, footprints[i]));
+    ROPEKIT_TRY(check_tensor<Known>(name_of(call, i), *call.tensors[i], rotary, footprints[i]));
     const Layout& own = call.tensors[i]->in_layout;
     if (own.batch != first.batch || own.tokens != first.tokens) {
       return argument_error("q has a batch of {} with {} tokens, but {} has {} with {}",

@@ -24,7 +24,7 @@ struct RmsNormOf {
   bool whole_projection = false;
 };
 
-/// The usual one, with float32 weights.
+/// The usual norm, with float32 weights.
 using RmsNorm = RmsNormOf<float>;
 
 namespace detail {
@@ -38,8 +38,9 @@ struct NormArgs {
   bool whole_projection = false;
 };
 
-// Of an 8-bit output. Given scales are a list of 1 or one for each head, or else `value`. Computed
-// ones are written to `data`, which is laid out as the output is, with heads of width 1.
+// The scales of an 8-bit output. Given scales are a list of 1 or one for each head, or else
+// `value`. Computed ones are written to `data`, which is laid out as the output is, with heads of
+// width 1.
 struct ScaleArgs {
   float* data{};
   Layout layout{};
@@ -53,11 +54,11 @@ struct OutputArgs {
   ScaleArgs scales{};
 };
 
-// Which dims of a head turn.
-enum class Turning : std::uint8_t { as_planned, from_offset, none };
+// Which dims of a head are rotated.
+enum class RotaryDims : std::uint8_t { as_planned, from_offset, none };
 
 // One tensor of a call, without its static types: what the checks and every back end read.
-// Each union is set only with its flag. Clearing them all would cost a decode call a tenth more.
+// Each union is set only with its flag, since a decode call is too short to clear them all.
 struct TensorArgs {
   ROPEKIT_INLINE TensorArgs() {}  // NOLINT(modernize-use-equals-default): that would be deleted
   ROPEKIT_INLINE TensorArgs(const void* data, const Layout& layout, DType type)
@@ -67,8 +68,8 @@ struct TensorArgs {
   Layout in_layout{};
   DType in_type{};
   DType out_type{};
-  int rotary_offset{};  // with Turning::from_offset
-  Turning turning = Turning::as_planned;
+  int rotary_offset{};  // with RotaryDims::from_offset
+  RotaryDims rotary_dims = RotaryDims::as_planned;
   bool has_output = false;  // else in place
   bool has_norm = false;
   bool has_slots = false;
@@ -79,22 +80,25 @@ struct TensorArgs {
   // clang-format on
 };
 
+// Where a tensor's result goes.
 enum class Target { none, in_place, elsewhere };
 
-// What of a tensor's handling picks its kernels, and so is known at compile time.
-struct Handling {
+// A type named Static... holds what is known at compile time, and is passed as a template argument,
+// so that only the code which a call can need is compiled. This one picks a tensor's kernels.
+struct StaticTensor {
   DType in, out;
   Target target;
   bool normed = false;
-  bool turns = true;
+  bool rotates = true;
 };
 
-template <Handling H>
-inline constexpr bool only_turns_in_place = H.turns && !H.normed && H.target == Target::in_place;
+template <StaticTensor Tensor>
+inline constexpr bool only_rotates_in_place =
+    Tensor.rotates && !Tensor.normed && Tensor.target == Target::in_place;
 
-template <Handling H>
+template <StaticTensor Tensor>
 struct Operand {
-  static constexpr Handling handling = H;
+  static constexpr StaticTensor known = Tensor;
   TensorArgs args;
 };
 
@@ -103,11 +107,11 @@ ROPEKIT_INLINE auto operand_of(const View<T>& view) {
   constexpr DType type = element_dtype<T>();
   // A read-only view makes an operand that no kernel takes until `into` gives it an output.
   constexpr Target target = std::is_const_v<T> ? Target::none : Target::in_place;
-  return Operand<Handling{type, type, target}>{{view.data, view.layout, type}};
+  return Operand<StaticTensor{type, type, target}>{{view.data, view.layout, type}};
 }
 
-template <Handling H>
-ROPEKIT_INLINE const auto& operand_of(const Operand<H>& operand) {
+template <StaticTensor Tensor>
+ROPEKIT_INLINE const auto& operand_of(const Operand<Tensor>& operand) {
   return operand;
 }
 
@@ -133,19 +137,19 @@ ROPEKIT_INLINE auto output_of(const View<T>& view, const ScaleArgs& scales) {
 
 /// What kernels take as a tensor: a writable View, or the result of the functions below.
 template <class T>
-concept Rotatable = detail::OperandOf<T>::handling.target != detail::Target::none;
+concept Rotatable = detail::OperandOf<T>::known.target != detail::Target::none;
 
 /// What `shift` takes: a Rotatable without a norm, which cached keys have had already.
 template <class T>
-concept CachedKeys = Rotatable<T> && !detail::OperandOf<T>::handling.normed;
+concept CachedKeys = Rotatable<T> && !detail::OperandOf<T>::known.normed;
 
 /// Normalises `x` in the same pass. Needs exact numerics.
 template <class X, class Weight = float>
 ROPEKIT_INLINE auto normed(const X& x, const RmsNormOf<Weight>& norm) noexcept {
-  constexpr detail::Handling h = detail::OperandOf<X>::handling;
-  static_assert(!h.normed, "this tensor already has a norm");
-  detail::Operand<detail::Handling{h.in, h.out, h.target, true, h.turns}> operand{
-      detail::operand_of(x).args};
+  constexpr detail::StaticTensor given = detail::OperandOf<X>::known;
+  static_assert(!given.normed, "this tensor already has a norm");
+  detail::Operand<detail::StaticTensor{given.in, given.out, given.target, true, given.rotates}>
+      operand{detail::operand_of(x).args};
   operand.args.has_norm = true;
   operand.args.norm = {norm.weight, norm.size,     norm.epsilon,
                        {},          norm.plus_one, norm.whole_projection};
@@ -155,25 +159,25 @@ ROPEKIT_INLINE auto normed(const X& x, const RmsNormOf<Weight>& norm) noexcept {
   return operand;
 }
 
-/// Turns the plan's rotary_dim dims from dim `rotary_offset` of `x`, whose heads may have any width
-/// that holds them: 0 for DeepSeek's 64-wide rotary key, 512 for its 576-wide cached row.
+/// Rotates the plan's rotary_dim dims from dim `rotary_offset` of `x`, whose heads may have any
+/// width that holds them: 0 for DeepSeek's 64-wide rotary key, 512 for its 576-wide cached row.
 /// Error at the call: the offset of a latent plan itself, in a head that is wider than the plan's.
 template <class X>
 ROPEKIT_INLINE auto windowed(const X& x, int rotary_offset) noexcept {
   auto operand = detail::operand_of(x);
-  static_assert(decltype(operand)::handling.turns, "an unrotated tensor has no window");
-  operand.args.turning = detail::Turning::from_offset;
+  static_assert(decltype(operand)::known.rotates, "an unrotated tensor has no window");
+  operand.args.rotary_dims = detail::RotaryDims::from_offset;
   operand.args.rotary_offset = rotary_offset;
   return operand;
 }
 
-/// Does not turn `x`, whose heads may have any width: for V or a latent on its way to a cache.
+/// Does not rotate `x`, whose heads may have any width: for V or a latent on its way to a cache.
 template <class X>
 ROPEKIT_INLINE auto unrotated(const X& x) noexcept {
-  constexpr detail::Handling h = detail::OperandOf<X>::handling;
-  detail::Operand<detail::Handling{h.in, h.out, h.target, h.normed, false}> operand{
-      detail::operand_of(x).args};
-  operand.args.turning = detail::Turning::none;
+  constexpr detail::StaticTensor given = detail::OperandOf<X>::known;
+  detail::Operand<detail::StaticTensor{given.in, given.out, given.target, given.normed, false}>
+      operand{detail::operand_of(x).args};
+  operand.args.rotary_dims = detail::RotaryDims::none;
   return operand;
 }
 
@@ -204,9 +208,10 @@ ROPEKIT_INLINE auto scaled(const View<T>& out, const View<float>& scales) noexce
 /// strides and another type.
 template <class X, DType Type>
 ROPEKIT_INLINE auto into(const X& x, const detail::Output<Type>& out) noexcept {
-  constexpr detail::Handling h = detail::OperandOf<X>::handling;
-  static_assert(h.target != detail::Target::elsewhere, "this tensor already has an output");
-  detail::Operand<detail::Handling{h.in, Type, detail::Target::elsewhere, h.normed, h.turns}>
+  constexpr detail::StaticTensor given = detail::OperandOf<X>::known;
+  static_assert(given.target != detail::Target::elsewhere, "this tensor already has an output");
+  detail::Operand<detail::StaticTensor{given.in, Type, detail::Target::elsewhere, given.normed,
+                                       given.rotates}>
       operand{detail::operand_of(x).args};
   operand.args.has_output = true;
   operand.args.out = out.args;
@@ -231,7 +236,7 @@ ROPEKIT_INLINE auto into(const X& x, const Cache& cache, Integers slots ROPEKIT_
   return operand;
 }
 
-// So that these need no `ropekit::` where their arguments are the results of others.
+// Operands are in `detail`. This lets argument-dependent lookup find the functions that take one.
 namespace detail {
 using ropekit::into;
 using ropekit::normed;

@@ -11,6 +11,7 @@
 namespace ropekit {
 namespace detail {
 
+// A Positions as plain data, which kernels on either side read.
 struct PositionRule {
   enum class Kind { start, constant, ids, offsets, left_padded, packed } kind{};
   std::int64_t start = 0;
@@ -116,17 +117,17 @@ ROPEKIT_HOST_DEVICE std::int64_t columns_of(const PositionRule& rule) {
   return rule.columns == -1 ? row_length(rule) - rule.first_column : rule.columns;
 }
 
-// Of a fractional rule. What is not a position, NaN included, becomes one far out of range.
+// Reads an id of a fractional rule. NaN, infinities and huge values become one far out of range.
 ROPEKIT_HOST_DEVICE double fractional_id(const PositionRule& rule, std::int64_t index) {
   const auto bits = static_cast<std::uint64_t>(rule.list[index]);
-  // By the exponent, since -ffast-math assumes that there is no NaN.
+  // The test is on the exponent, since -ffast-math assumes that there is no NaN.
   if (rule.list.element_size() == 8) {
     return (bits >> 52 & 0x7ff) < 0x43c ? as<double>(bits) : 0x1p62;
   }
   return (bits >> 23 & 0xff) < 0xbc ? double{as<float>(static_cast<std::uint32_t>(bits))} : 0x1p62;
 }
 
-// Rounded down, if it is fractional.
+// Reads an id, and rounds it down if it is fractional.
 ROPEKIT_HOST_DEVICE std::int64_t whole_id(const PositionRule& rule, std::int64_t index) {
   if (!rule.is_fractional) return rule.list[index];
   const double id = fractional_id(rule, index);
@@ -142,7 +143,7 @@ ROPEKIT_HOST_DEVICE std::int64_t count_sequences(const PositionRule& rule, std::
   return rule.kind == PositionRule::Kind::packed ? rule.list.size() - 1 : batch;
 }
 
-// For a rule whose shape has been checked against `tokens`.
+// Finds each token's position, by a rule whose shape has been checked against `tokens`.
 class PositionReader {
   using Kind = PositionRule::Kind;
 
@@ -156,8 +157,8 @@ class PositionReader {
   ROPEKIT_HOST_DEVICE int axes() const { return rule_.axes; }
   ROPEKIT_HOST_DEVICE bool is_fractional() const { return rule_.is_fractional; }
 
-  // For a list whose values have not been checked: goes to one token without leaving the list, and
-  // says whether that token's padding or lengths make sense.
+  // Goes to one token without leaving the list, whose values need not have been checked. Returns
+  // whether that token's padding or lengths make sense.
   ROPEKIT_HOST_DEVICE bool seek(std::int64_t b, std::int64_t t) {
     const Integers& list = rule_.list;
     if (rule_.kind == Kind::left_padded) return list[b] >= 0 && rule_.start >= 0;

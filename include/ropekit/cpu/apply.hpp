@@ -11,7 +11,7 @@
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
 template <const Plan& P>
-using BackEndOfPlan = HeaderBackEnd<PlanAngles, CompileTimePlan<P>>;
+using BackEndOfPlan = HeaderBackEnd<PlanAngles, StaticPlan<P>>;
 
 template <AnglesOrRotation A>
 using BackEndOfAngles =
@@ -21,8 +21,8 @@ template <class Source>
 Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std::int64_t tokens,
                               std::span<float> storage, Part part) {
   ROPEKIT_TRY(check_part(part));
-  ROPEKIT_TRY(check_window(source.window));
-  const std::int64_t row = row_floats(source.window.width);
+  ROPEKIT_TRY(check_rotary(source.rotary));
+  const std::int64_t row = row_floats(source.rotary.width);
   const Layout layout = bthd(storage.data(), batch, tokens, 1, row).layout;
   Region region{};
   ROPEKIT_TRY(measure("the storage", storage.data(), layout, 4, region));
@@ -43,16 +43,16 @@ Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std
       copy_bytes(target, rows, static_cast<std::size_t>(tile.tokens * row) * sizeof(float));
     }
   });
-  std::uint32_t witness = 0;
+  std::uint32_t checksum = 0;
   if (batch * tokens * row != 0) {
     // Another part may not have written the last row yet.
     alignas(64) float scratch[row_floats(max_head_dim)];
-    witness = witness_of(
+    checksum = checksum_of(
         part.count == 1 ? storage.data() + (batch * tokens - 1) * row
                         : Source(source, batch, tokens).rows(batch - 1, tokens - 1, 1, scratch),
-        source.window.width);
+        source.rotary.width);
   }
-  return Rotation({source.window, batch, tokens, storage.data(), witness});
+  return Rotation({source.rotary, batch, tokens, storage.data(), checksum});
 }
 
 inline Result<Rotation> store_any_angles(const AngleSource& source, std::int64_t batch,
@@ -63,9 +63,9 @@ inline Result<Rotation> store_any_angles(const AngleSource& source, std::int64_t
 }
 
 inline Status write_table(const AngleSource& source, const TableArgs& table, Part part) {
-  const int width = source.window.width;
+  const int width = source.rotary.width;
   ROPEKIT_TRY(check_part(part));
-  ROPEKIT_TRY(check_window(source.window));
+  ROPEKIT_TRY(check_rotary(source.rotary));
   ROPEKIT_TRY(check_table(table, width));
   ROPEKIT_TRY(check_angle_shape(PlanAngles::kind, source, 1, table.rows));
   ROPEKIT_TRY(PlanAngles::check_values(source, 1, table.rows));

@@ -1,3 +1,4 @@
+// What one call of a CPU kernel is given: some heads in memory, and their cos and sin.
 #pragma once
 
 #include <cstddef>
@@ -19,21 +20,21 @@ struct HeadCursor {
   ROPEKIT_INLINE void next_token() { address += token_step; }
 };
 
-// Where a token lies: its sequence and token, or its page and its place there.
-struct Place {
+// A token's sequence and its index there. In a cache, these are its page and its index in the page.
+struct TokenIndex {
   std::int64_t b, t;
 };
 
-ROPEKIT_INLINE HeadCursor cursor_at(const void* data, const Layout& layout, Place place,
+ROPEKIT_INLINE HeadCursor cursor_at(const void* data, const Layout& layout, TokenIndex token,
                                     DType type) {
   const auto bytes = [&](std::int64_t elements) ROPEKIT_HOT_LAMBDA {
     return static_cast<std::uintptr_t>(dense_stride(elements, size_of(type)));
   };
-  return {reinterpret_cast<std::uintptr_t>(data) + bytes(index_of(layout, place.b, place.t, 0)),
+  return {reinterpret_cast<std::uintptr_t>(data) + bytes(index_of(layout, token.b, token.t, 0)),
           bytes(layout.head_stride), bytes(layout.token_stride)};
 }
 
-// For the heads of one token, `step` bytes apart.
+// A cursor over the heads of one token, which lie `step` bytes apart.
 ROPEKIT_INLINE HeadCursor cursor_at(const void* data, int step) {
   return {reinterpret_cast<std::uintptr_t>(data), static_cast<std::uintptr_t>(step), 0};
 }
@@ -51,7 +52,7 @@ struct Prefetch {
   }
 };
 
-// What only a norm or the stage of narrow.hpp reads.
+// What only a norm or the stage of output.hpp reads.
 struct HeadExtras {
   const NormArgs* norm{};
   const float* weights{};        // of the norm, for one head
@@ -60,9 +61,9 @@ struct HeadExtras {
   Prefetch out_prefetch{};
 };
 
-// What one call of a kernel works on: some heads of one token, or of each of a few.
+// Some heads of one token, or the same heads of a few tokens.
 struct Heads {
-  static constexpr int most = 64;  // with a norm, so that they are still in cache after it
+  static constexpr int most = 64;  // at a time with a norm, so that they stay in cache
 
   HeadWindow window{};
   int tokens = 1;  // more only without extras

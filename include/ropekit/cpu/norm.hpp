@@ -8,7 +8,7 @@
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
 // Sums in `max_lanes` columns whatever the vector width, for the same bits on all targets with FMA.
-// Takes `Count` heads at once, since each sum waits for itself.
+// It takes `Count` heads at once, since each addition waits for the one before in its sum.
 template <DType Type, int Count>
 ROPEKIT_HOT void sum_squares(HeadCursor first, int size, float* totals) {
   constexpr int vectors = max_lanes / lanes;
@@ -38,7 +38,7 @@ ROPEKIT_HOT void sum_squares(HeadCursor first, int size, float* totals) {
   }
 }
 
-// All heads first, so that none waits for its square root.
+// Sums all heads before it takes any square root, so that no head waits for one.
 template <DType Type>
 ROPEKIT_NOINLINE void find_norm_factors(const Heads& heads, float* factors) {
   const auto count = static_cast<int>(heads.count);
@@ -71,7 +71,7 @@ ROPEKIT_NOINLINE void find_norm_factors(const Heads& heads, float* factors) {
   for (int h = 0; h < count; ++h) factors[h] = norm_factor(factors[h], size, epsilon);
 }
 
-// The one factor of a token whose first head is `in`.
+// The factor of a norm over the whole projection, for the token whose first head is `in`.
 inline float projection_factor(const TensorArgs& tensor, HeadCursor in) {
   double sum = 0;
   with_type(InputTypes{}, tensor.in_type, [&]<DType Type>() {
@@ -139,7 +139,7 @@ ROPEKIT_NOINLINE void copy_rest(const Heads& heads, const float* factors) {
   }
 }
 
-// For a tensor that has a norm and does not turn.
+// The kernel of a tensor that has a norm and is not rotated.
 template <DType In, DType Out>
 void normalise_heads(const Heads& heads) {
   float factors[Heads::most];

@@ -19,7 +19,7 @@ ROPEKIT_HOT void for_each_vector(int size, Visit visit) {
   if (whole < size) visit(whole, size - whole);
 }
 
-// As integers, magnitudes keep their order.
+// Finds the largest magnitude by comparing integers, as which magnitudes keep their order.
 template <DType In>
 ROPEKIT_HOT float int8_scale(const char* head, int size) {
   Ints largest(0);
@@ -34,10 +34,11 @@ ROPEKIT_HOT float int8_scale(const char* head, int size) {
   return int8_scale_of(bits);
 }
 
+// Takes whole heads to the type of their output.
 template <DType In, DType Out>
 void narrow_heads(const Heads& given) {
   constexpr Scale kind = storage_of(Out).scale;
-  Heads heads = given;  // which no store can change
+  Heads heads = given;  // the compiler knows that no store changes this copy
   HeadCursor scales = heads.extras->scales;
   const Prefetch out_prefetch = heads.extras->out_prefetch;
   const int size = heads.window.head_dim;

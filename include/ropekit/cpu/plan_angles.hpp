@@ -1,4 +1,5 @@
-// cos and sin from plans and positions. See run.hpp for what a source of angles offers.
+// The sources of angles that compute cos and sin from plans and positions. run.hpp says what every
+// source offers.
 #pragma once
 
 #include <cstddef>
@@ -32,7 +33,7 @@ ROPEKIT_HOT Bits float32_phase(Floats position, const double* inv_freq) {
          as<Bits>(truncated(radians * Floats(static_cast<float>(0x1p32 / two_pi))));
 }
 
-// `then` in the lanes whose pair, counting from `pair`, follows `axis`.
+// Picks `then` in the lanes whose pair, counting from `pair`, follows `axis`.
 ROPEKIT_HOT Ints where_axis(const Plan& plan, int pair, int axis, Ints then, Ints otherwise) {
   return where(Ints::load_unaligned(plan.axis + pair) == Ints(axis), then, otherwise);
 }
@@ -86,7 +87,7 @@ ROPEKIT_NOINLINE inline void fill_any_phases(const Plan& plan, PositionReader& r
   }
 }
 
-// Turns rows that start with their phases into cos and sin.
+// Replaces the phases at the start of each row with their cos and sin.
 template <bool HasGain>
 ROPEKIT_HOT void finish_rows(float* row, int count, std::ptrdiff_t pairs, float gain) {
   for (; count > 0; --count, row += 2 * pairs) {
@@ -175,7 +176,7 @@ class PlanBySequenceAngles {
                             source.plan_count);
     }
     ROPEKIT_TRY(check_position_values(source.positions, tokens, {}));
-    // Each token against the end of its own plan.
+    // Each token is held against the end of its own plan.
     PlanBySequenceAngles angles(source, batch, tokens);
     for (std::int64_t b = 0; b < batch && tokens > 0; ++b) {
       for (std::int64_t t = 0; t < tokens; ++t) {

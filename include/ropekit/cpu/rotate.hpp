@@ -9,31 +9,32 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// What a kernel knows at compile time.
-struct KernelTraits {
-  DType in, out;  // `out` is `in`, or float32 on the way to narrow.hpp
+// The parameters of the loop body.
+struct StaticKernel {
+  DType in, out;  // `out` is `in`, or float32 on the way to output.hpp
   bool normed;
   Pairing pairing;
   Numerics numerics;
   int width;  // of the window; 0 if known only at run time
 };
 
-// Turns `count` pairs from dim `at` of a head, as x cos + partner sin. Half pairs take two chunks,
-// `gap` dims apart, and adjacent pairs one. A norm's weights are folded into cos and sin.
-template <KernelTraits F>
+// Rotates `count` pairs from dim `at` of a head, as x cos + partner sin. Half pairs take two
+// chunks, `gap` dims apart, and adjacent pairs one. A norm's weights are folded into cos and sin.
+template <StaticKernel Kernel>
 class Step {
-  using Values = ChunkOf<F.in, F.out>;
-  static constexpr bool half = F.pairing == Pairing::half;
-  static constexpr int last = half && F.normed ? 1 : 0;
+  using Values = ChunkOf<Kernel.in, Kernel.out>;
+  static constexpr bool half = Kernel.pairing == Pairing::half;
+  // With a norm, the second chunk of half pairs has a cos and sin of its own, at this index.
+  static constexpr int second_side = half && Kernel.normed ? 1 : 0;
 
  public:
   static constexpr int pairs = half ? Values::size : Values::size / 2;
   static constexpr int dims_per_pair = half ? 1 : 2;  // from one pair's first dim to the next's
   // Whether prepare() takes cos and sin as the table has them.
   static constexpr bool only_loads =
-      half && !F.normed && Values::vectors == 1 && F.numerics == Numerics::exact;
+      half && !Kernel.normed && Values::vectors == 1 && Kernel.numerics == Numerics::exact;
 
-  struct Turned {
+  struct Rotated {
     Values first, second;  // adjacent pairs have no second
   };
 
@@ -44,7 +45,7 @@ class Step {
     const int readable = count <= lanes ? lanes : pairs;
     cos_[0] = half ? Values::per_element(cos, readable) : Values::per_two(cos, false);
     sin_[0] = half ? Values::per_element(sin, readable) : Values::per_two(sin, true);
-    if constexpr (F.normed) {
+    if constexpr (Kernel.normed) {
       const bool plus_one = heads.extras->norm->plus_one;
       const Values own = Values::per_element(heads.extras->weights + at, half ? count : 2 * count);
       const Values partner =
@@ -56,7 +57,7 @@ class Step {
       cos_[0] = weighed(cos_[0], plus_one, own);
       sin_[0] = weighed(sin_[0], plus_one, partner);
     }
-    for (int side = 0; side <= last; ++side) {
+    for (int side = 0; side <= second_side; ++side) {
       for (int v = 0; v < Values::vectors; ++v) {
         cos_[side].part[v] = as_factor(cos_[side].part[v]);
         sin_[side].part[v] = as_factor(sin_[side].part[v]);
@@ -64,22 +65,22 @@ class Step {
     }
   }
 
-  ROPEKIT_HOT Turned turn(const char* in, std::ptrdiff_t at, int gap, int count,
-                          Floats factor) const {
+  ROPEKIT_HOT Rotated rotate(const char* in, std::ptrdiff_t at, int gap, int count,
+                             Floats factor) const {
     if constexpr (half) {
       const Values a = Values::load(in, at, count);
       const Values b = Values::load(in, at + gap, count);
-      return {mix<true>(a, b, 0, factor), mix<false>(b, a, last, factor)};
+      return {mix<true>(a, b, 0, factor), mix<false>(b, a, second_side, factor)};
     } else {
       const Values x = Values::load(in, at, 2 * count);
       return {mix<false>(x, x.swapped(), 0, factor), x};
     }
   }
 
-  ROPEKIT_HOT static void store(const Turned& turned, char* out, std::ptrdiff_t at, int gap,
+  ROPEKIT_HOT static void store(const Rotated& rotated, char* out, std::ptrdiff_t at, int gap,
                                 int count) {
-    turned.first.template store<F.out>(out, at, dims_per_pair * count);
-    if constexpr (half) turned.second.template store<F.out>(out, at + gap, count);
+    rotated.first.template store<Kernel.out>(out, at, dims_per_pair * count);
+    if constexpr (half) rotated.second.template store<Kernel.out>(out, at + gap, count);
   }
 
  private:
@@ -91,9 +92,9 @@ class Step {
   }
 
   ROPEKIT_HOT static Floats as_factor(Floats x) {
-    if constexpr (F.numerics != Numerics::exact) return round_to<F.in>(x);
+    if constexpr (Kernel.numerics != Numerics::exact) return round_to<Kernel.in>(x);
     // Without the barrier, GCC loads the vector again for each use.
-    return F.normed ? Values::as_factor(x) : unfused(x);
+    return Kernel.normed ? Values::as_factor(x) : unfused(x);
   }
 
   template <bool Subtract>
@@ -103,57 +104,58 @@ class Step {
       Floats& y = x.part[v];
       const Floats cos = cos_[side].part[v];
       const Floats sin = sin_[side].part[v];
-      if constexpr (F.numerics == Numerics::exact) {
-        y = VectorMath::turn<Subtract>(y, partner.part[v], cos, sin);
+      if constexpr (Kernel.numerics == Numerics::exact) {
+        y = VectorMath::rotate<Subtract>(y, partner.part[v], cos, sin);
       } else {
-        const Floats along = round_to<F.in>(y * cos);
-        const Floats across = round_to<F.in>(partner.part[v] * sin);
+        const Floats along = round_to<Kernel.in>(y * cos);
+        const Floats across = round_to<Kernel.in>(partner.part[v] * sin);
         y = Subtract ? along - across : along + across;
-        if constexpr (F.out != F.in) y = round_to<F.in>(y);
+        if constexpr (Kernel.out != Kernel.in) y = round_to<Kernel.in>(y);
       }
-      if constexpr (F.normed) y *= factor;
+      if constexpr (Kernel.normed) y *= factor;
     }
     return x;
   }
 
-  Values cos_[last + 1], sin_[last + 1];
+  Values cos_[second_side + 1], sin_[second_side + 1];
 };
 
-// The same for adjacent pairs that are cheap to split, and then turn as half pairs do.
+// The Step for adjacent pairs that are cheap to split, and then rotate as half pairs do.
 template <DType Type>
 class SplitStep {
  public:
-  using Turned = SplitPairs<Type>;
+  using Rotated = SplitPairs<Type>;
   static constexpr int pairs = lanes;
   static constexpr int dims_per_pair = 2;
-  static constexpr bool only_loads = Turned::keeps_order;
+  static constexpr bool only_loads = Rotated::keeps_order;
 
   ROPEKIT_HOT void prepare(const float* cos, const float* sin, const Heads& /*heads*/,
                            std::ptrdiff_t /*at*/, int /*gap*/, int /*count*/) {
-    cos_ = unfused(Turned::per_pair(cos));
-    sin_ = unfused(Turned::per_pair(sin));
+    cos_ = unfused(Rotated::per_pair(cos));
+    sin_ = unfused(Rotated::per_pair(sin));
   }
 
-  ROPEKIT_HOT Turned turn(const char* in, std::ptrdiff_t at, int /*gap*/, int count,
-                          Floats /*factor*/) const {
-    const Turned x = Turned::load(in, at, 2 * count);
-    return {VectorMath::turn<true>(x.first, x.second, cos_, sin_),
-            VectorMath::turn<false>(x.second, x.first, cos_, sin_)};
+  ROPEKIT_HOT Rotated rotate(const char* in, std::ptrdiff_t at, int /*gap*/, int count,
+                             Floats /*factor*/) const {
+    const Rotated x = Rotated::load(in, at, 2 * count);
+    return {VectorMath::rotate<true>(x.first, x.second, cos_, sin_),
+            VectorMath::rotate<false>(x.second, x.first, cos_, sin_)};
   }
 
-  ROPEKIT_HOT static void store(const Turned& turned, char* out, std::ptrdiff_t at, int /*gap*/,
+  ROPEKIT_HOT static void store(const Rotated& rotated, char* out, std::ptrdiff_t at, int /*gap*/,
                                 int count) {
-    turned.store(out, at, 2 * count);
+    rotated.store(out, at, 2 * count);
   }
 
  private:
   Floats cos_, sin_;
 };
 
-template <KernelTraits F>
-using StepOf = std::conditional_t<F.pairing == Pairing::adjacent && F.in == F.out && !F.normed &&
-                                      F.numerics == Numerics::exact && Splittable<F.in>,
-                                  SplitStep<F.in>, Step<F>>;
+template <StaticKernel Kernel>
+using StepOf = std::conditional_t<Kernel.pairing == Pairing::adjacent && Kernel.in == Kernel.out &&
+                                      !Kernel.normed && Kernel.numerics == Numerics::exact &&
+                                      Splittable<Kernel.in>,
+                                  SplitStep<Kernel.in>, Step<Kernel>>;
 
 // Calls visit(n) for n below `count`, unrolled in full if that is known at compile time.
 template <bool Unroll, class Visit>
@@ -167,73 +169,77 @@ ROPEKIT_INLINE void for_each_step(int count, Visit visit) {
   }
 }
 
-// One token's heads, whose windows start at `in` and `out`. `factors` are those of their norm.
-template <KernelTraits F>
+// Rotates one token's heads, whose windows start at `in` and `out`. `factors` are their norm's.
+template <StaticKernel Kernel>
 ROPEKIT_HOT void rotate_token(const Heads& heads, HeadCursor in, HeadCursor out, const float* row,
                               const float* factors) {
-  using S = StepOf<F>;
-  constexpr bool fixed = F.width != 0;
-  const int pairs = (fixed ? F.width : heads.window.width) / 2;
+  using OwnStep = StepOf<Kernel>;
+  constexpr bool fixed = Kernel.width != 0;
+  const int pairs = (fixed ? Kernel.width : heads.window.width) / 2;
 
-  // What the whole steps leave goes to a step that ends with the window, and overlaps the one
-  // before. A partial store in its place would stall the load of the dims beside it.
-  const int whole = pairs / S::pairs;
-  const bool has_tail = pairs % S::pairs != 0;
-  const int tail_count = min(pairs, S::pairs);
+  // The pairs that whole steps leave over go to a tail step. It ends with the window and overlaps
+  // the step before, since a partial store would stall the load of the dims beside it.
+  const int whole = pairs / OwnStep::pairs;
+  const bool has_tail = pairs % OwnStep::pairs != 0;
+  const int tail_count = min(pairs, OwnStep::pairs);
   const int tail_pair = pairs - tail_count;
   const auto step_at = [&](int pair, int count) ROPEKIT_HOT_LAMBDA {
-    S step;
+    OwnStep step;
     step.prepare(row + pair, row + pair + padded_pairs(2 * pairs), heads,
-                 heads.window.offset + pair * S::dims_per_pair, pairs, count);
+                 heads.window.offset + pair * OwnStep::dims_per_pair, pairs, count);
     return step;
   };
 
-  // Steps are kept from head to head, in registers if they fit. One that only loads its cos and sin
-  // does that again, rather than copy them to the stack.
-  constexpr int most = ((fixed ? F.width / 2 : max_pairs) + S::pairs - 1) / S::pairs;
-  constexpr int kept = !S::only_loads ? most : fixed ? min(most, (registers - 6) / 2) : 0;
-  S steps[max(kept, 1)];
+  // A step's cos and sin serve every head, so they are kept, in registers if they fit. If a step
+  // only loads them from the table and they do not fit, loading them again is cheaper than a stack
+  // copy.
+  constexpr int most =
+      ((fixed ? Kernel.width / 2 : max_pairs) + OwnStep::pairs - 1) / OwnStep::pairs;
+  constexpr int kept = !OwnStep::only_loads ? most : fixed ? min(most, (registers - 6) / 2) : 0;
+  OwnStep steps[max(kept, 1)];
   for_each_step<fixed>(min(whole, kept), [&](int n) ROPEKIT_HOT_LAMBDA {
-    steps[n] = step_at(n * S::pairs, S::pairs);
+    steps[n] = step_at(n * OwnStep::pairs, OwnStep::pairs);
   });
-  const S tail_step = has_tail ? step_at(tail_pair, tail_count) : S{};
+  const OwnStep tail_step = has_tail ? step_at(tail_pair, tail_count) : OwnStep{};
 
   const Prefetch prefetch = heads.prefetch;
-  const std::ptrdiff_t tail_at = std::ptrdiff_t{tail_pair} * S::dims_per_pair;
+  const std::ptrdiff_t tail_at = std::ptrdiff_t{tail_pair} * OwnStep::dims_per_pair;
   for (std::int64_t h = 0, count = heads.count; h < count; ++h, in.advance(), out.advance()) {
-    const Floats factor(F.normed ? factors[h] : 1);
-    prefetch(in, 2 * pairs * size_of(F.in));
+    const Floats factor(Kernel.normed ? factors[h] : 1);
+    prefetch(in, 2 * pairs * size_of(Kernel.in));
     const auto run_step = [&](int n) ROPEKIT_HOT_LAMBDA {
-      const std::ptrdiff_t at = std::ptrdiff_t{n} * S::pairs * S::dims_per_pair;
-      const S step =
-          kept == most || (kept > 0 && n < kept) ? steps[n] : step_at(n * S::pairs, S::pairs);
-      S::store(step.turn(in.get(), at, pairs, S::pairs, factor), out.get(), at, pairs, S::pairs);
+      const std::ptrdiff_t at = std::ptrdiff_t{n} * OwnStep::pairs * OwnStep::dims_per_pair;
+      const OwnStep step = kept == most || (kept > 0 && n < kept)
+                               ? steps[n]
+                               : step_at(n * OwnStep::pairs, OwnStep::pairs);
+      OwnStep::store(step.rotate(in.get(), at, pairs, OwnStep::pairs, factor), out.get(), at, pairs,
+                     OwnStep::pairs);
     };
     if (has_tail) {  // read it before the overlap is overwritten
-      const auto tail = tail_step.turn(in.get(), tail_at, pairs, tail_count, factor);
+      const auto tail = tail_step.rotate(in.get(), tail_at, pairs, tail_count, factor);
       for_each_step<fixed>(whole, run_step);
-      S::store(tail, out.get(), tail_at, pairs, tail_count);
+      OwnStep::store(tail, out.get(), tail_at, pairs, tail_count);
     } else {
       for_each_step<fixed>(whole, run_step);
     }
   }
 }
 
-template <KernelTraits F>
+template <StaticKernel Kernel>
 void rotate_heads(const Heads& heads) {
-  const int width = F.width != 0 ? F.width : heads.window.width;
+  const int width = Kernel.width != 0 ? Kernel.width : heads.window.width;
   float factors[Heads::most];
-  if constexpr (F.normed) find_norm_factors<F.in>(heads, factors);
-  if (heads.window.head_dim != width && (F.normed || heads.in.address != heads.out.address)) {
-    copy_rest<F.in, F.out, F.normed>(heads, F.normed ? factors : nullptr);
+  if constexpr (Kernel.normed) find_norm_factors<Kernel.in>(heads, factors);
+  if (heads.window.head_dim != width && (Kernel.normed || heads.in.address != heads.out.address)) {
+    copy_rest<Kernel.in, Kernel.out, Kernel.normed>(heads, Kernel.normed ? factors : nullptr);
   }
   HeadCursor in = heads.in;
   HeadCursor out = heads.out;
-  in.address += static_cast<std::uintptr_t>(heads.window.offset) * size_of(F.in);
-  out.address += static_cast<std::uintptr_t>(heads.window.offset) * size_of(F.out);
+  in.address += static_cast<std::uintptr_t>(heads.window.offset) * size_of(Kernel.in);
+  out.address += static_cast<std::uintptr_t>(heads.window.offset) * size_of(Kernel.out);
   const float* row = heads.table;
-  for (int left = F.normed ? 1 : heads.tokens; left > 0; --left, row += row_floats(width)) {
-    rotate_token<F>(heads, in, out, row, factors);
+  for (int left = Kernel.normed ? 1 : heads.tokens; left > 0; --left, row += row_floats(width)) {
+    rotate_token<Kernel>(heads, in, out, row, factors);
     in.next_token();
     out.next_token();
   }
@@ -241,24 +247,24 @@ void rotate_heads(const Heads& heads) {
 
 // The common widths get the instantiations that a compile-time plan would.
 template <DType In, DType Out, bool Normed, Pairing P>
-ROPEKIT_INLINE HeadsKernel rotation_kernel(const Window& window) {
+ROPEKIT_INLINE HeadsKernel kernel_for_width(const RotaryArgs& rotary) {
   if constexpr (!Normed) {
-    if (window.numerics != Numerics::exact) {
-      return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::transformers, 0}>;
+    if (rotary.numerics != Numerics::exact) {
+      return rotate_heads<StaticKernel{In, Out, Normed, P, Numerics::transformers, 0}>;
     }
   }
   if constexpr (In == Out) {
-    if (window.width == 64) {
-      return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 64}>;
+    if (rotary.width == 64) {
+      return rotate_heads<StaticKernel{In, Out, Normed, P, Numerics::exact, 64}>;
     }
-    if (window.width == 256) {
-      return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 256}>;
+    if (rotary.width == 256) {
+      return rotate_heads<StaticKernel{In, Out, Normed, P, Numerics::exact, 256}>;
     }
   }
-  if (window.width == 128) {
-    return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 128}>;
+  if (rotary.width == 128) {
+    return rotate_heads<StaticKernel{In, Out, Normed, P, Numerics::exact, 128}>;
   }
-  return rotate_heads<KernelTraits{In, Out, Normed, P, Numerics::exact, 0}>;
+  return rotate_heads<StaticKernel{In, Out, Normed, P, Numerics::exact, 0}>;
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -61,7 +61,7 @@ ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
 }
 
 // Checks all that the call reads from memory. Its shapes must have been checked.
-template <class Source, CallTraits Known>
+template <class Source, StaticCall Known>
 ROPEKIT_INLINE Status check_values(const Call& call) {
   if constexpr (!Known.plain) ROPEKIT_TRY(check_slots_and_scales(call));
   return with_source<Source>(call.angles, [&]<class Own>() ROPEKIT_HOT_LAMBDA {
@@ -69,7 +69,7 @@ ROPEKIT_INLINE Status check_values(const Call& call) {
   });
 }
 
-template <class Source, CallTraits Known>
+template <class Source, StaticCall Known>
 ROPEKIT_NOINLINE Status check_call(const Call& call) {
   if constexpr (std::is_same_v<Source, AnyAngles>) {
     ROPEKIT_TRY(check_shapes<Known>(call.angles.kind, call));
@@ -87,15 +87,17 @@ ROPEKIT_NOINLINE void run_tiles(const Call& call, const BoundKernel* kernels, Pa
   }
   const Layout& shape = call.shape();
   if (!has_heads || shape.batch == 0) return;
-  const Window& window = call.angles.window;
+  const RotaryArgs& rotary = call.angles.rotary;
   Source angles(call.angles, shape.batch, shape.tokens);
   alignas(64) float scratch[tile_floats];
   for_each_tile(share_of(shape.batch * shape.tokens, part), shape.tokens,
-                tokens_per_tile(shape, window), [&](const Tile& tile) ROPEKIT_HOT_LAMBDA {
+                tokens_per_tile(shape, rotary), [&](const Tile& tile) ROPEKIT_HOT_LAMBDA {
                   const float* table =
                       angles.rows(tile.sequence, tile.first_token, tile.tokens, scratch);
                   for (int i = 0; i < call.count; ++i) {
-                    if (call.tensors[i]->in_layout.heads == 0) continue;  // its strides may be wild
+                    // A tensor without heads may have any strides, so no address is formed from
+                    // them.
+                    if (call.tensors[i]->in_layout.heads == 0) continue;
                     kernels[i].walk(kernels[i], call, tile, table);
                   }
                 });
@@ -113,24 +115,24 @@ ROPEKIT_INLINE void run_call(const Call& call, const BoundKernel* kernels, Part 
 
 // The bytes of a tensor that is one token's heads side by side, and is only rotated in place. Any
 // other tensor gives an empty range.
-template <CallTraits Known>
-ROPEKIT_HOT ByteRange bytes_of_token(const TensorArgs& tensor, const Window& window) {
+template <StaticCall Known>
+ROPEKIT_HOT ByteRange bytes_of_token(const TensorArgs& tensor, const RotaryArgs& rotary) {
   if (!Known.plain && (tensor.has_output || tensor.has_norm)) return {};
   const Layout& layout = tensor.in_layout;
   const bool is_dense = layout.batch == 1 && layout.tokens == 1 && layout.heads > 0 &&
-                        layout.heads <= 1 << 20 && layout.head_dim == window.head_dim &&
-                        layout.head_stride == window.head_dim && window.head_dim > 0;
-  if (!is_dense || tensor.in == nullptr || tensor.turning != Turning::as_planned) return {};
+                        layout.heads <= 1 << 20 && layout.head_dim == rotary.head_dim &&
+                        layout.head_stride == rotary.head_dim && rotary.head_dim > 0;
+  if (!is_dense || tensor.in == nullptr || tensor.rotary_dims != RotaryDims::as_planned) return {};
   const auto begin = reinterpret_cast<std::uintptr_t>(tensor.in);
   const std::int64_t bytes = layout.heads * layout.head_dim * size_of(tensor.in_type);
   return {begin, begin + static_cast<std::uint64_t>(bytes)};
 }
 
 // The token's cos and sin, or null unless its angles are valid and lie apart from what is written.
-template <class Source, CallTraits Known>
+template <class Source, StaticCall Known>
 ROPEKIT_NOINLINE const float* checked_row(const AngleSource& angles, const ByteRange* written,
                                           int count, float* scratch) {
-  if (!check_window(angles.window) || !check_angle_shape(Source::kind, angles, 1, 1)) {
+  if (!check_rotary(angles.rotary) || !check_angle_shape(Source::kind, angles, 1, 1)) {
     return nullptr;
   }
   for (int i = 0; i < Known.count_or(count); ++i) {
@@ -144,16 +146,16 @@ ROPEKIT_NOINLINE const float* checked_row(const AngleSource& angles, const ByteR
 // views take to measure and to cut into tiles. It never refuses a call. If it is unsure of one, it
 // writes nothing and returns false, and the full checks name any error. `types` lists the types
 // that the tensors may have.
-template <class Source, class Plans, CallTraits Known, class Types>
+template <class Source, class Plans, StaticCall Known, class Types>
 ROPEKIT_HOT bool rotate_one_token(Types types, const Call& call, Part part) {
   const bool has_first_token = part.index == 0 && part.count > 0;
   if (!has_first_token) return false;
   const int count = Known.count_or(call.count);
-  const Window window = call.angles.window;
+  const RotaryArgs rotary = call.angles.rotary;
   ByteRange written[max_tensors];
   ROPEKIT_UNROLL(4)
   for (int i = 0; i < count; ++i) {
-    written[i] = bytes_of_token<Known>(*call.tensors[i], window);
+    written[i] = bytes_of_token<Known>(*call.tensors[i], rotary);
     if (written[i].end <= written[i].begin) return false;
     for (int earlier = 0; earlier < i; ++earlier) {
       if (overlap(written[earlier], written[i])) return false;
@@ -170,11 +172,11 @@ ROPEKIT_HOT bool rotate_one_token(Types types, const Call& call, Part part) {
     const TensorArgs& tensor = *call.tensors[i];
     if (i == 0 || tensor.in_type != call.tensors[i - 1]->in_type) {
       with_type(types, tensor.in_type, [&]<DType Type>() ROPEKIT_HOT_LAMBDA {
-        kernel = Plans::template kernel<Type, Type, false>(window);
+        kernel = Plans::template kernel<Type, Type, false>(rotary);
       });
     }
-    const HeadCursor at = cursor_at(tensor.in, window.head_dim * size_of(tensor.in_type));
-    kernel({.window = {window.head_dim, window.offset, window.width},
+    const HeadCursor at = cursor_at(tensor.in, rotary.head_dim * size_of(tensor.in_type));
+    kernel({.window = {rotary.head_dim, rotary.offset, rotary.width},
             .count = tensor.in_layout.heads,
             .in = at,
             .out = at,
@@ -184,66 +186,66 @@ ROPEKIT_HOT bool rotate_one_token(Types types, const Call& call, Part part) {
 }
 
 // The back end of the header-only calls, which compiles only what the types of its operands need.
-// `Plans` is RunTimePlan, or a CompileTimePlan.
+// `Plans` is RunTimePlan, or a StaticPlan.
 template <class Source, class Plans = RunTimePlan>
 struct HeaderBackEnd {
-  template <Handling... H>
+  template <StaticTensor... Tensors>
   ROPEKIT_INLINE static Status apply(const AngleSource& angles, Part part,
-                                     const Operand<H>&... operands) {
-    if constexpr (may_take_short_cut<H...>) {
-      if (took_short_cut<H...>(call_of(angles, operands...), part)) return {};
+                                     const Operand<Tensors>&... operands) {
+    if constexpr (may_take_short_cut<Tensors...>) {
+      if (took_short_cut<Tensors...>(call_of(angles, operands...), part)) return {};
       // These are copies, so that the short cut need not put its operands in memory.
-      return check_and_run(angles, part, Operand<H>{operands}...);
+      return check_and_run(angles, part, Operand<Tensors>{operands}...);
     } else {
       return check_and_run(angles, part, operands...);
     }
   }
 
-  template <Handling... H>
+  template <StaticTensor... Tensors>
   ROPEKIT_INLINE static Result<PreparedCall> prepare(const AngleSource& angles,
-                                                     const Operand<H>&... operands) {
+                                                     const Operand<Tensors>&... operands) {
     const Call call = call_of(angles, operands...);
-    ROPEKIT_TRY(check_call<Source, known<H...>>(call));
-    return prepared(call, run_prepared<H...>);
+    ROPEKIT_TRY(check_call<Source, known<Tensors...>>(call));
+    return prepared(call, run_prepared<Tensors...>);
   }
 
  private:
-  template <Handling... H>
-  static constexpr CallTraits known{sizeof...(H),
-                                    ((H.target == Target::in_place && !H.normed) && ...)};
+  template <StaticTensor... Tensors>
+  static constexpr StaticCall known{
+      sizeof...(Tensors), ((Tensors.target == Target::in_place && !Tensors.normed) && ...)};
 
-  template <Handling... H>
-  static constexpr bool may_take_short_cut = (only_turns_in_place<H> && ...);
+  template <StaticTensor... Tensors>
+  static constexpr bool may_take_short_cut = (only_rotates_in_place<Tensors> && ...);
 
-  template <Handling... H>
+  template <StaticTensor... Tensors>
   ROPEKIT_HOT static bool took_short_cut(const Call& call, Part part) {
-    return rotate_one_token<Source, Plans, known<H...>>(DTypes<H.in...>{}, call, part);
+    return rotate_one_token<Source, Plans, known<Tensors...>>(DTypes<Tensors.in...>{}, call, part);
   }
 
-  template <Handling... H>
+  template <StaticTensor... Tensors>
   ROPEKIT_NOINLINE static Status check_and_run(const AngleSource& angles, Part part,
-                                               const Operand<H>&... operands) {
+                                               const Operand<Tensors>&... operands) {
     const Call call = call_of(angles, operands...);
     ROPEKIT_TRY(check_part(part));
-    ROPEKIT_TRY(check_call<Source, known<H...>>(call));
-    run<H...>(call, part);
+    ROPEKIT_TRY(check_call<Source, known<Tensors...>>(call));
+    run<Tensors...>(call, part);
     return {};
   }
 
-  template <Handling... H>
+  template <StaticTensor... Tensors>
   static Status run_prepared(const Call& call, Part part) {
-    if constexpr (may_take_short_cut<H...>) {
-      if (took_short_cut<H...>(call, part)) return {};
+    if constexpr (may_take_short_cut<Tensors...>) {
+      if (took_short_cut<Tensors...>(call, part)) return {};
     }
-    ROPEKIT_TRY(check_values<Source, known<H...>>(call));
-    run<H...>(call, part);
+    ROPEKIT_TRY(check_values<Source, known<Tensors...>>(call));
+    run<Tensors...>(call, part);
     return {};
   }
 
-  template <Handling... H>
+  template <StaticTensor... Tensors>
   ROPEKIT_INLINE static void run(const Call& call, Part part) {
     const TensorArgs* const* tensor = call.tensors;
-    const BoundKernel kernels[] = {bind<Plans, H>(**tensor++, call.angles.window)...};
+    const BoundKernel kernels[] = {bind<Plans, Tensors>(**tensor++, call.angles.rotary)...};
     run_call<Source>(call, kernels, part);
   }
 };

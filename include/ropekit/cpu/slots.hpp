@@ -1,5 +1,6 @@
-// Two tokens in one slot would lose a key, and race between threads. Both searches for such a pair
-// make passes over the list with 32 KiB of stack, so that nothing is allocated.
+// Checks the slots of a KV cache. Two tokens in one slot would lose a key, and race between
+// threads. Both searches for such a pair make passes over the list with 32 KiB of stack, so that
+// nothing is allocated.
 #pragma once
 
 #include <cstdint>
@@ -12,8 +13,8 @@ namespace ropekit::detail::inline ROPEKIT_ISA {
 inline constexpr std::int64_t hashed_per_pass = 1024;
 inline constexpr std::int64_t marked_per_pass = 1 << 18;
 
-// For few tokens. Each chunk of them goes into a hash table, in which all later ones are looked up.
-// Returns the index of a slot that an earlier token has, or -1.
+// This search suits few tokens. Each chunk of them goes into a hash table, in which all later ones
+// are looked up. Returns the index of a slot that an earlier token has, or -1.
 ROPEKIT_NOINLINE inline std::int64_t find_repeat_by_hashing(const Integers& slots) {
   constexpr std::int64_t chunk = hashed_per_pass;
   std::int64_t table[4 * chunk];
@@ -34,8 +35,8 @@ ROPEKIT_NOINLINE inline std::int64_t find_repeat_by_hashing(const Integers& slot
   return -1;
 }
 
-// For many. Each pass has a bit for each slot of one stretch of the cache, so a token's cost does
-// not depend on how many there are.
+// This one suits many. Each pass has a bit for each slot of one stretch of the cache, so a token's
+// cost does not depend on how many there are.
 ROPEKIT_NOINLINE inline std::int64_t find_repeat_by_marking(const Integers list, Range used) {
   std::uint64_t marks[marked_per_pass / 64];
   for (std::int64_t first = used.begin; first < used.end; first += marked_per_pass) {

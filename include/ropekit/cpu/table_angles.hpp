@@ -17,11 +17,11 @@ class StoredAngles {
   // make_rotation has checked the positions.
   ROPEKIT_INLINE static Status check_values(const AngleSource& source, std::int64_t batch,
                                             std::int64_t tokens) {
-    const RotationData& stored = source.stored;
-    const int width = stored.window.width;
-    if (stored.witness == 0 ||
-        stored.witness ==
-            witness_of(stored.table + (batch * tokens - 1) * row_floats(width), width)) {
+    const RotationArgs& stored = source.stored;
+    const int width = stored.rotary.width;
+    if (stored.checksum == 0 ||
+        stored.checksum ==
+            checksum_of(stored.table + (batch * tokens - 1) * row_floats(width), width)) {
       return {};
     }
     return argument_error(
@@ -34,22 +34,22 @@ class StoredAngles {
 
   ROPEKIT_INLINE const float* rows(std::int64_t b, std::int64_t t, int /*count*/,
                                    float* /*scratch*/) const {
-    return stored_.table + (b * stored_.tokens + t) * row_floats(stored_.window.width);
+    return stored_.table + (b * stored_.tokens + t) * row_floats(stored_.rotary.width);
   }
 
  private:
-  const RotationData& stored_;
+  const RotationArgs& stored_;
 };
 
-// Reads and writes a checked table. `half` is 0 for cos and 1 for sin.
+// Reads and writes a checked table. `array` is 0 for cos and 1 for sin.
 class TableRows {
  public:
   TableRows(const TableArgs& table, int width)
       : table_(table), pairs_(width / 2), row_size_(row_size(table, width)) {}
 
   // The values of a vector of pairs from `pair` on.
-  ROPEKIT_HOT Floats read(int half, std::int64_t row, int pair) const {
-    const void* source = start(half, row);
+  ROPEKIT_HOT Floats read(int array, std::int64_t row, int pair) const {
+    const void* source = start(array, row);
     const int count = pairs_ - pair;
     if (table_.layout != TableLayout::values_twice) {
       return load_any(table_.type, source, pair, count);
@@ -62,18 +62,18 @@ class TableRows {
   }
 
   // Whether the first pair's value stands twice, if this layout has it so.
-  bool repeats(int half, std::int64_t row) const {
+  bool repeats(int array, std::int64_t row) const {
     const bool is_halves = table_.layout == TableLayout::halves_twice;
     if (!is_halves && table_.layout != TableLayout::values_twice) return true;
-    return element(half, row, 0) == element(half, row, is_halves ? pairs_ : 1);
+    return element(array, row, 0) == element(array, row, is_halves ? pairs_ : 1);
   }
 
-  float value(int half, std::int64_t row, int pair) const {
-    return element(half, row, table_.layout == TableLayout::values_twice ? 2 * pair : pair);
+  float value(int array, std::int64_t row, int pair) const {
+    return element(array, row, table_.layout == TableLayout::values_twice ? 2 * pair : pair);
   }
 
-  void write(int half, std::int64_t row, const float* values) const {
-    void* target = const_cast<void*>(start(half, row));
+  void write(int array, std::int64_t row, const float* values) const {
+    void* target = const_cast<void*>(start(array, row));
     if (table_.layout == TableLayout::values_twice) {
       for (int i = 0; i < row_size_; i += lanes) {
         store_any(table_.type, target, i, load_doubled(values + i / 2), row_size_ - i);
@@ -90,17 +90,17 @@ class TableRows {
   }
 
  private:
-  float element(int half, std::int64_t row, int at) const {
+  float element(int array, std::int64_t row, int at) const {
     float lane[lanes];
-    load_any(table_.type, start(half, row), at, 1).store_unaligned(lane);
+    load_any(table_.type, start(array, row), at, 1).store_unaligned(lane);
     return lane[0];
   }
 
-  const void* start(int half, std::int64_t row) const {
+  const void* start(int array, std::int64_t row) const {
     const bool one_array = table_.layout == TableLayout::cos_then_sin;
-    const void* array = half == 0 || one_array ? table_.cos : table_.sin;
-    return static_cast<const char*>(array) +
-           (row * row_size_ + (one_array ? half * pairs_ : 0)) * size_of(table_.type);
+    const void* data = array == 0 || one_array ? table_.cos : table_.sin;
+    return static_cast<const char*>(data) +
+           (row * row_size_ + (one_array ? array * pairs_ : 0)) * size_of(table_.type);
   }
 
   const TableArgs& table_;
@@ -115,7 +115,7 @@ class TableRows {
 // A float32 table may have been bfloat16 before, so every type gets room for that rounding.
 inline constexpr float table_slack = 0.03F;
 
-// Whether the row has the plan's gain as its length in every pair. A NaN has not.
+// Whether every (cos, sin) of the row has the plan's gain as its length. A NaN fails.
 inline bool has_gain(const Plan& plan, const TableRows& table, std::int64_t row) {
   const auto squared = static_cast<float>(plan.gain * plan.gain);
   const int pairs = plan.rotary_dim / 2;
@@ -132,7 +132,7 @@ inline bool has_gain(const Plan& plan, const TableRows& table, std::int64_t row)
   return true;
 }
 
-// The angle by which one pair turns from a row to the next.
+// The angle by which one pair advances from a row to the next.
 struct RowStep {
   float cos, sin;
   float size;  // of the two products that make `sin`, whose rounding grows with them
@@ -153,34 +153,34 @@ struct RowStep {
   }
 };
 
-// The usual table, told quickly: row 1 is the plan's position 1, and row 0 has no turn in it.
+// A quick test for the usual table, whose rows 0 and 1 are the plan's positions 0 and 1.
 inline bool starts_as_planned(const Plan& plan, const TableRows& table) {
   const Floats gain(static_cast<float>(plan.gain));
-  const auto or_off = [&](Ints off, Floats found, Floats planned) {
+  const auto mark_wrong = [&](Ints wrong, Floats found, Floats planned) {
     const Floats limit = xsimd::abs(planned) * Floats(table_slack / 3) + gain * Floats(1e-6F);
     const Ints error = as<Ints>(as<Bits>(found - planned) & Bits(~sign_bit));
-    return where(error > as<Ints>(limit), Ints(1), off);
+    return where(error > as<Ints>(limit), Ints(1), wrong);
   };
   const int pairs = plan.rotary_dim / 2;
-  std::int32_t off[lanes]{};
+  std::int32_t wrong[lanes]{};
   // The first vector of row 0 is enough to tell its position.
   Ints found =
-      or_off(or_off(Ints(0), table.read(0, 0, 0), gain), table.read(1, 0, 0), Floats(0.0F));
-  Ints any_off(0);
+      mark_wrong(mark_wrong(Ints(0), table.read(0, 0, 0), gain), table.read(1, 0, 0), Floats(0.0F));
+  Ints any_wrong(0);
   for (int pair = 0; pair < pairs; pair += lanes) {
     const auto [cos, sin] =
         VectorMath::cos_sin(Bits::load_unaligned(plan.phase_whole + pair), gain);
-    found = or_off(or_off(found, table.read(0, 1, pair), cos), table.read(1, 1, pair), sin);
+    found = mark_wrong(mark_wrong(found, table.read(0, 1, pair), cos), table.read(1, 1, pair), sin);
     if (pair + lanes > pairs) {
-      found.store_unaligned(off);
-      for (int i = pairs - pair; i < lanes; ++i) off[i] = 0;
-      found = Ints::load_unaligned(off);
+      found.store_unaligned(wrong);
+      for (int i = pairs - pair; i < lanes; ++i) wrong[i] = 0;
+      found = Ints::load_unaligned(wrong);
     }
-    any_off = any_off | found;
+    any_wrong = any_wrong | found;
   }
-  any_off.store_unaligned(off);
+  any_wrong.store_unaligned(wrong);
   std::int32_t any = 0;
-  for (const std::int32_t lane : off) any |= lane;
+  for (const std::int32_t lane : wrong) any |= lane;
   return any == 0;
 }
 
@@ -188,10 +188,10 @@ class FirstRows {
  public:
   FirstRows(const Plan& plan, const TableRows& table) : plan_(plan), table_(table) {}
 
-  // Whether row 0 has a zero for each pair's cos (half 0) or sin (half 1).
-  bool starts_with_zeros(int half) const {
+  // Whether row 0 has a zero for each pair's cos (array 0) or sin (array 1).
+  bool starts_with_zeros(int array) const {
     for (int pair = 0; pair < pairs_; ++pair) {
-      if (table_.value(half, 0, pair) != 0) return false;
+      if (table_.value(array, 0, pair) != 0) return false;
     }
     return true;
   }
@@ -227,13 +227,13 @@ class FirstRows {
   }
 
   // Whether a whole number of positions may lead from row 0 to row 1, in a plan with one axis. It
-  // tries 16 turns of the slowest pair, and cannot tell if those are under 4000 positions.
+  // tries 16 periods of the slowest pair, and cannot tell if those are under 4000 positions.
   bool has_whole_step() const {
     int slowest = pairs_ - 1;
     while (slowest > 0 && is_still(slowest)) --slowest;
     if (abs(plan_.inv_freq[slowest]) > 0.025) return true;
-    for (int turns = 0; turns <= 16; ++turns) {
-      if (steps_by(likely_step(turns), 0) || steps_by(likely_step(-turns), 0)) return true;
+    for (int periods = 0; periods <= 16; ++periods) {
+      if (steps_by(likely_step(periods), 0) || steps_by(likely_step(-periods), 0)) return true;
     }
     return false;
   }
@@ -241,8 +241,8 @@ class FirstRows {
  private:
   bool is_still(int pair) const { return abs(plan_.inv_freq[pair]) < 1e-7; }
 
-  // Each pair refines what the slower ones have told. `turns` are those that the slowest hides.
-  std::int32_t likely_step(int turns) const {
+  // Each pair refines what the slower ones have told. The slowest has wrapped `periods` times.
+  std::int32_t likely_step(int periods) const {
     double positions = 0;
     for (int pair = pairs_ - 1; pair >= 0; --pair) {
       if (is_still(pair)) continue;
@@ -250,8 +250,8 @@ class FirstRows {
       const RowStep step(plan_, table_, 0, pair);
       const double angle = std::atan2(double{step.sin}, double{step.cos});
       positions +=
-          (std::remainder(angle - positions * frequency, two_pi) + turns * two_pi) / frequency;
-      turns = 0;
+          (std::remainder(angle - positions * frequency, two_pi) + periods * two_pi) / frequency;
+      periods = 0;
     }
     return is_within(positions, -1e9, 1e9) ? static_cast<std::int32_t>(std::lround(positions)) : 0;
   }
@@ -292,7 +292,7 @@ ROPEKIT_NOINLINE inline Status check_unusual_rows(const Plan& plan, const TableA
                     "from this plan");
 }
 
-// For a table whose shape has been checked. `may_be_by_token` says that it has as many rows as the
+// The table's shape must have been checked. `may_be_by_token` says that it has as many rows as the
 // call has tokens.
 inline Status check_first_rows(const Plan& plan, const TableArgs& args, bool may_be_by_token) {
   if (args.rows == 0) return {};
@@ -311,7 +311,7 @@ class TableAngles {
   static constexpr AngleSource::Kind kind = AngleSource::Kind::table;
 
   static Status check_values(const AngleSource& source, std::int64_t batch, std::int64_t tokens) {
-    if (source.window.width == 0) return {};
+    if (source.rotary.width == 0) return {};
     const PositionBounds bounds{
         .low = 0, .high = min(source.table.rows - 1, max_position), .reason = ", the table's rows"};
     ROPEKIT_TRY(check_position_values(source.positions, tokens, bounds));
@@ -323,8 +323,8 @@ class TableAngles {
   // The positions of no_rope have not been checked.
   TableAngles(const AngleSource& source, std::int64_t /*batch*/, std::int64_t tokens)
       : plan_(*source.plans),
-        table_(source.table, source.window.width),
-        reader_(source.window.width == 0 ? no_positions : source.positions, tokens) {}
+        table_(source.table, source.rotary.width),
+        reader_(source.rotary.width == 0 ? no_positions : source.positions, tokens) {}
 
   const float* rows(std::int64_t b, std::int64_t t, int count, float* scratch) {
     const std::ptrdiff_t padded = padded_pairs(plan_.rotary_dim);
@@ -339,7 +339,7 @@ class TableAngles {
           const Ints read = as<Ints>(table_.read(row % 2, at[axis], i));
           x = axis == 0 ? read : where_axis(plan_, i, axis, read, x);
         }
-        // See EvenOddChunk::store.
+        // EvenOddChunk::store relies on every NaN in cos and sin being a plain one.
         store<DType::f32>(scratch, row * padded + i, with_plain_nan(as<Floats>(x)));
       }
     }

@@ -43,19 +43,20 @@ ROPEKIT_INLINE bool is_long(const Layout& layout) {
   return layout.tokens > 1 && layout.tokens * layout.heads * layout.head_dim >= 1 << 22;
 }
 
-// So memory use does not grow with the context.
+// The room for a tile's cos and sin. It is fixed, so memory use does not grow with the context.
 inline constexpr int tile_floats = 4096;
 
-ROPEKIT_INLINE int tokens_per_tile(const Layout& layout, const Window& window) {
+ROPEKIT_INLINE int tokens_per_tile(const Layout& layout, const RotaryArgs& rotary) {
   if (layout.tokens == 1) return 1;
-  const int fit = tile_floats / max(static_cast<int>(row_floats(window.width)), 1);
+  const int fit = tile_floats / max(static_cast<int>(row_floats(rotary.width)), 1);
   if (!is_long(layout) || is_head_major(layout)) return fit;
   // Memory stands idle during a long stretch of cos and sin, so these come a little at a time.
   const std::int64_t tokens = 4096 / (layout.heads * layout.head_dim);
   return min(max(static_cast<int>(tokens), 1), fit);
 }
 
-// A tensor with its kernels. Either may be null; with both, heads pass between them as float32.
+// A tensor with its kernels. `rotate` or `finish` may be null. If neither is, heads pass from one
+// to the other as float32.
 struct BoundKernel {
   const TensorArgs* tensor{};
   // `table` holds the tile's rows of cos and sin.
@@ -64,30 +65,30 @@ struct BoundKernel {
   bool streams{};  // `finish` is stream_heads
 };
 
-// Zen's own prefetcher follows one steady stream best with no more than a nudge for each head.
+// Zen's own prefetcher follows one steady stream best if only one line of each head is asked for.
 // It does not keep up with the many streams of [B,H,T,D], nor with the pauses between two stages.
-// Skylake needs every line asked for: with a nudge, float16 takes 1.4 times as long.
+// Skylake needs every line asked for.
 ROPEKIT_INLINE Prefetch prefetch_for(const Call& call, const BoundKernel& bound) {
   if (!is_long(call.shape())) return {};
   const TensorArgs& tensor = *bound.tensor;
   const int size = size_of(tensor.in_type);
-  const std::int64_t token = tensor.in_layout.token_stride * size;
+  const std::int64_t token_bytes = tensor.in_layout.token_stride * size;
   const int every = tensor.has_norm ? 128 : 64;  // see find_norm_factors
-  if (is_head_major(tensor.in_layout)) return {8 * token, every};
+  if (is_head_major(tensor.in_layout)) return {8 * token_bytes, every};
   if (bound.streams) return {std::int64_t{1024} * size, every};
   if (tensor.has_norm || (bound.rotate != nullptr && bound.finish != nullptr)) {
-    return {token, every};
+    return {token_bytes, every};
   }
   return {std::int64_t{1024} * size, is_tuned_for_zen ? max_head_dim * size : every};
 }
 
-// For a tensor with neither slots nor a norm, which one kernel takes from input to output.
+// Walks a tensor with neither slots nor a norm, which one kernel takes from input to output.
 inline void walk_in_blocks(const BoundKernel& bound, const Call& call, const Tile& tile,
                            const float* table) {
   const TensorArgs& tensor = *bound.tensor;
   const Layout& from = tensor.in_layout;
-  const Place first{tile.sequence, tile.first_token};
-  Heads heads{.window = window_for(tensor, call.angles.window),
+  const TokenIndex first{tile.sequence, tile.first_token};
+  Heads heads{.window = window_for(tensor, call.angles.rotary),
               .tokens = tile.tokens,
               .in = cursor_at(tensor.in, from, first, tensor.in_type),
               .prefetch = prefetch_for(call, bound),
@@ -106,12 +107,12 @@ inline void walk_in_blocks(const BoundKernel& bound, const Call& call, const Til
   }
 }
 
-// At a token's first head.
-ROPEKIT_INLINE HeadCursor scales_of(const TensorArgs& tensor, Place place) {
+// The scale of a token's first head, and the step to that of the next.
+ROPEKIT_INLINE HeadCursor scales_of(const TensorArgs& tensor, TokenIndex token) {
   const ScaleArgs& scales = tensor.out.scales;
   if (scales.data == nullptr) return cursor_at(&scales.value, 0);
   if (scales.is_list) return cursor_at(scales.data, scales.layout.heads == 1 ? 0 : 4);
-  return cursor_at(scales.data, scales.layout, place, DType::f32);
+  return cursor_at(scales.data, scales.layout, token, DType::f32);
 }
 
 // Takes some heads through both kernels, by way of a buffer in the first-level cache.
@@ -129,7 +130,7 @@ ROPEKIT_INLINE void rotate_and_finish(const BoundKernel& bound, Heads& heads, He
   heads.prefetch = prefetch;
 }
 
-// For any tensor.
+// Walks any tensor, one token at a time.
 inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile& tile,
                           const float* table) {
   const TensorArgs& tensor = *bound.tensor;
@@ -142,7 +143,7 @@ inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile
   alignas(64) float weights[max_head_dim];
   float factor = 0;
   HeadExtras extras{.norm = &norm};
-  Heads heads{.window = window_for(tensor, call.angles.window),
+  Heads heads{.window = window_for(tensor, call.angles.rotary),
               .prefetch = prefetch_for(call, bound),
               .extras = &extras};
   const int head_dim = heads.window.head_dim;
@@ -161,18 +162,18 @@ inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile
     extras.out_prefetch = {dense_stride(to.token_stride, size_of(tensor.out_type)), 64};
   }
   for (int i = 0; i < tile.tokens; ++i) {
-    Place place{tile.sequence, tile.first_token + i};
-    heads.in = heads.out = cursor_at(tensor.in, from, place, tensor.in_type);
+    TokenIndex token{tile.sequence, tile.first_token + i};
+    heads.in = heads.out = cursor_at(tensor.in, from, token, tensor.in_type);
     if (tensor.has_slots) {
-      const std::int64_t slot = tensor.slots[place.b * from.tokens + place.t];
+      const std::int64_t slot = tensor.slots[token.b * from.tokens + token.t];
       if (slot < 0) continue;
-      place = {slot / to.tokens, slot % to.tokens};
+      token = {slot / to.tokens, slot % to.tokens};
     }
     if (tensor.has_output) {
-      heads.out = cursor_at(tensor.out.data, to, place, tensor.out_type);
-      extras.scales = scales_of(tensor, place);
+      heads.out = cursor_at(tensor.out.data, to, token, tensor.out_type);
+      extras.scales = scales_of(tensor, token);
     }
-    heads.table = table + row_floats(call.angles.window.width) * i;
+    heads.table = table + row_floats(call.angles.rotary.width) * i;
     if (whole_projection) factor = projection_factor(tensor, heads.in);
     for (std::int64_t head = 0; head < from.heads; head += group) {
       heads.count = min<std::int64_t>(group, from.heads - head);
@@ -191,48 +192,49 @@ inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile
   }
 }
 
-// The two ways to know a plan.
+// These two pick the kernel that rotates. A plan that is known at compile time needs only one.
 struct RunTimePlan {
   template <DType In, DType Out, bool Normed>
-  ROPEKIT_INLINE static HeadsKernel kernel(const Window& window) {
-    return window.pairing == Pairing::half
-               ? rotation_kernel<In, Out, Normed, Pairing::half>(window)
-               : rotation_kernel<In, Out, Normed, Pairing::adjacent>(window);
+  ROPEKIT_INLINE static HeadsKernel kernel(const RotaryArgs& rotary) {
+    return rotary.pairing == Pairing::half
+               ? kernel_for_width<In, Out, Normed, Pairing::half>(rotary)
+               : kernel_for_width<In, Out, Normed, Pairing::adjacent>(rotary);
   }
 };
 
 template <const Plan& P>
-struct CompileTimePlan {
-  static_assert(check_window(window_of(P)), "the plan must come from make_plan");
+struct StaticPlan {
+  static_assert(check_rotary(rotary_args_of(P)), "the plan must come from make_plan");
 
   template <DType In, DType Out, bool Normed>
-  ROPEKIT_INLINE static HeadsKernel kernel(const Window& /*window*/) {
+  ROPEKIT_INLINE static HeadsKernel kernel(const RotaryArgs& /*rotary*/) {
     static_assert(P.numerics == Numerics::exact || !Normed,
                   "a fused norm needs a plan with exact numerics");
-    return rotate_heads<KernelTraits{In, Out, Normed, P.pairing, P.numerics, P.rotary_dim}>;
+    return rotate_heads<StaticKernel{In, Out, Normed, P.pairing, P.numerics, P.rotary_dim}>;
   }
 };
 
 // Picks a tensor's kernels. Only those that its types and its plan can need are compiled.
-template <class Known, Handling H>
-ROPEKIT_INLINE BoundKernel bind(const TensorArgs& tensor, const Window& window) {
-  constexpr bool changes = H.turns || H.normed;
-  constexpr DType turned = H.in == H.out ? H.in : DType::f32;
+template <class Plans, StaticTensor Tensor>
+ROPEKIT_INLINE BoundKernel bind(const TensorArgs& tensor, const RotaryArgs& rotary) {
+  constexpr bool changes = Tensor.rotates || Tensor.normed;
+  constexpr DType rotated = Tensor.in == Tensor.out ? Tensor.in : DType::f32;
   BoundKernel bound{.tensor = &tensor};
-  if constexpr (H.turns) {
-    bound.rotate = Known::template kernel<H.in, turned, H.normed>(window);
-  } else if constexpr (H.normed) {
-    bound.rotate = normalise_heads<H.in, turned>;
+  if constexpr (Tensor.rotates) {
+    bound.rotate = Plans::template kernel<Tensor.in, rotated, Tensor.normed>(rotary);
+  } else if constexpr (Tensor.normed) {
+    bound.rotate = normalise_heads<Tensor.in, rotated>;
   }
-  if constexpr (only_turns_in_place<H>) {
+  if constexpr (only_rotates_in_place<Tensor>) {
     bound.walk = walk_in_blocks;
-  } else if constexpr (!changes || turned != H.out) {
-    bound.finish = narrow_heads<(changes ? turned : H.in), H.out>;
+  } else if constexpr (!changes || rotated != Tensor.out) {
+    bound.finish = narrow_heads<(changes ? rotated : Tensor.in), Tensor.out>;
     bound.walk = walk_by_token;
   } else {
     bound.streams = is_worth_streaming(tensor);
     bound.finish = bound.streams ? stream_heads : nullptr;
-    bound.walk = H.normed || tensor.has_slots || bound.streams ? walk_by_token : walk_in_blocks;
+    bound.walk =
+        Tensor.normed || tensor.has_slots || bound.streams ? walk_by_token : walk_in_blocks;
   }
   return bound;
 }

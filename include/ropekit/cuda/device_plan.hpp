@@ -29,7 +29,7 @@ struct CosSin {
 namespace ropekit::detail::gpu::inline ROPEKIT_ISA {
 
 constexpr Status check_plan(const Plan& plan) {
-  ROPEKIT_TRY(check_window(window_of(plan)));
+  ROPEKIT_TRY(check_rotary(rotary_args_of(plan)));
   if (plan.numerics != Numerics::exact) {
     return make_error(ErrorCode::unsupported,
                       "CUDA has only exact numerics; this plan has transformers");

@@ -17,7 +17,7 @@ ROPEKIT_DEVICE T from_lane_xor(T value, int distance) {
 
 ROPEKIT_DEVICE float rounded_sum(float a, float b) { return fused_multiply_add(a, 1, b); }
 
-// In 16 columns, which are then folded in half: the order of kernels/norm.hpp. No lane returns
+// Sums in 16 columns, which are then folded in half: the order of cpu/norm.hpp. No lane returns
 // before all have read, so the head may then be written.
 template <DType In>
 ROPEKIT_DEVICE float sum_of_squares(const char* head, int size) {
@@ -56,8 +56,8 @@ struct HeadReader {
 
   // Calls emit(dim, run) for this lane's share of the window.
   template <class Emit>
-  ROPEKIT_DEVICE void turn_window(const SharedAngles& angles, bool adjacent,
-                                  const Emit& emit) const {
+  ROPEKIT_DEVICE void rotate_window(const SharedAngles& angles, bool adjacent,
+                                    const Emit& emit) const {
     for (int pair = lane_in_group() * Count; pair < tensor.pairs; pair += lanes_per_head * Count) {
       const int first = tensor.rotary_offset + (adjacent ? 2 * pair : pair);
       const int second = first + (adjacent ? Count : tensor.pairs);
@@ -66,9 +66,9 @@ struct HeadReader {
       const Run cos = load<DType::f32, Count>(angles.cos, pair);
       const Run sin = load<DType::f32, Count>(angles.sin, pair);
       if (adjacent) {
-        turn_runs<true>(runs, weight, cos, sin);
+        rotate_runs<true>(runs, weight, cos, sin);
       } else {
-        turn_runs<false>(runs, weight, cos, sin);
+        rotate_runs<false>(runs, weight, cos, sin);
       }
       emit(first, runs[0]);
       emit(second, runs[1]);
@@ -84,7 +84,7 @@ struct HeadReader {
     }
   }
 
-  ROPEKIT_DEVICE Run unturned(int dim) const {
+  ROPEKIT_DEVICE Run outside_window(int dim) const {
     Run run = load<In, Count>(in, dim);
     if (!tensor.has_norm) return run;
     const Run weight = weights(dim);
@@ -114,8 +114,8 @@ struct HeadReader {
   // As on the CPU, a norm's weights are folded into cos and sin. Without one they and `factor`
   // are 1.
   template <bool Adjacent>
-  ROPEKIT_DEVICE void turn_runs(Run (&runs)[2], const Run (&weight)[2], const Run& cos,
-                                const Run& sin) const {
+  ROPEKIT_DEVICE void rotate_runs(Run (&runs)[2], const Run (&weight)[2], const Run& cos,
+                                  const Run& sin) const {
     using Math = Arithmetic<ScalarLanes>;
     ROPEKIT_UNROLL(8)
     for (int i = 0; i < Count; ++i) {
@@ -125,17 +125,17 @@ struct HeadReader {
       float& y = runs[b / Count].x[b % Count];
       const float x_weight = weight[a / Count].x[a % Count];
       const float y_weight = weight[b / Count].x[b % Count];
-      const float turned_x = Math::turn<true>(x, y, rounded_product(cos.x[i], x_weight),
-                                              rounded_product(sin.x[i], y_weight));
-      const float turned_y = Math::turn<false>(y, x, rounded_product(cos.x[i], y_weight),
-                                               rounded_product(sin.x[i], x_weight));
-      x = rounded_product(turned_x, factor);
-      y = rounded_product(turned_y, factor);
+      const float rotated_x = Math::rotate<true>(x, y, rounded_product(cos.x[i], x_weight),
+                                                 rounded_product(sin.x[i], y_weight));
+      const float rotated_y = Math::rotate<false>(y, x, rounded_product(cos.x[i], y_weight),
+                                                  rounded_product(sin.x[i], x_weight));
+      x = rounded_product(rotated_x, factor);
+      y = rounded_product(rotated_y, factor);
     }
   }
 };
 
-// Turns the head once without writing it, to find its largest magnitude.
+// Rotates the head once without writing it, to find its largest magnitude.
 template <DType In, int Count>
 ROPEKIT_DEVICE float int8_scale(const HeadReader<In, Count>& head, const SharedAngles& angles,
                                 bool adjacent) {
@@ -144,8 +144,8 @@ ROPEKIT_DEVICE float int8_scale(const HeadReader<In, Count>& head, const SharedA
     ROPEKIT_UNROLL(8)
     for (int i = 0; i < Count; ++i) largest = max(largest, as<std::uint32_t>(run.x[i]) & ~sign_bit);
   };
-  head.turn_window(angles, adjacent, note);
-  head.for_each_outside([&](int dim) { note(dim, head.unturned(dim)); });
+  head.rotate_window(angles, adjacent, note);
+  head.for_each_outside([&](int dim) { note(dim, head.outside_window(dim)); });
   for (int distance = lanes_per_head / 2; distance > 0; distance /= 2) {
     largest = max(largest, from_lane_xor(largest, distance));
   }
@@ -166,9 +166,9 @@ ROPEKIT_DEVICE void write_head(const HeadReader<In, Count>& head, const SharedAn
     }
     store<Out, Count>(out, dim, run);
   };
-  head.turn_window(angles, adjacent, put);
+  head.rotate_window(angles, adjacent, put);
   if (In != Out || head.tensor.has_norm) {
-    head.for_each_outside([&](int dim) { put(dim, head.unturned(dim)); });
+    head.for_each_outside([&](int dim) { put(dim, head.outside_window(dim)); });
   } else if (head.in != out) {  // these dims keep their bits
     head.for_each_outside([&](int dim) { Words<In, Count>::load(head.in, dim).store(out, dim); });
   }

@@ -15,7 +15,7 @@ struct Token {
   int plan;
   std::int32_t position[max_axes];
 
-  // Without an index, which would move the list from registers to memory.
+  // Indexing the list would move it from registers to memory.
   ROPEKIT_DEVICE std::int32_t position_on(int axis) const {
     return axis == 0   ? position[0]
            : axis == 1 ? position[1]
@@ -54,7 +54,7 @@ ROPEKIT_DEVICE unsigned slot_refusal(const DeviceTensor& tensor, const Token& to
              : 0U;
 }
 
-// What of a tensor picks the kernel.
+// A tensor's types, which pick the kernel.
 template <DType In, DType Out>
 struct Types {
   static constexpr DType in = In;

@@ -21,9 +21,9 @@ inline Status check_source(const AngleSource& source) {
     return unsupported("CUDA takes no Rotation or Table; give it the plan and the positions");
   }
   if (source.plan_count > cuda::max_plans ||
-      source.plan_count * (source.window.width / 2) > cuda::max_total_pairs) {
+      source.plan_count * (source.rotary.width / 2) > cuda::max_total_pairs) {
     return unsupported("there are {} plans of {} pairs; CUDA takes {} plans, and {} pairs in all",
-                       source.plan_count, source.window.width / 2, cuda::max_plans,
+                       source.plan_count, source.rotary.width / 2, cuda::max_plans,
                        cuda::max_total_pairs);
   }
   for (std::int64_t i = 0; i < source.plan_count; ++i) {
@@ -75,7 +75,7 @@ inline bool allows_wide(const void* data, const Layout& layout, DType type) {
          steps_wide(layout.heads, layout.head_stride);
 }
 
-inline DeviceTensor device_tensor(const TensorArgs& args, const Window& planned) {
+inline DeviceTensor device_tensor(const TensorArgs& args, const RotaryArgs& planned) {
   const HeadWindow window = window_for(args, planned);
   DeviceTensor tensor{
       static_cast<const char*>(args.in),
@@ -116,10 +116,10 @@ inline DeviceCall device_call(const Call& call, unsigned* refusals) {
           refusals,
           static_cast<std::uint32_t>(call.shape().tokens),
           static_cast<int>(source.plan_count),
-          source.window.width / 2,
+          source.rotary.width / 2,
           has_indices &&
               source.plan_indices.size() != count_sequences(source.positions, call.shape().batch),
-          source.window.pairing == Pairing::adjacent};
+          source.rotary.pairing == Pairing::adjacent};
 }
 
 // Below this many tokens a GPU has idle multiprocessors, so each pass gets a block of its own.
@@ -129,7 +129,7 @@ template <class Pool, class... T>
 Status launch_with(const cuda::Launch& launch, const Call& call) {
   if (launch.refusals == nullptr) return argument_error("the launch has no word for refusals");
   ROPEKIT_TRY(check_source(call.angles));
-  ROPEKIT_TRY(check_shapes<CallTraits{}>(call.angles.kind, call));
+  ROPEKIT_TRY(check_shapes<StaticCall{}>(call.angles.kind, call));
   Params<Pool, sizeof...(T)> params{};
   params.call = device_call(call, launch.refusals);
   const Integers lists[] = {params.call.positions.list, params.call.positions.starts,
@@ -144,7 +144,7 @@ Status launch_with(const cuda::Launch& launch, const Call& call) {
   bool needs_one_block = false;
   for (int i = 0; i < call.count; ++i) {
     const DeviceTensor& tensor = params.tensors[i] =
-        device_tensor(*call.tensors[i], call.angles.window);
+        device_tensor(*call.tensors[i], call.angles.rotary);
     ROPEKIT_TRY(check_tensor_limits(name_of(call, i), tensor, *call.tensors[i]));
     passes += (tensor.in_layout.heads + heads_per_pass - 1) / heads_per_pass;
     needs_one_block = needs_one_block || tensor.norm.whole_projection;
@@ -163,17 +163,18 @@ Status launch_with(const cuda::Launch& launch, const Call& call) {
   return make_error(ErrorCode::device, "the launch failed: {}", cudaGetErrorString(error));
 }
 
-template <class Pool, Handling... H>
+template <class Pool, StaticTensor... Tensors>
 Status launch_operands(const cuda::Launch& launch, const AngleSource& source,
-                       const Operand<H>&... operands) {
-  return launch_with<Pool, Types<H.in, H.out>...>(launch, call_of(source, operands...));
+                       const Operand<Tensors>&... operands) {
+  return launch_with<Pool, Types<Tensors.in, Tensors.out>...>(launch, call_of(source, operands...));
 }
 
+// Takes the smaller pool if the plans fit it.
 template <class... Operands>
 Status launch_any(const cuda::Launch& launch, const AngleSource& source,
                   const Operands&... operands) {
   const bool is_small = source.kind != AngleSource::Kind::plan_by_sequence &&
-                        source.window.width <= 2 * SmallPool::most_pairs;
+                        source.rotary.width <= 2 * SmallPool::most_pairs;
   return is_small ? launch_operands<SmallPool>(launch, source, operands...)
                   : launch_operands<LargePool>(launch, source, operands...);
 }

@@ -38,12 +38,12 @@ inline constexpr int max_total_pairs = 2048;
 namespace ropekit::detail::gpu {
 
 inline constexpr int block_threads = 128;
-// Each holds two of the norm's 16 columns.
+// Each of a head's lanes holds two of the norm's 16 columns.
 inline constexpr int lanes_per_head = 8;
 inline constexpr int heads_per_pass = block_threads / lanes_per_head;
 // Elements in one access, where alignment allows: 16 bytes of a 16-bit type.
 inline constexpr int wide = 8;
-// Of a norm over the whole projection, whose sums lie in shared memory.
+// A norm over the whole projection keeps a sum for each head in shared memory.
 inline constexpr int max_projection_heads = 256;
 
 struct DeviceTensor {

@@ -47,8 +47,9 @@ ROPEKIT_HOT Floats quotient(Floats x, Floats y) {
   return unfused(x);
 }
 
-// a * b + c and a * b - c, rounded once where the CPU can. xsimd's own are unfused on AVX-512 in
-// version 8 and with -mavxvnni in 12.1 to 14.2, and a compiler's choice would depend on its flags.
+// a * b + c, rounded once where the CPU can, as is mul_sub below. xsimd's own are unfused on
+// AVX-512 in version 8 and with -mavxvnni in 12.1 to 14.2, and a compiler's choice would depend on
+// its flags.
 ROPEKIT_HOT Floats mul_add(Floats a, Floats b, Floats c) {
 #if defined(ROPEKIT_X86_FMA_512)
   return _mm512_fmadd_ps(a, b, c);
@@ -58,18 +59,6 @@ ROPEKIT_HOT Floats mul_add(Floats a, Floats b, Floats c) {
   return vfmaq_f32(c.data, a.data, b.data);
 #else
   return xsimd::fma(a, b, c);
-#endif
-}
-
-ROPEKIT_HOT Floats mul_sub(Floats a, Floats b, Floats c) {
-#if defined(ROPEKIT_X86_FMA_512)
-  return _mm512_fmsub_ps(a, b, c);
-#elif defined(ROPEKIT_X86_FMA_256)
-  return _mm256_fmsub_ps(a, b, c);
-#elif defined(ROPEKIT_SIMD_SSE2)
-  return a * b - c;
-#else  // for SVE, xsimd's fms negates c - a * b, which gives a zero the wrong sign
-  return mul_add(a, b, -c);
 #endif
 }
 
@@ -96,14 +85,23 @@ struct VectorLanes {
     return detail::mul_add(a, b, c);
   }
   ROPEKIT_HOT static Floats mul_sub(Floats a, Floats b, Floats c) {
-    return detail::mul_sub(a, b, c);
+#if defined(ROPEKIT_X86_FMA_512)
+    return _mm512_fmsub_ps(a, b, c);
+#elif defined(ROPEKIT_X86_FMA_256)
+    return _mm256_fmsub_ps(a, b, c);
+#elif defined(ROPEKIT_SIMD_SSE2)
+    return a * b - c;
+#else  // for SVE, xsimd's fms negates c - a * b, which gives a zero the wrong sign
+    return mul_add(a, b, -c);
+#endif
   }
 };
 
 #ifndef ROPEKIT_DEVICE_PASS
 using VectorMath = Arithmetic<VectorLanes>;
 #else
-// That pass refuses Arithmetic over vectors, and needs only to parse the CPU's kernels.
+// nvcc's pass for the device refuses Arithmetic over vectors, and needs only to parse the CPU's
+// kernels.
 struct VectorMath {
   struct CosSin {
     Floats cos, sin;
@@ -112,7 +110,7 @@ struct VectorMath {
   static CosSin cos_sin(Bits);
   static CosSin cos_sin(Bits, Floats);
   template <bool First>
-  static Floats turn(Floats, Floats, Floats, Floats);
+  static Floats rotate(Floats, Floats, Floats, Floats);
 };
 #endif
 
@@ -120,7 +118,7 @@ struct VectorMath {
 // x86 they split each load into halves before they widen it, which doubles the time.
 #if defined(ROPEKIT_SIMD_AVX2) || defined(ROPEKIT_SIMD_AVX512)
 struct DoubleLanes {
-  // Not xsimd's, whose functions for this width would be shared by AVX2 and AVX-512 objects.
+  // xsimd's functions for this width would be shared by AVX2 and AVX-512 objects.
   struct Doubles {
     __m256d four;
 

@@ -98,7 +98,7 @@ ROPEKIT_HOT Bytes narrow_e4m3(Floats x) {
   return from_low_bytes(where_above(magnitude, infinity_bits, Bits(0x7f), code));
 }
 
-// For x that rounds to between -127 and 127. Beside 1.5 x 2^23, a float32's last bit is worth 1.
+// x must round to between -127 and 127. Beside 1.5 x 2^23, a float32's last bit is worth 1.
 ROPEKIT_HOT Bytes narrow_i8(Floats x) {
   return from_low_bytes(as<Bits>(x + Floats(0x1.8p23F)) & Bits(0xff));
 }

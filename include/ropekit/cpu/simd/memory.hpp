@@ -52,7 +52,7 @@ ROPEKIT_HOT void store(void* base, std::ptrdiff_t at, Floats x, int count = lane
   store_raw<Type>(base, at, Codec<Type>::narrow(x), count);
 }
 
-// For tables and weights, whose type is known only at run time.
+// These two serve tables and weights, whose type is known only at run time.
 ROPEKIT_HOT Floats load_any(DType type, const void* base, std::ptrdiff_t at, int count) {
   Floats x(0.0F);
   with_type(InputTypes{}, type,
@@ -94,12 +94,12 @@ struct Chunk {
   }
   // Elements 2i and 2i + 1 exchanged.
   ROPEKIT_HOT Chunk swapped() const { return {{swap_neighbours(part[0])}}; }
-  // A factor, made fit to multiply elements that are to be stored.
+  // Prepares a factor of elements that will be stored. Only EvenOddChunk needs to.
   ROPEKIT_HOT static Floats as_factor(Floats x) { return x; }
 };
 
-// For bfloat16 in and out. The even elements, then the odd ones: a shift and a mask widen them,
-// with no shuffle.
+// The chunk for bfloat16 in and out holds the even elements, then the odd ones. A shift and a mask
+// widen them, with no shuffle.
 struct EvenOddChunk {
   static constexpr int vectors = 2;
   static constexpr int size = 2 * lanes;
