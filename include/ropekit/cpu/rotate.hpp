@@ -190,9 +190,9 @@ ROPEKIT_HOT void rotate_token(const Heads& heads, HeadCursor in, HeadCursor out,
     return step;
   };
 
-  // A step's cos and sin serve every head, so they are kept, in registers if they fit. If a step
-  // only loads them from the table and they do not fit, loading them again is cheaper than a stack
-  // copy.
+  // A step's cos and sin serve every head, so they are kept, in registers if they fit. Those that
+  // do
+  // not fit go to the stack, unless the step only loads them: then the table serves as well.
   constexpr int most =
       ((fixed ? Kernel.width / 2 : max_pairs) + OwnStep::pairs - 1) / OwnStep::pairs;
   constexpr int kept = !OwnStep::only_loads ? most : fixed ? min(most, (registers - 6) / 2) : 0;

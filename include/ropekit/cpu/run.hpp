@@ -95,8 +95,7 @@ ROPEKIT_NOINLINE void run_tiles(const Call& call, const BoundKernel* kernels, Pa
                   const float* table =
                       angles.rows(tile.sequence, tile.first_token, tile.tokens, scratch);
                   for (int i = 0; i < call.count; ++i) {
-                    // A tensor without heads may have any strides, so no address is formed from
-                    // them.
+                    // A tensor without heads may have strides that overflow.
                     if (call.tensors[i]->in_layout.heads == 0) continue;
                     kernels[i].walk(kernels[i], call, tile, table);
                   }
@@ -150,7 +149,8 @@ template <class Source, class Plans, StaticCall Known, class Types>
 ROPEKIT_HOT bool rotate_one_token(Types types, const Call& call, Part part) {
   const bool has_first_token = part.index == 0 && part.count > 0;
   if (!has_first_token) return false;
-  const int count = Known.count_or(call.count);
+  // The bound tells the compiler that the unrolled loops stay inside their arrays.
+  const int count = min(Known.count_or(call.count), max_tensors);
   const RotaryArgs rotary = call.angles.rotary;
   ByteRange written[max_tensors];
   ROPEKIT_UNROLL(4)
