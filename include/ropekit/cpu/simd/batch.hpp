@@ -47,9 +47,8 @@ ROPEKIT_HOT Floats quotient(Floats x, Floats y) {
   return unfused(x);
 }
 
-// a * b + c, rounded once where the CPU can, as is mul_sub below. xsimd's own are unfused on
-// AVX-512 in version 8 and with -mavxvnni in 12.1 to 14.2, and a compiler's choice would depend on
-// its flags.
+// a * b + c and a * b - c, rounded once where the CPU can. xsimd's own are unfused on AVX-512 in
+// version 8 and with -mavxvnni in 12.1 to 14.2, and a compiler's choice would depend on its flags.
 ROPEKIT_HOT Floats mul_add(Floats a, Floats b, Floats c) {
 #if defined(ROPEKIT_X86_FMA_512)
   return _mm512_fmadd_ps(a, b, c);
@@ -59,6 +58,18 @@ ROPEKIT_HOT Floats mul_add(Floats a, Floats b, Floats c) {
   return vfmaq_f32(c.data, a.data, b.data);
 #else
   return xsimd::fma(a, b, c);
+#endif
+}
+
+ROPEKIT_HOT Floats mul_sub(Floats a, Floats b, Floats c) {
+#if defined(ROPEKIT_X86_FMA_512)
+  return _mm512_fmsub_ps(a, b, c);
+#elif defined(ROPEKIT_X86_FMA_256)
+  return _mm256_fmsub_ps(a, b, c);
+#elif defined(ROPEKIT_SIMD_SSE2)
+  return a * b - c;
+#else  // for SVE, xsimd's fms negates c - a * b, which gives a zero the wrong sign
+  return mul_add(a, b, -c);
 #endif
 }
 
@@ -85,15 +96,7 @@ struct VectorLanes {
     return detail::mul_add(a, b, c);
   }
   ROPEKIT_HOT static Floats mul_sub(Floats a, Floats b, Floats c) {
-#if defined(ROPEKIT_X86_FMA_512)
-    return _mm512_fmsub_ps(a, b, c);
-#elif defined(ROPEKIT_X86_FMA_256)
-    return _mm256_fmsub_ps(a, b, c);
-#elif defined(ROPEKIT_SIMD_SSE2)
-    return a * b - c;
-#else  // for SVE, xsimd's fms negates c - a * b, which gives a zero the wrong sign
-    return mul_add(a, b, -c);
-#endif
+    return detail::mul_sub(a, b, c);
   }
 };
 
