@@ -73,9 +73,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
                             .on_warning = [](std::string_view) {},
                             .repeat_warnings = true};
   std::istringstream in(std::string(reinterpret_cast<const char*>(data), size));
-  detail::gguf::File file;
-  if (detail::gguf::FileParser(in, size, file).parse()) {
-    check(detail::gguf::resolve(file, {}, options));
+  if (const auto file = detail::gguf::FileParser(in, size).parse()) {
+    check(detail::gguf::model_of(*file, {}, options));
   }
   FuzzedDataProvider input(data, std::min<std::size_t>(size, 100));
   check(parse_gguf(choose_metadata(input), "", options));

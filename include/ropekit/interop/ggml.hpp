@@ -1,8 +1,6 @@
 // ggml's rope op as a plan. It needs no ggml.
 #pragma once
 
-#include <memory>
-
 #include "ropekit/read/ggml_op.hpp"
 
 namespace ropekit::inline ROPEKIT_ISA {
@@ -11,9 +9,8 @@ namespace ropekit::inline ROPEKIT_ISA {
 /// with sections it has four axes, as ggml's tensor of positions has four planes.
 /// Errors: `invalid_spec`, with the parameter that ggml would assert on or that gives no rotation.
 inline Result<Plan> ggml_plan(const GgmlRope& op) {
-  const auto spec = std::make_unique<Spec>();
-  ROPEKIT_TRY(detail::ggml::fill_spec(op, /*least_planes=*/4, *spec));
-  return make_plan(*spec);
+  ROPEKIT_TRY(detail::ggml::check(op));
+  return make_plan(detail::ggml::spec_of(op, /*least_planes=*/4));
 }
 
 }  // namespace ropekit::inline ROPEKIT_ISA

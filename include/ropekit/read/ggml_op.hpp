@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 
 #include "ropekit/plan/make_plan.hpp"
@@ -82,11 +81,12 @@ inline Status check(const GgmlRope& op) {
   return check_positive("beta_slow", op.beta_slow);
 }
 
-// The sections repeat if they are shorter than the window.
+// A pair's place within the sections, which repeat if they are shorter than the window.
 inline int sector_of(const GgmlRope& op, int pair) {
   return pair % (op.sections[0] + op.sections[1] + op.sections[2] + op.sections[3]);
 }
 
+// The plane of the positions tensor that a pair follows.
 inline int plane_of(const GgmlRope& op, int pair) {
   int sector = sector_of(op, pair);
   if (op.mode == imrope) return sector < 3 * op.sections[sector % 3] ? sector % 3 : 3;
@@ -95,7 +95,8 @@ inline int plane_of(const GgmlRope& op, int pair) {
   return plane;
 }
 
-// The power of the base. VISION starts it again in each section, unless the one before is empty.
+// The i in a pair's frequency, base^(-2i / n_dims). VISION counts from 0 again in each section,
+// unless the section before is empty.
 inline int exponent_of(const GgmlRope& op, int pair) {
   if (op.mode != vision) return pair;
   const int plane = plane_of(op, pair);
@@ -105,16 +106,17 @@ inline int exponent_of(const GgmlRope& op, int pair) {
   return exponent;
 }
 
-// What freq_scale and YaRN's ramp multiply a pair's frequency by.
+// The factor on a pair's frequency from freq_scale and YaRN's ramp.
 inline Real scale_of(const GgmlRope& op, int pair) {
   if (is_zero(op.ext_factor)) return op.freq_scale;
-  const auto pair_that_turns = [&](double times) {
+  const auto pair_with_rotations = [&](double rotations) {
     if (op.n_ctx_orig == 0) return -1.0;
     return round_to_float(
-        (op.n_dims * ln(op.n_ctx_orig / (Real(times) * two_pi)) / (2 * ln(op.freq_base))).value);
+        (op.n_dims * ln(op.n_ctx_orig / (Real(rotations) * two_pi)) / (2 * ln(op.freq_base)))
+            .value);
   };
-  const double first = pair_that_turns(op.beta_fast);
-  const double last = pair_that_turns(op.beta_slow);
+  const double first = pair_with_rotations(op.beta_fast);
+  const double last = pair_with_rotations(op.beta_slow);
   const double low = max(op.truncate ? floor(first) : first, 0.0);
   const double high = min(op.truncate ? ceil(last) : last, op.n_dims - 1.0);
   const Real ramp = (pair - Real(low)) / max(Real(high) - low, Real(0.001));
@@ -122,57 +124,72 @@ inline Real scale_of(const GgmlRope& op, int pair) {
   return op.freq_scale * (1 - kept) + kept;
 }
 
-// ggml multiplies by this itself whenever ext_factor is not 0.
+// YaRN's gain, 1 + 0.1 mscale ln(factor).
 inline Real yarn_gain(double freq_scale, double mscale = 1) {
   return 1 - 0.1 * Real(mscale) * ln(freq_scale);
 }
 
-ROPEKIT_NOINLINE inline void set_planes(const GgmlRope& op, int least_count, Spec& spec) {
-  ListedAxes planes{.count = least_count};
+// The gain that ggml applies by itself, on top of attn_factor.
+inline Real built_in_gain(const GgmlRope& op) {
+  return is_zero(op.ext_factor) ? 1 : yarn_gain(op.freq_scale);
+}
+
+inline double frequency_of(const GgmlRope& op, int pair) {
+  const Real power = pow(Real(op.freq_base), Real(-2 * exponent_of(op, pair)) / op.n_dims);
+  return (power * scale_of(op, pair)).value;
+}
+
+inline AxisLayout axes_of(const GgmlRope& op, int least_planes) {
+  if (!has_sections(op.mode)) return {};
+  ListedAxes planes{.count = least_planes};
   for (int i = 0; i < pairs_of(op); ++i) {
     planes.axis.push_back(plane_of(op, i));
     planes.count = max(planes.count, plane_of(op, i) + 1);
   }
-  spec.axes = planes;
+  return planes;
 }
 
-// Gives the scaling its usual name if that scheme has the same frequencies, which it lacks with a
-// fractional ext_factor, swapped betas or VISION's powers. Else it lists them.
-ROPEKIT_NOINLINE inline void set_scaling(const GgmlRope& op, Spec& spec) {
+// The scheme that a config would name for these parameters.
+inline Scaling named_scaling(const GgmlRope& op) {
   const double factor = round_to_float((1 / Real(op.freq_scale)).value);
-  if (factor != 1 && is_zero(op.ext_factor)) spec.scaling = Linear{factor};
-  if (factor != 1 && !is_zero(op.ext_factor)) {
-    spec.scaling = Yarn{factor, op.n_ctx_orig, op.beta_fast, op.beta_slow, op.truncate, 1};
-  }
-  const auto named = std::make_unique<Plan>();
-  bool agrees = static_cast<bool>(fill_plan(spec, 0, *named));
-  const auto listed = std::make_unique<Frequencies>();
-  for (int i = 0; i < pairs_of(op); ++i) {
-    const Real power = pow(Real(op.freq_base), Real(-2 * exponent_of(op, i)) / op.n_dims);
-    const double frequency = (power * scale_of(op, i)).value;
-    listed->inv_freq.push_back(frequency);
-    agrees = agrees && abs(named->inv_freq[i] - frequency) <= 1e-5 * abs(frequency);
-  }
-  if (!agrees) spec.scaling = *listed;
+  if (factor == 1) return {};
+  if (is_zero(op.ext_factor)) return Linear{factor};
+  return Yarn{factor, op.n_ctx_orig, op.beta_fast, op.beta_slow, op.truncate, 1};
 }
 
-// Fills a default Spec. With sections, it has at least `least_planes` axes.
-inline Status fill_spec(const GgmlRope& op, int least_planes, Spec& spec) {
-  ROPEKIT_TRY(check(op));
-  spec.head_dim = op.head_dim;
-  spec.rotary_offset = op.n_offs;
-  spec.rotary_dim = 2 * pairs_of(op);
-  spec.theta = op.freq_base;
-  spec.pairing = op.mode == normal ? Pairing::adjacent : Pairing::half;
-  if (has_sections(op.mode)) set_planes(op, least_planes, spec);
-  set_scaling(op, spec);
+inline Scaling listed_frequencies(const GgmlRope& op) {
+  Frequencies listed;
+  for (int i = 0; i < pairs_of(op); ++i) listed.inv_freq.push_back(frequency_of(op, i));
+  return listed;
+}
+
+inline bool has_frequencies_of(const GgmlRope& op, const Spec& spec) {
+  Plan plan;
+  if (!fill_plan(spec, 0, plan)) return false;
+  for (int i = 0; i < pairs_of(op); ++i) {
+    const double frequency = frequency_of(op, i);
+    if (!(abs(plan.inv_freq[i] - frequency) <= 1e-5 * abs(frequency))) return false;
+  }
+  return true;
+}
+
+// The op must have passed `check`. With sections, the Spec has at least `least_planes` axes.
+inline Spec spec_of(const GgmlRope& op, int least_planes) {
+  Spec spec{.head_dim = op.head_dim,
+            .theta = op.freq_base,
+            .pairing = op.mode == normal ? Pairing::adjacent : Pairing::half,
+            .scaling = named_scaling(op),
+            .axes = axes_of(op, least_planes),
+            .rotary_dim = 2 * pairs_of(op),
+            .rotary_offset = op.n_offs};
+  // No named scheme has a fractional ext_factor, swapped betas or VISION's powers.
+  if (!has_frequencies_of(op, spec)) spec.scaling = listed_frequencies(op);
   spec.reversed = op.backward;
-  const Real added_gain = is_zero(op.ext_factor) ? 1 : yarn_gain(op.freq_scale);
-  spec.gain = round_to_float((op.attn_factor * added_gain).value);
+  spec.gain = round_to_float((op.attn_factor * built_in_gain(op)).value);
   for (int i = 0; i < pairs_of(op) && !op.freq_factors.empty(); ++i) {
     spec.divisors.push_back(op.freq_factors[static_cast<std::size_t>(i)]);
   }
-  return {};
+  return spec;
 }
 
 }  // namespace ropekit::detail::ggml::inline ROPEKIT_ISA

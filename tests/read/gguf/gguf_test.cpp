@@ -10,6 +10,7 @@
 #include "support/checks.hpp"
 #include "support/reference.hpp"
 #include "support/scratch.hpp"
+#include "support/stack.hpp"
 
 namespace test {
 namespace {
@@ -29,8 +30,8 @@ std::string bytes_of(const std::string& name) {
 
 Status parse_bytes(const std::string& bytes) {
   std::istringstream in(bytes);
-  detail::gguf::File file;
-  return detail::gguf::FileParser(in, bytes.size(), file).parse();
+  ROPEKIT_TRY(detail::gguf::FileParser(in, bytes.size()).parse());
+  return {};
 }
 
 // Eight layers with heads of 64, and `numbers` without the architecture's name.
@@ -261,6 +262,30 @@ TEST_CASE("what llama.cpp ignores is obeyed by default, and warned of under the 
                    quiet) == "--------");
 }
 
+TEST_CASE("an unread key passes only if it restates what the plans do") {
+  const struct {
+    const char* key;
+    double restating, contradicting;
+  } cases[] = {{"rope.freq_base_swa", 1e4, 50},
+               {"rope.dimension_count_swa", 64, 32},
+               {"rope.scale_linear", 32, 2},
+               {"rope.scaling.yarn_log_multiplier", 0, 1},
+               {"vision.rope.yarn_beta_fast", 32, 8},
+               {"vision.rope.yarn_beta_slow", 1, 2},
+               {"vision.rope.yarn_truncate", 1, 0},
+               {"vision.rope.yarn_ext_factor", -1, 0},
+               {"vision.rope.yarn_attn_factor", 1 + 0.1 * std::log(32), 1}};
+  for (const auto& [key, restating, contradicting] : cases) {
+    INFO(key);
+    const auto parse = [name = key](double value) {
+      return parse_gguf(keys("qwen2", {{"rope.scaling.factor", 32}, {name, value}}, "yarn"),
+                        "test");
+    };
+    REQUIRE_OK(parse(restating));
+    CHECK_REFUSED(invalid_config, key, parse(contradicting));
+  }
+}
+
 TEST_CASE("what cannot be obeyed is refused by name") {
   GgufMetadata ordered = keys("qwen2");
   ordered.strings["qwen2.rope.section_order"] = "zyxt";
@@ -316,6 +341,17 @@ TEST_CASE("overrides replace a file's scaling and its tensors") {
   const Model gemma = *load_gguf(folder + "gemma3.gguf", {.scaling = Linear{2}});
   CHECK(turns_as(*gemma.plan(1), {8, 1e4, half}));
 }
+
+#ifdef ROPEKIT_TEST_CAN_MEASURE_STACK
+TEST_CASE("a load fits in 128 KiB of stack, which is what musl gives a thread") {
+  for (const char* name : {"split-00001-of-00002.gguf", "phi3.gguf", "gemma3.gguf"}) {
+    INFO(name);
+    bool loaded = false;
+    CHECK(stack_used_by([&] { loaded = bool{load_gguf(folder + name, quiet)}; }) < (128U << 10));
+    CHECK(loaded);
+  }
+}
+#endif
 
 TEST_CASE("every architecture is in the table once, and its row loads") {
   std::set<std::string_view> seen;

@@ -1,7 +1,8 @@
-// Typed access to one architecture's keys, which notes those that were read.
+// Typed access to a file's keys, which remembers those that were read.
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <map>
 #include <set>
 #include <string>
@@ -12,8 +13,8 @@
 
 namespace ropekit::detail::gguf {
 
-// Keys are named without the architecture. A getter that finds the wrong thing reports it, and
-// returns a value within its bounds.
+// A `key` lacks the architecture's name, as "rope.freq_base" does, and a `name` is whole. A getter
+// that finds a bad value reports it and returns one within its bounds, so the caller can go on.
 class Keys {
  public:
   // `types` is empty for metadata that an engine handed over.
@@ -21,25 +22,27 @@ class Keys {
        const std::string& architecture, Policy policy, Report& faults)
       : metadata(all_keys),
         report(faults),
-        obeys_file(policy == Policy::strict),
+        is_strict(policy == Policy::strict),
         types_(types),
         prefix_(architecture + ".") {}
 
   const GgufMetadata& metadata;
   Report& report;
-  bool obeys_file;  // also in what llama.cpp leaves unread
+  bool is_strict;  // so the file is obeyed even where llama.cpp does not read it
 
-  std::string whole(const std::string& key) const { return prefix_ + key; }
-  bool is_array(const std::string& key) const { return metadata.arrays.contains(whole(key)); }
+  std::string name_of(const std::string& key) const { return prefix_ + key; }
+  bool is_array(const std::string& key) const { return metadata.arrays.contains(name_of(key)); }
+  bool was_read(const std::string& key) const { return read_.contains(name_of(key)); }
+
   bool has(const std::string& key) {
-    sought_.insert(whole(key));
-    return metadata.numbers.contains(whole(key)) || metadata.strings.contains(whole(key)) ||
-           is_array(key) || types_.contains(whole(key));
+    const std::string name = name_of(key);
+    if (hidden_.contains(name)) return false;
+    sought_.insert(name);
+    return metadata.numbers.contains(name) || metadata.strings.contains(name) || is_array(key) ||
+           types_.contains(name);
   }
-  // Whether the file has a key that llama.cpp would not read here, and that is to be obeyed.
-  bool states(const std::string& key) { return obeys_file && has(key); }
-  const std::set<std::string>& sought() const { return sought_; }
-  bool was_read(const std::string& whole_name) const { return read_.contains(whole_name); }
+  // As `has`, for a key that llama.cpp drops and the strict policy obeys.
+  bool states(const std::string& key) { return is_strict && has(key); }
 
   double real(const std::string& key, double fallback, double low = 1e-12) {
     return has(key) ? number(key, "float32", low, 1e18) : fallback;
@@ -54,59 +57,89 @@ class Keys {
     return has(key) ? count(key, low, high) : fallback;
   }
 
-  std::string name(const std::string& key, const char* allowed, const char* fallback) {
+  // `allowed` has a space between its words, as the error shows them.
+  std::string choice(const std::string& key, const char* allowed, const char* fallback) {
     if (!has(key)) return fallback;
-    read_.insert(whole(key));
-    const auto found = metadata.strings.find(whole(key));
+    read_.insert(name_of(key));
+    const auto found = metadata.strings.find(name_of(key));
     if (found != metadata.strings.end() && is_among(found->second, allowed)) return found->second;
     refuse(key, message("one of: {}", allowed));
     return fallback;
   }
 
-  // The first `size` counts or flags of an array. One number stands for all.
+  // The first `size` counts or flags of an array. A single number stands for all of them.
   std::vector<int> list(const std::string& key, std::size_t size) {
+    const std::string name = name_of(key);
+    read_.insert(name);
+    std::vector<double> stored;
+    if (is_array(key)) stored = metadata.arrays.at(name);
+    if (metadata.numbers.contains(name)) stored.assign(size, metadata.numbers.at(name));
     std::vector<int> values(size);
-    read_.insert(whole(key));
-    const auto one = metadata.numbers.find(whole(key));
-    const bool is_one = one != metadata.numbers.end();
-    const bool is_long_enough = is_array(key) && metadata.arrays.at(whole(key)).size() >= size;
     for (std::size_t i = 0; i < size; ++i) {
-      const double value = is_one           ? one->second
-                           : is_long_enough ? metadata.arrays.at(whole(key))[i]
-                                            : -1;
-      if (!is_whole(value, 0, max_position)) {
+      if (i >= stored.size() || !is_whole(stored[i], 0, max_position)) {
         refuse(key, message("an array of {} counts or flags", size));
         break;
       }
-      values[i] = static_cast<int>(value);
+      values[i] = static_cast<int>(stored[i]);
     }
     return values;
   }
 
-  // Null if there is none.
+  // Gives null if the file has no such tensor.
   const std::vector<float>* tensor(const std::string& name) {
     read_.insert(name);
     const auto found = metadata.tensors.find(name);
     return found == metadata.tensors.end() ? nullptr : &found->second;
   }
 
-  std::string shown(const std::string& name) const {
-    if (metadata.numbers.contains(name)) {
-      return message("{}", significant(metadata.numbers.at(name), 7));
-    }
-    if (metadata.strings.contains(name)) return '"' + printable(metadata.strings.at(name)) + '"';
-    if (!metadata.arrays.contains(name)) return types_.contains(name) ? "an array" : "missing";
-    return message("an array of {} values", metadata.arrays.at(name).size());
+  void refuse(const std::string& key, const std::string& allowed) const {
+    const std::string name = name_of(key);
+    report.fail(ErrorCode::invalid_config,
+                message("{} is {}; it must be {}", printable(name), shown(name), allowed));
   }
 
-  // Reports that a key, by its whole name, is not obeyed.
   void doubt(const std::string& name, const std::string& remark) const {
     report.doubt(message("{} is {}, {}", printable(name), shown(name), remark), {printable(name)});
   }
 
-  void refuse(const std::string& key, const std::string& allowed) const {
-    report.fail(ErrorCode::invalid_config, message("{} is {}; it must be {}", printable(whole(key)),
-                                                   shown(whole(key)), allowed));
+  // The rest decides what becomes of the keys that nothing read.
+
+  // These keys count as unread, and later reads take them for absent. So they are in doubt if the
+  // file has them.
+  void leave_unread(std::initializer_list<const char*> keys) {
+    for (const char* key : keys) {
+      hidden_.insert(name_of(key));
+      read_.erase(name_of(key));
+    }
+  }
+
+  // Notes that a key bears on RoPE although its name does not say so.
+  void bears_on_rope(const std::string& key) { bearing_.insert(name_of(key)); }
+
+  // Accepts each number whose name has this ending and whose value `is_harmless`.
+  void accept_if(const char* ending, const auto& is_harmless) {
+    for (const auto& [name, value] : metadata.numbers) {
+      if (name.ends_with(ending) && is_harmless(value)) accepted_.insert(name);
+    }
+  }
+
+  // Whether this may bear on RoPE, and was neither read nor accepted.
+  bool is_left_over(const std::string& name) const {
+    if (read_.contains(name) || accepted_.contains(name)) return false;
+    // The first only records how the model was trained; the second matters only to a scheme.
+    if (name.ends_with(".finetuned") || name.ends_with(".original_context_length")) return false;
+    return has_word(name, "rope mrope") || bearing_.contains(name);
+  }
+
+  // Doubts a number whose name is one edit from a key that was looked for in vain.
+  void doubt_misspellings() const {
+    for (const auto& [name, value] : metadata.numbers) {
+      if (sought_.contains(name) || read_.contains(name)) continue;
+      for (const std::string& meant : sought_) {
+        if (read_.contains(meant) || !is_within_edits(name, meant, 1)) continue;
+        doubt(name, message("but is not read; did you mean \"{}\"?", printable(meant)));
+      }
+    }
   }
 
  private:
@@ -114,10 +147,22 @@ class Keys {
     return is_within(value, low, high) && value == static_cast<int>(value);
   }
 
+  std::string shown(const std::string& name) const {
+    if (metadata.numbers.contains(name)) {
+      return message("{}", significant(metadata.numbers.at(name), 7));
+    }
+    if (metadata.strings.contains(name)) return '"' + printable(metadata.strings.at(name)) + '"';
+    if (metadata.arrays.contains(name)) {
+      return message("an array of {} values", metadata.arrays.at(name).size());
+    }
+    if (metadata.tensors.contains(name)) return "there";
+    return types_.contains(name) ? "an array" : "missing";
+  }
+
   double number(const std::string& key, const std::string& type, double low, double high) {
-    read_.insert(whole(key));
-    const auto found = metadata.numbers.find(whole(key));
-    const auto stored = types_.find(whole(key));
+    read_.insert(name_of(key));
+    const auto found = metadata.numbers.find(name_of(key));
+    const auto stored = types_.find(name_of(key));
     if (stored != types_.end() && stored->second != type) {
       refuse(key, message("stored as {}, not {}, or llama.cpp refuses it", type, stored->second));
     }
@@ -132,8 +177,7 @@ class Keys {
 
   const std::map<std::string, std::string>& types_;
   std::string prefix_;
-  std::set<std::string> sought_;
-  std::set<std::string> read_;
+  std::set<std::string> sought_, read_, hidden_, bearing_, accepted_;  // whole names
 };
 
 }  // namespace ropekit::detail::gguf

@@ -1,0 +1,59 @@
+// Holds the GGUF section of docs/models.md against the table. With ROPEKIT_WRITE_DOCS set, it
+// writes that section instead.
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "ropekit/read/gguf/architectures.hpp"
+#include "support/catch.hpp"
+
+namespace test {
+namespace {
+
+const char* const path = ROPEKIT_SOURCE_DIR "/docs/models.md";
+const std::string heading = "## GGUF, by `general.architecture`\n";
+
+std::string section_from_table() {
+  std::set<std::string_view> names;
+  std::string refusals;
+  for (const auto& row : ropekit::detail::gguf::architectures) {
+    if (row.refusal.empty()) {
+      for (const std::string_view name : ropekit::detail::words_of(row.names)) names.insert(name);
+    } else {
+      refusals.append("| `").append(row.names).append("` | ").append(row.refusal).append(" |\n");
+    }
+  }
+  constexpr std::size_t width = 100;
+  std::string lines;
+  std::size_t column = width;
+  for (const std::string_view name : names) {
+    const bool fits = column + 1 + name.size() <= width;
+    column = (fits ? column + 1 : 0) + name.size();
+    lines.append(fits ? " " : "\n").append(name);
+  }
+  return heading + "\n```text" + lines + "\n```\n\nRefused:\n\n| Name | Reason |\n|---|---|\n" +
+         refusals;
+}
+
+TEST_CASE("the manual lists the architectures that the table has") {
+  std::ostringstream stored;
+  stored << std::ifstream(path).rdbuf();
+  const std::string page = stored.str();
+  const std::size_t start = page.find(heading);
+  REQUIRE(start != std::string::npos);
+  const std::size_t size = std::min(page.find("\n## ", start), page.size()) - start;
+
+  if (std::getenv("ROPEKIT_WRITE_DOCS") != nullptr) {
+    std::ofstream file(path);
+    file << std::string(page).replace(start, size, section_from_table()) << std::flush;
+    REQUIRE(file.good());
+    return;
+  }
+  INFO("run gguf_test with ROPEKIT_WRITE_DOCS=1");
+  CHECK(page.substr(start, size) == section_from_table());
+}
+
+}  // namespace
+}  // namespace test
