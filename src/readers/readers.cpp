@@ -1,91 +1,68 @@
 #include "ropekit/readers.hpp"
 
-#include <fstream>
-#include <memory>
-#include <set>
-
+#ifdef ROPEKIT_WITHOUT_JSON
 #include "ropekit/gguf.hpp"
-#ifndef ROPEKIT_WITHOUT_JSON
-#include "ropekit/config.hpp"
+#else
+#include "ropekit/load.hpp"
 #endif
 
 namespace ropekit::readers {
-namespace {
 
-namespace fs = std::filesystem;
-
-bool is_named_gguf(const fs::path& path) {
-  return detail::lower_case(detail::utf8_of(path.extension())) == ".gguf";
-}
-
-// Looking into a pipe would use up its bytes.
-bool is_gguf(const fs::path& path) {
-  std::error_code ignored;
-  if (is_named_gguf(path)) return true;
-  if (!fs::is_regular_file(path, ignored)) return false;
-  char magic[5]{};
-  std::make_unique<std::ifstream>(path, std::ios::binary)->read(magic, 4);
-  return std::string_view(magic) == "GGUF";
-}
-
-// Without projectors, and parts after the first.
-std::set<fs::path> gguf_models_in(const fs::path& folder) {
-  std::set<fs::path> models;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    const std::string name = detail::utf8_of(entry->path().stem());
-    const std::size_t of = name.rfind("-of-");
-    const bool is_later_part =
-        of != std::string::npos && of + 9 == name.size() && !name.substr(0, of).ends_with("-00001");
-    if (is_named_gguf(entry->path()) && !is_later_part && !detail::has_word(name, "mmproj")) {
-      models.insert(entry->path());
-    }
-  }
-  return models;
-}
-
-#ifdef ROPEKIT_WITHOUT_JSON
-Error no_config_reader(const std::string& label) {
-  return detail::labelled({ErrorCode::unsupported,
-                           "this ropekit was built without nlohmann_json, so it reads only GGUF"},
-                          label);
-}
-#endif
-
-}  // namespace
-
-Result<Model> load_model(const fs::path& file_or_folder, const LoadOptions& options) {
-  std::error_code ignored;
-  const fs::path file = detail::config_file_of(file_or_folder);
-  if (file != file_or_folder && !fs::exists(file, ignored)) {
-    const std::set<fs::path> models = gguf_models_in(file_or_folder);
-    if (models.size() == 1) return load_gguf(*models.begin(), options);
-    if (models.size() > 1) {
-      return detail::labelled(
-          detail::make_error(ErrorCode::io, "it holds {} GGUF models; name one", models.size()),
-          detail::utf8_of(file_or_folder));
-    }
-  }
-  if (is_gguf(file)) return load_gguf(file, options);
-#ifdef ROPEKIT_WITHOUT_JSON
-  return no_config_reader(detail::utf8_of(file));
-#else
-  return load_config(file, options);
-#endif
-}
-
-Result<Model> parse_config([[maybe_unused]] std::string_view text, const std::string& label,
-                           [[maybe_unused]] const LoadOptions& options) {
-#ifdef ROPEKIT_WITHOUT_JSON
-  return no_config_reader(label);
-#else
-  return ropekit::parse_config(text, label, options);
-#endif
+Result<Model> load_gguf(const std::filesystem::path& path, const LoadOptions& options) {
+  return ropekit::load_gguf(path, options);
 }
 
 Result<Model> parse_gguf(const GgufMetadata& metadata, const std::string& label,
                          const LoadOptions& options) {
   return ropekit::parse_gguf(metadata, label, options);
 }
+
+#ifndef ROPEKIT_WITHOUT_JSON
+
+Result<Model> load_model(const std::filesystem::path& file_or_folder, const LoadOptions& options) {
+  return ropekit::load_model(file_or_folder, options);
+}
+
+Result<Model> load_config(const std::filesystem::path& file_or_folder, const LoadOptions& options) {
+  return ropekit::load_config(file_or_folder, options);
+}
+
+Result<Model> parse_config(std::string_view text, const std::string& label,
+                           const LoadOptions& options) {
+  return ropekit::parse_config(text, label, options);
+}
+
+Result<PromptPositions> request_positions(const MultimodalRules& rules, std::string_view json) {
+  return ropekit::request_positions(rules, json);
+}
+
+#else
+
+constexpr Error without_json{ErrorCode::unsupported,
+                             "this ropekit was built without nlohmann_json, so it reads only GGUF"};
+
+Result<Model> load_model(const std::filesystem::path& file_or_folder, const LoadOptions& options) {
+  const Result<std::filesystem::path> file = detail::model_file_of(file_or_folder);
+  ROPEKIT_TRY(file);
+  if (detail::is_gguf_file(*file)) return ropekit::load_gguf(*file, options);
+  return detail::labelled(without_json, detail::utf8_of(*file));
+}
+
+Result<Model> load_config(const std::filesystem::path& file_or_folder,
+                          const LoadOptions& /*options*/) {
+  return detail::labelled(without_json, detail::utf8_of(file_or_folder));
+}
+
+Result<Model> parse_config(std::string_view /*text*/, const std::string& label,
+                           const LoadOptions& /*options*/) {
+  return detail::labelled(without_json, label);
+}
+
+Result<PromptPositions> request_positions(const MultimodalRules& /*rules*/,
+                                          std::string_view /*json*/) {
+  return without_json;
+}
+
+#endif
 
 }  // namespace ropekit::readers

@@ -1,13 +1,17 @@
-// Opening and naming a checkpoint's files. Paths never pass through a Windows code page.
+// Finding, opening and naming a checkpoint's files. Paths never pass through a Windows code page.
 #pragma once
 
 #include <cerrno>
+#include <cstddef>
 #include <filesystem>
 #include <fstream>
 #include <string>
+#include <string_view>
 #include <system_error>
+#include <vector>
 
 #include "ropekit/core/result.hpp"
+#include "ropekit/read/text.hpp"
 
 namespace ropekit::detail {
 
@@ -38,6 +42,48 @@ inline std::filesystem::path config_file_of(const std::filesystem::path& path) {
     if (std::filesystem::exists(path / name, ignored)) return path / name;
   }
   return path / "config.json";
+}
+
+inline bool is_named_gguf(const std::filesystem::path& file) {
+  return lower_case(utf8_of(file.extension())) == ".gguf";
+}
+
+inline bool is_gguf_file(const std::filesystem::path& file) {
+  if (is_named_gguf(file)) return true;
+  // Looking into a pipe would use up its bytes.
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(file, ignored)) return false;
+  char magic[5]{};
+  std::ifstream(file, std::ios::binary).read(magic, 4);
+  return std::string_view(magic) == "GGUF";
+}
+
+// Leaves out projectors, and a split model's parts after the first.
+inline std::vector<std::filesystem::path> gguf_models_in(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> models;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    const std::string name = utf8_of(entry->path().stem());
+    const std::size_t of = name.rfind("-of-");
+    const bool is_later_part =
+        of != std::string::npos && of + 9 == name.size() && !name.substr(0, of).ends_with("-00001");
+    if (is_named_gguf(entry->path()) && !is_later_part && !has_word(name, "mmproj")) {
+      models.push_back(entry->path());
+    }
+  }
+  return models;
+}
+
+// The file that load_model reads: in a folder the config, or else the one GGUF model.
+inline Result<std::filesystem::path> model_file_of(const std::filesystem::path& file_or_folder) {
+  std::filesystem::path file = config_file_of(file_or_folder);
+  std::error_code ignored;
+  if (file == file_or_folder || std::filesystem::exists(file, ignored)) return file;
+  const std::vector<std::filesystem::path> models = gguf_models_in(file_or_folder);
+  if (models.size() <= 1) return models.empty() ? file : models[0];
+  return labelled(make_error(ErrorCode::io, "it holds {} GGUF models; name one", models.size()),
+                  utf8_of(file_or_folder));
 }
 
 inline Error cannot_read(int code) {
