@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <string>
 #include <string_view>
+#include <memory>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -19,9 +19,8 @@
 
 namespace ropekit::detail {
 
-// Which layers rotate, and which of them are global (full attention) or local (sliding window).
-
-// The tables write a cycle of layers with these letters.
+// A global layer has full attention, and a local one a sliding window. The tables write a cycle of
+// layers with these letters.
 enum class Layer : char { global = 'G', local = 'L', none = '-' };
 using Layers = std::vector<Layer>;
 
@@ -51,15 +50,15 @@ struct LayerSpecs {
 using RotationKey = std::tuple<std::uint64_t, std::int64_t, std::uint64_t>;
 
 inline Result<RotationKey> rotation_key(const Spec& spec) {
-  const auto first = std::make_unique<Plan>();
-  const auto next = std::make_unique<Plan>();
-  ROPEKIT_TRY(fill_plan(spec, 0, *first));
-  ROPEKIT_TRY(fill_plan(spec, min(first->max_length + 1, max_sequence_length), *next));
-  return RotationKey{fingerprint(*first), first->max_length, fingerprint(*next)};
+  Plan first{};
+  Plan next{};
+  ROPEKIT_TRY(fill_plan(spec, 0, first));
+  ROPEKIT_TRY(fill_plan(spec, min(first.max_length + 1, max_sequence_length), next));
+  return RotationKey{fingerprint(first), first.max_length, fingerprint(next)};
 }
 
 // Applies the overrides of theta and pairing, and lets layers that rotate alike share a plan.
-inline Result<ModelPlans> make_model_plans(const LayerSpecs& read, const LoadOptions& options) {
+inline Status set_plans(const LayerSpecs& read, const LoadOptions& options, ModelPlans& model) {
   std::vector<Spec> specs;
   std::vector<int> layers = read.layers;
   std::map<int, int> new_index;
@@ -86,13 +85,10 @@ inline Result<ModelPlans> make_model_plans(const LayerSpecs& read, const LoadOpt
                                return spec.head_dim == specs[0].head_dim;
                              });
   const int head_dim = has_one_width ? specs[0].head_dim : no_rope.head_dim;
-  return ModelPlans::make(std::move(specs), std::move(layers), options.sequence_length, head_dim);
-}
-
-inline Status set_plans(const LayerSpecs& read, const LoadOptions& options, Model& model) {
-  Result<ModelPlans> plans = make_model_plans(read, options);
+  Result<ModelPlans> plans =
+      ModelPlans::make(std::move(specs), std::move(layers), options.sequence_length, head_dim);
   ROPEKIT_TRY(plans);
-  static_cast<ModelPlans&>(model) = *std::move(plans);
+  model = *std::move(plans);
   return {};
 }
 
@@ -100,7 +96,7 @@ inline Status set_plans(const LayerSpecs& read, const LoadOptions& options, Mode
 template <class Read>
 Result<Model> build_model(const Checkpoint& checkpoint, const Report& report,
                           const LoadOptions& options, const Read& read) {
-  const auto model = std::make_unique<Model>();  // 20 KB, and threads may have little stack
+  const auto model = std::make_unique<Model>();  // 20 KB, beside those of the result
   const Status status = read(*model);
   // A doubt comes first, since it is often the cause of a later error.
   if (const Status sure = report.check_doubts(options); !sure) {

@@ -16,18 +16,15 @@
 
 namespace ropekit::detail {
 
-struct Warned {
-  std::mutex mutex;
-  std::set<std::pair<std::string, std::string>> checkpoints_and_topics;
-};
-
-// Outside ROPEKIT_ISA and exported, so that a process has one whatever its parts were built with.
-// It is never freed: a thread may still load a model while the process exits.
-ROPEKIT_EXPORTED inline Warned* warned = nullptr;
-ROPEKIT_EXPORTED inline std::once_flag warned_exists;
-
-inline bool is_first_warning(const std::string& checkpoint, const std::string& topic) {
-  std::call_once(warned_exists, [] { warned = new Warned; });
+// Exported, so that a process has one set however many of its libraries include this.
+ROPEKIT_EXPORTED inline bool is_first_warning(const std::string& checkpoint,
+                                              const std::string& topic) {
+  struct Warned {
+    std::mutex mutex;
+    std::set<std::pair<std::string, std::string>> checkpoints_and_topics;
+  };
+  // It is never freed, since a thread may still load a model while the process exits.
+  static auto* const warned = new Warned;
   const std::lock_guard lock(warned->mutex);
   return warned->checkpoints_and_topics.emplace(checkpoint, topic).second;
 }

@@ -1,12 +1,7 @@
 ropekit_add_test(config_test SOURCES families_test.cpp diagnostics_test.cpp observed_test.cpp
-                 engines_test.cpp manual_test.cpp snapshot_test.cpp other_isa.cpp
-                 LIBRARIES ropekit::config)
+                 engines_test.cpp manual_test.cpp snapshot_test.cpp LIBRARIES ropekit::config)
 # The config headers take longer to compile than the tests, so those share one translation unit.
 set_target_properties(config_test PROPERTIES UNITY_BUILD ON)
-# Another ROPEKIT_ISA in the same program, built without exceptions.
-set_source_files_properties(other_isa.cpp PROPERTIES
-  COMPILE_OPTIONS "-fno-exceptions;-O0" COMPILE_DEFINITIONS ROPEKIT_ISA=isa_other_part
-  SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT ROPEKIT_EXTENDED_TESTS AND NOT CMAKE_CROSSCOMPILING)
   target_compile_options(config_test PRIVATE -O0)  # half the time to compile
 endif()

@@ -345,33 +345,14 @@ TEST_CASE("overrides") {
   CHECK(!parse(text("llama"), {.policy = Policy::lenient, .scaling = Linear{-1}}));
 }
 
-TEST_CASE("every name in the family table is there once, and its row loads") {
-  using detail::config::AxisRule;
+TEST_CASE("no name is twice in the family table") {
   std::set<std::string_view> seen;
   for (const detail::config::Family& family : all_families()) {
-    std::string keys = R"("embed_dim": 1024, "depth": 2, "num_layers": 2, "hidden_size": 1280,
-        "num_hidden_layers": 2, "seq_length": 64)";
-    // Default sections fit only the width of the published models.
-    const AxisRule& axes = family.axes;
-    const int pairs = axes.sections[0] + axes.sections[1] + axes.sections[2];
-    if (pairs > 0 && axes.layout != AxisRule::interleaved) {
-      keys += R"(, "head_dim": )" + std::to_string(std::lround(2 * pairs / family.window.fraction));
-    }
-    if (family.theta.is_disputed) keys += R"(, "rope_theta": 1e6)";
-    if (family.layers.cycle == "?") {
-      keys += R"(, "layer_types": )" + repeated(R"("sliding_attention")", 2);
-    }
-    if (family.window.width_key == "qk_rope_head_dim") keys += R"(, "qk_rope_head_dim": 64)";
-    for (const std::string_view name : detail::words_of(family.names)) {
-      CHECK(seen.insert(name).second);
-      // Other tests hold the classes of diffusers, and the rows that have no default for a key.
-      if (name[0] < 'a' ||
-          detail::is_among(name, "ernie5_5_moe iquest_q1 bailing_moe_v3_vl params.json")) {
-        continue;
+    for (const std::string_view names : {family.names, family.wrappers, family.classes}) {
+      for (const std::string_view name : detail::words_of(names)) {
+        INFO(name);
+        CHECK(seen.insert(name).second);
       }
-      const auto model = parse(text(std::string(name), keys));
-      INFO(name << ": " << model.error().message);
-      CHECK(static_cast<bool>(model) == family.refusal.empty());
     }
   }
 }

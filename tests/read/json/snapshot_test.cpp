@@ -107,7 +107,7 @@ std::vector<std::string> snapshot() {
         rows[std::string(name)] = row_of(name[0] < 'a' ? "_class_name" : "model_type", name);
       }
     }
-    for (const std::string_view name : detail::words_of(family.architectures)) {
+    for (const std::string_view name : detail::words_of(family.classes)) {
       rows[std::string(name)] = row_of("architectures", json::array({name}));
     }
   }

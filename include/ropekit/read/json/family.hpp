@@ -1,228 +1,278 @@
-// The columns of the family table. The defaults are Llama's conventions.
+// A family is a row of defaults and at most one function, which edits a Draft. The reader in
+// spec.hpp then turns the Draft into Specs, and knows no model.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "ropekit/plan/make_plan.hpp"
-#include "ropekit/read/build.hpp"
-#include "ropekit/read/enum_set.hpp"
-#include "ropekit/read/json/field.hpp"
+#include "ropekit/read/json/layers.hpp"
+#include "ropekit/read/named_scheme.hpp"
 
 namespace ropekit::detail::config {
+
+struct Draft;
+struct Source;
 
 // What transformers assumes for a missing key. Old wrappers leave such keys out of their text
 // config. Where this holds 0, the key is required.
 struct Sizes {
   int hidden{}, heads{}, layers{};
   std::int64_t length{};
-  int more_layers{};
 };
 
-// A number, and the top-level key that replaces it; with an empty key none does.
-struct Theta {
-  double value = 1e4;
-  std::string_view key = "rope_theta";
-  bool beats_block = false;  // the key's first spelling wins over a flat block's rope_theta
-  bool is_disputed = false;  // engines differ in `value`, so the config must give one
-};
-
-// Which dims of a head turn.
-struct Window {
-  enum Place {
+// Which dims of a head rotate.
+struct RotaryDims {
+  enum Extent {
     whole,   // all, whatever partial_rotary_factor says
     front,   // the first `fraction` of them
     back,    // the last `fraction`
-    latent,  // MLA: the qk_rope_head_dim that follow the qk_nope_head_dim
+    latent,  // the `width` that follow the `unrotated` ones, as in DeepSeek
   };
-  Place place = whole;
+  Extent extent = whole;
   double fraction = 1;
-  std::string_view fraction_key = "partial_rotary_factor";
-  std::string_view width_key{};  // gives the width in dims where no key gives a fraction
-  int width{};                   // its default, or that of qk_rope_head_dim
-  int unrotated{};               // the default of qk_nope_head_dim
-  double local_fraction{};       // if local layers have another default
-  std::string_view unrotated_key = "qk_nope_head_dim";
+  int unrotated{}, width{};
 };
 
-// Whom a block (rope_scaling or rope_parameters) serves unless it has one entry per layer type.
-enum class Blocks {
-  shared,           // all layers; rope_scaling replaces rope_parameters
-  parameters_only,  // all layers; rope_scaling is not read
-  global_only,      // all layers take its theta, but only global ones its scaling
-  scale_global,     // rope_scaling is laid over the global layers' entry of rope_parameters
-  scale_all,        // the same, over every entry
-  per_type,         // nobody: there must be an entry for each layer type
-  none,             // neither key is read
-};
-
-// Which layers rotate, and which are global (full attention) or local (sliding window).
-struct LayerRule {
-  // A list in the config that decides. The first four are used where there is no `layer_types`;
-  // for the others `layer_types` has no say.
-  enum List {
-    types,             // layer types, repeated as often as needed
-    attention_layers,  // the numbers of the attention layers
-    local_flags,       // one flag for each layer: true is local
-    compression,       // one ratio for each layer: 0 is local
-    global_layers,     // the numbers of the global layers; the others are local
-    skipped_layers,    // the numbers of the layers that do not rotate
-    switches,          // one value for each layer: 0 does not rotate
-    nope_flags,        // one flag for each layer: true does not rotate
-    thetas,            // one theta for each layer: 0 does not rotate
-  };
-  enum Ends {
-    plain,
-    from_last,           // the cycle ends on the last layer
-    first_global,        // where the cycle is used
-    last_global,         // likewise
-    last_always_global,  // whatever layer_types says
-    some_global,         // the last, if the cycle gives no other
-  };
-  // Without a list: G for global, L for local and - for no rotation, repeated. If it is empty,
-  // the family treats all layers alike; if it is "?", the config must have layer_types.
-  std::string_view cycle{};
-  std::string_view period_key{};  // changes the length of the cycle
-  Ends ends = plain;
-  bool global_rotates = true;
-  std::string_view list_key{};
-  List list = types;
-  std::string_view nope_flags_key{};  // stands in for a missing list of switches
-  std::string_view switches_key{};    // a list of switches that applies on top of all that
-  void (*adjust)(const Field& config, Layers&){};  // a rule that no column can say
-};
-
-// The model rotates only if `key` has the value `on`.
-struct Switch {
-  std::string_view key{}, on{};
-  bool by_default = false;
-};
-
-struct AxisRule {
+// Which row of positions each pair follows.
+struct Axes {
   enum Layout {
-    text,
-    sectioned,               // blocks of time, height, width
-    interleaved,             // time, height, width in turn
-    alternate_height_width,  // height and width in turn, then a block of time
-    two_in_turn,             // two axes in turn
-    blocks,                  // AxisBlocks, with `sections` counting dims
-    split_pairs,  // with sections, the two dims of a pair follow different axes: no rotation
-    // The rest are for patches, with a row and a column that each take every second frequency.
-    axial,          // a block of each
-    axial_in_turn,  // each in turn
-    axial_odd,      // a block of each, the second with the odd frequencies
+    text,         // there is one row
+    sectioned,    // runs of time, height and width; `sections` is the default of mrope_section
+    interleaved,  // time, height and width in turn; likewise
+    blocks,       // a diffusion transformer's; `sections` counts dims
+    patches,      // a vision tower's row and column
+    own,          // several, which the family's function lays out
   };
   Layout layout = text;
-  int sections[max_axes]{};  // the default of `key`
-  std::string_view key = "mrope_section";
-  // One axis unless the config has sections; mrope_interleaved then makes them interleaved.
-  bool needs_sections = false;
-  bool time_first = false;   // the sections of alternate_height_width count time first
-  bool width_first = false;  // the column has a patch's first pair
-
-  constexpr bool is_for_patches() const { return layout >= axial; }
+  int sections[max_axes]{};
+  // There is one row unless the config has sections. mrope_interleaved then makes them interleaved.
+  bool is_optional = false;
 };
 
-struct Family;
-
-// Another row serves a config in which `key`, at the top or in the block, has that value.
-struct Variant {
-  std::string_view key{};
-  std::string_view value = "on";  // or "off", for false and 0; or a name
-  const Family* family{};
-};
-
-// Rules that one or two families have, each dealt with in one place.
-enum class Quirk {
-  longrope_only,       // "yarn" means longrope, and the original length defaults to 4096
-  two_gains,           // longrope takes its gains from short_mscale and long_mscale
-  ntk_alpha,           // "dynamic" and "xdrope" with an alpha are NtkAlpha
-  reversed,            // turns by the negative angle
-  null_theta_is_nope,  // a null rope_theta switches RoPE off
-  nope_needs_window,   // global layers do rotate if sliding_window is null
-  dense_prefix,        // the first, dense layers have a cycle of their own
-  double_width,        // attention works on twice hidden_size
-  layer_lists,         // theta and the fraction may be lists with a value for each layer
-  compressed,          // a flat block serves the compressed layers, with their theta and no gain
-  attention_theta,     // theta may be in attn_config
-  counted_by_list,     // layers_key may be a list or a string with an entry for each layer
-  fixed_ntk,           // the scheme may be GTE's "ntk"
-  custom_is_default,   // the scheme "custom" scales nothing
-};
-
-// A "key" may list several spellings, with spaces between; the first that is present counts.
+// The defaults are Llama's. Each of the first three members holds names with spaces between.
 struct Family {
-  std::string_view names{};  // model types, of the text model and of wrappers that are made for it
-  std::string_view wrappers{};       // imply it only for a nested text config without a model_type
-  std::string_view architectures{};  // classes that run as this family whatever the model type
-  std::string_view signature{};      // a format without a model type is known by having these keys
-  std::string_view inner_key{};      // holds the text config, if none of the usual keys does
+  std::string_view names{};     // model types, of the text model and of wrappers made for it
+  std::string_view wrappers{};  // imply it only for a nested text config without a model_type
+  std::string_view classes{};   // in `architectures`; they run as this family whatever the type
   Pairing pairing = Pairing::half;
-  std::string_view adjacent_key{};  // a flag that sets the pairing
   Sizes sizes{};
-  std::string_view layers_key = "num_hidden_layers n_layer n_layers num_layers";
-  std::string_view more_layers_key{};  // of a second kind, which follows
-  std::string_view hidden_key = "hidden_size n_embd d_model";
-  std::string_view length_key = "max_position_embeddings n_positions max_seq_len model_max_length";
-  int head_dim{};  // 0: hidden_size / num_attention_heads
-  std::string_view head_dim_key = "head_dim";
-  int global_head_dim{};  // if global layers have their own
-  Theta theta{};
-  Theta local_theta{0};  // if local layers have their own
-  Window window{};
-  Blocks blocks = Blocks::shared;
-  std::string_view default_block{};     // JSON, for a config without a block
-  std::string_view scaled_types_key{};  // lists the layer types that take the block's scaling
-  // Reads a scaling from keys of the family's own, if no block gives one.
-  void (*own_scaling)(const Field& config, Spec&){};
-  LayerRule layers{};
-  Switch enabled_by{};
-  AxisRule axes{};
-  void (*adjust)(const Field& config, Spec&){};  // last, a rule that no column can say
-  EnumSet<Quirk> quirks{};
-  const Family* local_family{};  // if local layers are another kind of attention altogether
-  Variant variant{};
-  // The family's published files have these, and they change no plan. With key=value, only that
-  // value is harmless.
-  std::string_view harmless_keys{};
+  int head_dim{};  // 0 stands for hidden_size / num_attention_heads
+  double theta = 1e4;
+  RotaryDims dims{};
+  Axes axes{};
+  std::string_view block{};    // JSON, for a config with neither rope_scaling nor rope_parameters
+  std::string_view cycle{};    // the letters of a Cycle; empty if all layers rotate alike
   std::string_view refusal{};  // why no plan can be given
+  void (*read)(Draft&){};      // all else that is special to the family
 };
 
 // Short forms for the tables.
 inline constexpr Pairing adjacent = Pairing::adjacent;
-inline constexpr Theta fixed_theta{1e4, ""};
-
-constexpr Window front(double fraction) { return {.place = Window::front, .fraction = fraction}; }
-// For a family that ignores a top-level partial_rotary_factor.
-constexpr Window fixed_front(double fraction) {
-  return {.place = Window::front, .fraction = fraction, .fraction_key = ""};
-}
-constexpr Window front_by_width(std::string_view key, int width = 0) {
-  return {.place = Window::front, .width_key = key, .width = width};
-}
-constexpr Window latent(int unrotated, int width,
-                        std::string_view unrotated_key = "qk_nope_head_dim",
-                        std::string_view width_key = "qk_rope_head_dim") {
-  return {.place = Window::latent,
-          .width_key = width_key,
-          .width = width,
-          .unrotated = unrotated,
-          .unrotated_key = unrotated_key};
-}
-constexpr LayerRule listed(std::string_view key, LayerRule::List list, std::string_view cycle) {
-  return {.cycle = cycle, .list_key = key, .list = list};
-}
-constexpr LayerRule local_only(std::string_view cycle, std::string_view period_key) {
-  return {.cycle = cycle, .period_key = period_key, .global_rotates = false};
+inline constexpr Axes mrope_if_given{.layout = Axes::sectioned, .is_optional = true};
+constexpr RotaryDims front(double fraction) { return {RotaryDims::front, fraction}; }
+constexpr RotaryDims latent(int unrotated, int width) {
+  return {RotaryDims::latent, 1, unrotated, width};
 }
 
-inline constexpr LayerRule every_fourth_is_nope{.cycle = "GGG-",
-                                                .period_key = "no_rope_layer_interval",
-                                                .list_key = "no_rope_layers",
-                                                .list = LayerRule::switches,
-                                                .nope_flags_key = "nope_layer_flags"};
-inline constexpr LayerRule every_fourth_is_attention{.cycle = "---G",
-                                                     .period_key = "full_attention_interval"};
-inline constexpr AxisRule mrope_if_given{.layout = AxisRule::sectioned, .needs_sections = true};
+// A default, and the top-level keys that replace it. They are read only if a layer needs them.
+struct Setting {
+  double otherwise{};
+  Keys keys{};
+  bool may_list_layers = false;  // the key may hold a list with a value for each layer
+
+  bool operator==(const Setting&) const = default;
+};
+
+// How one kind of layer rotates.
+struct Rope {
+  explicit Rope(const Family& family)
+      : pairing(family.pairing),
+        head_dim{static_cast<double>(family.head_dim), {"head_dim"}},
+        theta{family.theta, {"rope_theta"}},
+        extent(family.dims.extent),
+        fraction{family.dims.fraction, {"partial_rotary_factor"}},
+        unrotated{static_cast<double>(family.dims.unrotated), {"qk_nope_head_dim"}},
+        width{static_cast<double>(family.dims.width)} {
+    if (extent == RotaryDims::latent) width.keys = {"qk_rope_head_dim"};
+  }
+
+  Pairing pairing;
+  Keys adjacent_flag{};  // sets the pairing
+  Setting head_dim;
+  Setting theta;
+  RotaryDims::Extent extent;
+  Setting fraction;
+  Setting unrotated;
+  Setting width;  // in dims; it counts where no key gives a fraction
+  // These two concern a flat block, which is one without an entry for each layer type.
+  bool takes_flat_theta = true;
+  bool takes_flat_scaling = true;
+};
+
+// The config of a text model, and the configs round it from the outside in.
+struct TextConfig {
+  Field config;
+  std::vector<Field> wrappers{};
+  std::string type{};
+};
+
+// A text model as far as its family knows it. Its Rope is that of all layers, until local() gives
+// the local ones their own.
+struct Draft : TextConfig, Rope {
+  using Step = void (*)(const Source&, Spec&);
+  using Test = std::function<bool(const Json&)>;
+
+  Draft(TextConfig text, const Family& family)
+      : TextConfig(std::move(text)),
+        Rope(family),
+        sizes(family.sizes),
+        usual_cycle(family.cycle),
+        default_json(family.block.empty() ? Json() : parse_json(family.block)),
+        axes(family.axes) {
+    if (scaling.is_object() && scaling.size() == 0) scaling = config.absent();
+    if (!family.refusal.empty()) refuse(family.refusal);
+    if (family.read != nullptr) family.read(*this);
+  }
+
+  // Starts again, as another family.
+  void become(const Family& family) { *this = Draft(*this, family); }
+
+  Field operator[](std::string_view key) const { return config[key]; }
+  Field block() const { return config.any({"rope_scaling", "rope_parameters"}); }
+  Report& report() const { return config.report(); }
+
+  // The name of the model in messages.
+  std::string title() const {
+    return type.empty() ? "a config without a model_type" : '"' + type + '"';
+  }
+
+  void refuse(std::string_view reason) const {
+    report().fail(ErrorCode::unsupported,
+                  message("{} is not supported: {}", title(), std::string(reason)));
+  }
+
+  // Whether a key, at the top level or in the block, is anything but false and 0; empty if absent.
+  std::optional<bool> is_on(std::string_view key) const {
+    const Field field = config[key] | block()[key];
+    if (!field) return std::nullopt;
+    return flag_in(field.json()) != false || field.flag();
+  }
+
+  // ---- Sizes ----
+
+  Sizes sizes;
+  // While one of these two is empty, transformers' spellings count, and they must agree.
+  Keys layer_count_keys{}, hidden_size_keys{};
+  Keys length_keys{"max_position_embeddings", "n_positions", "max_seq_len", "model_max_length"};
+
+  std::int64_t length() const { return config.any(length_keys).length_or(sizes.length); }
+
+  std::size_t layer_count() const {
+    const Field count =
+        layer_count_keys.empty()
+            ? config.agreed({"num_hidden_layers", "n_layer", "n_layers", "num_layers"})
+            : config.any(layer_count_keys);
+    return static_cast<std::size_t>(count.integer_or(sizes.layers, 1, max_layers));
+  }
+
+  // ---- Layers ----
+
+  std::string_view usual_cycle;
+  Layers layers{};  // while it is empty, `usual_cycle` and layer_types decide
+  std::optional<Rope> local_rope{};
+  Field layer_thetas = config.absent();  // replaces the theta of each layer
+
+  // The local layers' own Rope, which starts as a copy of the global layers' at the first call.
+  Rope& local() { return local_rope ? *local_rope : local_rope.emplace(*this); }
+
+  void no_rope() { layers.assign(layer_count(), Layer::none); }
+  void replace(Layer from, Layer to) { std::replace(layers.begin(), layers.end(), from, to); }
+
+  void require_layer_types() {
+    const std::size_t count = layer_count();
+    config["layer_types"].list_size(count, longest_list);
+    layers = layers_by_type(config["layer_types"], count);
+  }
+
+  // Where all layers rotate alike, layer_types matters only if it names a layer that cannot.
+  void all_alike(std::size_t count) {
+    layers.assign(count, Layer::global);
+    const Field types = config["layer_types"];
+    for (std::size_t i = 0; types.is_list() && i < min(types.size(), count); ++i) {
+      const Field entry = types.at(i);
+      if (layer_named(entry.name()) == Layer::local) layers[i] = Layer::local;
+      if (can_rotate(entry.name())) continue;
+      report().doubt(
+          message("{} is {}, but every layer of {} rotates", entry.path(), entry.shown(), title()),
+          {types.path()});
+    }
+  }
+
+  // Takes the layers from layer_types, or else from the letters of a Cycle.
+  void cycle(std::string_view letters, const Keys& period_keys = {}) {
+    const Cycle pattern{letters, config.agreed(period_keys)};
+    if (const Field types = config["layer_types"]) {
+      require_layer_types();
+      pattern.check_against(types, layers);
+    } else {
+      layers = pattern.layers(layer_count());
+    }
+  }
+
+  // ---- Scaling and axes ----
+
+  Json default_json;
+  Field scaling = config["rope_scaling"];
+  Field parameters = config["rope_parameters"];
+  // If set, `scaling` is laid over each layer type's entry in `parameters`. Else it replaces them.
+  bool scaling_overlays = false;
+  std::string schemes = scheme_names();  // those that the family can have
+  std::map<std::string, std::string> scheme_aliases{{"su", "longrope"}};
+  std::int64_t original_length{};  // the default of the top-level original_max_position_embeddings
+  Axes axes;
+  Field sections = config.absent();  // hides the block's mrope_section
+  std::optional<Family> tower{};     // if the vision config cannot name its own family
+
+  // Runs once the block's scaling is in the Spec. As with that, the caller's scaling overrides it,
+  // and the lenient policy forgives its errors.
+  Step scale{};
+  // Runs last.
+  Step finish{};
+
+  Field default_block() const { return config.beside(default_json, "the default rope_parameters"); }
+  void read_no_block() { scaling = parameters = config.absent(); }
+
+  // ---- Keys that need no obeying ----
+
+  struct Accepted {
+    std::string_view key;  // or, after a *, one word of a key
+    Test test;
+  };
+  std::vector<Accepted> accepted{};
+
+  // These keys count as read, wherever they stand, if their value passes the test.
+  void accept(const Keys& keys, const Test& test) {
+    for (const std::string_view key : keys) accepted.push_back({key, test});
+  }
+  void accept_number(const Keys& keys, double number) {
+    accept(keys, [number](const Json& value) { return number_in(value) == number; });
+  }
+  void accept_flag(const Keys& keys, bool flag) {
+    accept(keys, [flag](const Json& value) { return flag_in(value) == flag; });
+  }
+  // The family's published files have these keys, and they change no plan.
+  void idle(const Keys& keys) {
+    accept(keys, [](const Json& /*value*/) { return true; });
+  }
+};
 
 }  // namespace ropekit::detail::config

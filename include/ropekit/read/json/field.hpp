@@ -1,6 +1,7 @@
 // Typed access to JSON, with errors that give the key's path, the value and what is allowed.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -10,11 +11,19 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "ropekit/read/json/document.hpp"
 #include "ropekit/read/report.hpp"
 
 namespace ropekit::detail::config {
+
+// Spellings of one key, in the order in which they are tried.
+using Keys = std::vector<std::string_view>;
+
+inline bool is_one_of(std::string_view key, const Keys& keys) {
+  return std::find(keys.begin(), keys.end(), key) != keys.end();
+}
 
 // The keys that were looked for in one object.
 struct Lookups {
@@ -27,7 +36,7 @@ struct Reading {
   Report report{};
   std::set<const Json*> conflicts{};         // as in Document
   std::set<std::string> ignored{};           // paths that count as absent
-  std::set<const Json*> consumed{};          // the members whose value was taken
+  std::set<const Json*> read{};              // the members whose value was taken
   std::map<std::string, Lookups> lookups{};  // by the object's path
 };
 
@@ -58,8 +67,18 @@ inline std::optional<bool> flag_in(const Json& value) {
   return is_among(text, "true false") ? std::optional(text == "true") : std::nullopt;
 }
 
-// A place in a document, which may be empty. A getter that finds the wrong thing reports it and
-// returns a value within its bounds.
+// Like ==, without its recursion past the depth that a block can have.
+inline bool is_same(const Json& a, const Json& b, int depth = 3) {
+  if (!a.is_structured() || !b.is_structured()) return a == b;
+  if (depth == 0 || a.type() != b.type() || a.size() != b.size()) return false;
+  for (auto i = a.begin(), j = b.begin(); i != a.end(); ++i, ++j) {
+    if ((a.is_object() && i.key() != j.key()) || !is_same(*i, *j, depth - 1)) return false;
+  }
+  return true;
+}
+
+// A place in a document, which may be empty. A getter marks the value as read. If it finds the
+// wrong thing, it reports that and returns a value within its bounds.
 class Field {
  public:
   Field(const Json* value, std::string path, Reading& reading, const Json* parent = nullptr)
@@ -76,7 +95,13 @@ class Field {
   const std::string& path() const { return path_; }
   Report& report() const { return reading_->report; }
 
-  // The member `key`; absent if this is no object or the key is empty.
+  Field absent() const { return {nullptr, "", *reading_}; }
+  // A value from outside the document, such as a default.
+  Field beside(const Json& value, std::string path) const {
+    return {&value, std::move(path), *reading_};
+  }
+
+  // The member `key`; absent if this is no object.
   Field operator[](std::string_view key) const {
     Field member = peek(key);
     if (member.parent_ == nullptr) return member;
@@ -91,7 +116,7 @@ class Field {
   // The same for a key that the plans do not depend on, so that its near misses are no fault.
   Field peek(std::string_view key) const {
     Field member(nullptr, (path_.empty() ? "" : path_ + ".") + printable(key), *reading_);
-    if (!is_object() || key.empty() || reading_->ignored.contains(member.path_)) return member;
+    if (!is_object() || reading_->ignored.contains(member.path_)) return member;
     member.parent_ = value_;
     if (const auto found = value_->find(key); found != value_->end()) member.value_ = &*found;
     return member;
@@ -106,19 +131,19 @@ class Field {
   Field operator|(const Field& other) const { return !*this && other ? other : *this; }
 
   // The first of several keys that is present.
-  Field any(std::string_view keys) const {
-    for (const std::string_view key : words_of(keys)) {
+  Field any(const Keys& keys) const {
+    for (const std::string_view key : keys) {
       if (Field member = (*this)[key]) return member;
     }
-    return peek(keys.substr(0, keys.find(' ')));
+    return keys.empty() ? absent() : peek(keys[0]);
   }
 
   // The same for spellings of one number, which must agree.
-  Field agreed(std::string_view keys) const {
+  Field agreed(const Keys& keys) const {
     Field first = any(keys);
-    for (const std::string_view key : words_of(keys)) {
+    for (const std::string_view key : keys) {
       const Field other = peek(key);
-      other.mark_consumed();
+      other.mark_read();
       if (!other || number_in(other.json()) == number_in(first.json())) continue;
       other.doubt(message("but {} is {}", first.path_, first.shown()));
     }
@@ -133,6 +158,7 @@ class Field {
   }
 
   double positive() const { return number(1e-12, 1e18); }
+  double positive_or(double fallback) const { return *this ? positive() : fallback; }
 
   template <class Integer>
   Integer integer(Integer low, Integer high) const {
@@ -151,6 +177,11 @@ class Field {
     return !*this && fallback >= low ? fallback : integer(low, high);
   }
 
+  // A number of tokens. With a fallback of 0, the key is required.
+  std::int64_t length_or(std::int64_t fallback) const {
+    return integer_or<std::int64_t>(fallback, 1, max_sequence_length);
+  }
+
   bool flag() const {
     const auto value = take(flag_in);
     if (!value) refuse("true or false");
@@ -160,25 +191,34 @@ class Field {
   bool flag_or(bool fallback) const { return *this ? flag() : fallback; }
 
   std::string name() const {
-    mark_consumed();
+    mark_read();
     if (*this && value_->is_string()) return name_in(*value_);
     refuse("a string");
     return "";
   }
 
+  // Unlike name(), this refuses no value.
+  bool is_named(std::string_view wanted) const { return is_string() && name() == wanted; }
+
+  // A string in its own letter case; empty for any other value.
+  std::string as_written() const {
+    mark_read();
+    return is_string() ? printable(value_->get_ref<const std::string&>()) : "";
+  }
+
   // The length of a list.
   std::size_t list_size(std::size_t low, std::size_t high) const {
-    mark_consumed();
+    mark_read();
     if (is_list() && size() >= low && size() <= high) return size();
     refuse(low == high ? message("a list of {} values", low)
                        : message("a list of {} to {} values", low, high));
     return 0;
   }
 
-  void mark_consumed() const {
-    if (value_ != nullptr && parent_ != nullptr) reading_->consumed.insert(value_);
+  void mark_read() const {
+    if (value_ != nullptr && parent_ != nullptr) reading_->read.insert(value_);
   }
-  bool is_consumed() const { return reading_->consumed.contains(value_); }
+  bool is_read() const { return reading_->read.contains(value_); }
 
   void refuse(const std::string& allowed, ErrorCode code = ErrorCode::invalid_config) const {
     if (!report().status()) return;
@@ -203,7 +243,7 @@ class Field {
  private:
   template <class T>
   std::optional<T> take(std::optional<T> (*convert)(const Json&)) const {
-    mark_consumed();
+    mark_read();
     return *this ? convert(*value_) : std::nullopt;
   }
 

@@ -88,7 +88,7 @@ inline Result<PromptPositions> read_request(MultimodalRules rules, std::string_v
                                 : read_each(root["image_grid_thw"], read_grid);
   const auto videos = is_canvas ? read_each(root["target_sizes_videos"], read_target_size)
                                 : read_each(root["video_grid_thw"], read_grid);
-  const auto seconds = read_each(root.any("second_per_grid_ts second_per_grids"),
+  const auto seconds = read_each(root.any({"second_per_grid_ts", "second_per_grids"}),
                                  [](const Field& time) { return time.number(0, 1e18); });
   const auto audio = read_row(root["audio_seqlens"], 0, largest_id);
   if (const Field mode = root["downsample_mode"]; mode && is_canvas) {

@@ -1,86 +1,81 @@
-// Finds the text model in a config, and its family.
+// Finds the text model in a config, and its family in the tables.
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "ropekit/read/json/families.hpp"
+#include "ropekit/read/json/families/diffusion.hpp"
+#include "ropekit/read/json/families/formats.hpp"
+#include "ropekit/read/json/families/latent.hpp"
+#include "ropekit/read/json/families/layered.hpp"
+#include "ropekit/read/json/families/local_rope.hpp"
+#include "ropekit/read/json/families/several_axes.hpp"
+#include "ropekit/read/json/families/uniform.hpp"
 
 namespace ropekit::detail::config {
 
-struct TextModel {
-  Field config;
-  std::vector<Field> wrappers{};  // from the outside in
-  std::string type{};
-  const Family* family = &unknown_family;
+// A test writes docs/models.md from these tables.
+inline constexpr std::span<const Family> family_tables[] = {
+    uniform_families,      layered_families,   local_rope_families, latent_families,
+    several_axes_families, drafts_and_formats, diffusion_families};
 
-  bool has(Quirk quirk) const { return family->quirks.has(quirk); }
-  // For messages.
-  std::string title() const {
-    return type.empty() ? "a config without a model_type" : '"' + type + '"';
+// Null if there is none.
+template <class Test>
+const Family* first_family(const Test& test) {
+  for (const std::span<const Family> table : family_tables) {
+    for (const Family& row : table) {
+      if (test(row)) return &row;
+    }
   }
-
-  TextModel of_local_layers() const {
-    return {config, wrappers, type,
-            family->local_family != nullptr ? family->local_family : family};
-  }
-
-  Field length_field() const { return config.any(family->length_key); }
-  std::int64_t length() const {
-    return length_field().integer_or<std::int64_t>(family->sizes.length, 1, max_sequence_length);
-  }
-};
-
-inline bool is_rope_key(std::string_view key) {
-  return has_word(key, "rope mrope xdrope rotary yarn ntk");
+  return nullptr;
 }
 
-// Keys that change the rotation without naming it.
-inline bool is_position_key(std::string_view key) {
-  return has_word(key, "neox nope xpos alibi") || key.starts_with("dual_chunk") ||
-         is_among(key,
-                  "position_embedding_type position_encoding_type positional_encoding pos_emb "
-                  "theta freq_base attn_factor extrapolation_factor");
+inline const Family* find_family(std::string_view name,
+                                 std::string_view Family::*column = &Family::names) {
+  return first_family([&](const Family& row) { return is_among(name, row.*column); });
 }
 
 inline bool shows_rope(const Field& config) {
-  for (const auto& member : config.json().items()) {
-    if (is_rope_key(member.key()) && flag_in(member.value()) != false) return true;
-  }
-  return false;
+  const auto members = config.json().items();
+  return std::any_of(members.begin(), members.end(), [](const auto& member) {
+    return is_rope_key(member.key()) && flag_in(member.value()) != false;
+  });
 }
 
-inline void check_unknown_family(const TextModel& model) {
-  const Field& config = model.config;
-  const std::string subject = model.type.empty()
-                                  ? message("{} is missing", config["model_type"].path())
-                                  : message("model_type \"{}\" is not known", model.type);
+// Only the lenient policy reads on, and only where Llama's conventions may hold.
+inline void read_unknown_type(Draft& d) {
+  if (d["_class_name"] && !d["model_type"]) {
+    d.refuse("it is a class of diffusers that has no RoPE, or none that ropekit knows");
+  }
+  const std::string subject = d.type.empty() ? message("{} is missing", d["model_type"].path())
+                                             : message("model_type {} is not known", d.title());
   const auto refuse = [&](const std::string& reason) {
-    config.report().fail(
+    d.report().fail(
         ErrorCode::unsupported,
         message("{}, and {}. To read it as a known type, give --like TYPE", subject, reason));
   };
-  if (!shows_rope(config)) refuse("the config has no rope_theta or other sign of RoPE");
-  if (const Field alibi = config["alibi"]; alibi && alibi.flag()) refuse("alibi is true");
-  if (const Field axes = config.any("axes_dims_rope rope_axes_dim axes_dim_rope axes_dims")) {
+  if (!shows_rope(d.config)) refuse("the config has no rope_theta or other sign of RoPE");
+  if (d["alibi"].flag_or(false)) refuse("alibi is true");
+  if (const Field axes =
+          d.config.any({"axes_dims_rope", "rope_axes_dim", "axes_dim_rope", "axes_dims"})) {
     refuse(axes.path() + " means a diffusion transformer, which needs its _class_name");
   }
-  if (config["qk_rope_head_dim"]) {
+  if (d["qk_rope_head_dim"]) {
     refuse("qk_rope_head_dim means latent attention, for which Llama's conventions do not hold");
   }
-  config.report().doubt(subject +
-                            ", so Llama's conventions are only a guess: half pairing, one position "
-                            "axis, and the same rotation in every layer",
-                        {.setting = Override::like});
+  d.report().doubt(subject +
+                       ", so Llama's conventions are only a guess: half pairing, one position "
+                       "axis, and the same rotation in every layer",
+                   {.setting = Override::like});
+  d.head_dim.keys = {"head_dim", "attention_head_dim", "kv_channels"};
+  d.theta.keys = {"rope_theta", "rotary_emb_base", "rope_embedding_base"};
+  d.fraction.keys = {"partial_rotary_factor", "rotary_pct"};
+  d.width.keys = {"rotary_dim"};
 }
 
-inline std::string as_written(const Field& name) {
-  name.mark_consumed();
-  return name.is_string() ? printable(name.json().get_ref<const std::string&>()) : "";
-}
+inline constexpr Family unknown_family{.dims = front(1), .read = read_unknown_type};
 
 // "DeepseekV3ForCausalLM" names "deepseek_v3".
 inline const Family* family_named_by_class(std::string name) {
@@ -98,110 +93,67 @@ inline const Family* family_named_by_class(std::string name) {
       [&](const Family& row) { return is_among(bare(name), bare(std::string(row.names))); });
 }
 
-inline const Family* family_with_signature(const Field& config) {
-  return first_family([&](const Family& row) {
-    const std::vector<std::string_view> keys = words_of(row.signature);
-    return !keys.empty() && std::all_of(keys.begin(), keys.end(), [&](std::string_view key) {
-      return static_cast<bool>(config[key]);
-    });
-  });
+inline bool has_several_axes(const Family& family) {
+  const Axes& axes = family.axes;
+  return axes.layout != Axes::text && axes.layout != Axes::patches && !axes.is_optional;
 }
 
-// A config that names no model keeps the family of its wrapper.
-inline void read_model_type(TextModel& model) {
-  const Field& config = model.config;
-  const std::string architecture = as_written(config["architectures"].at(0));
+// Steps from the family of a wrapper to that of the config in it, and updates `text.type`. A config
+// that names no model keeps the family of its wrapper.
+inline const Family& identify(TextConfig& text, const Family& wrapper) {
+  const Field& config = text.config;
+  const std::string model_class = config["architectures"].at(0).as_written();
   std::string type = config["model_type"] ? config["model_type"].name() : "";
-  if (type.empty()) type = as_written(config["_class_name"]);
-  const Family* row = find_family(architecture, &Family::architectures);
+  if (type.empty()) type = config["_class_name"].as_written();
+  const Family* row = find_family(model_class, &Family::classes);
   if (row == nullptr) row = find_family(type);
-  // That is what vLLM calls a params.json.
-  if (row == nullptr && model.wrappers.empty() && (type.empty() || type == "transformer")) {
-    row = family_with_signature(config);
+  // vLLM gives a params.json the type "transformer".
+  if (row == nullptr && text.wrappers.empty() && (type.empty() || type == "transformer")) {
+    row = find_family(native_format_of(config));
     if (row != nullptr) type.clear();
   }
-  if (row == nullptr) row = family_named_by_class(architecture);
+  if (row == nullptr) row = family_named_by_class(model_class);
   if (row == nullptr && type.empty()) {
-    if (const Family* const implied = find_family(model.type, &Family::wrappers)) {
-      model.family = implied;
-    }
-    return;
+    const Family* const implied = find_family(text.type, &Family::wrappers);
+    return implied != nullptr ? *implied : wrapper;
   }
   if (row == nullptr) row = &unknown_family;
   // A wrapper with several axes has them even if its text config goes by a plain model's name.
-  const auto has_axes = [](const Family& family) {
-    return family.axes.layout != AxisRule::text && !family.axes.needs_sections &&
-           !family.axes.is_for_patches();
-  };
-  const bool is_refused = !model.family->refusal.empty() && model.family->variant.key.empty();
-  if (is_refused || (has_axes(*model.family) && !has_axes(*row))) return;
-  model.type = type.empty() ? std::string(words_of(row->names)[0]) : type;
-  model.family = row;
-}
-
-inline bool is_variant(const Field& config, const Variant& variant) {
-  for (const std::string_view key : words_of(variant.key)) {
-    const Field field = config[key] | config.any("rope_scaling rope_parameters")[key];
-    if (!field) continue;
-    const std::string value = field.is_string()                ? name_in(field.json())
-                              : flag_in(field.json()) == false ? "off"
-                                                               : "on";
-    if (value == variant.value) return true;
-    if (value == "off") field.mark_consumed();
+  if (!wrapper.refusal.empty() || (has_several_axes(wrapper) && !has_several_axes(*row))) {
+    return wrapper;
   }
-  return false;
+  text.type = type.empty() ? std::string(words_of(row->names)[0]) : type;
+  return *row;
 }
 
-inline void check_supported(const TextModel& model) {
-  const auto refuse = [&](const std::string& reason) {
-    model.config.report().fail(ErrorCode::unsupported,
-                               message("{} is not supported: {}", model.title(), reason));
-  };
-  if (!model.family->refusal.empty()) refuse(std::string(model.family->refusal));
-  if (model.family != &unknown_family) return;
-  if (model.config["_class_name"] && !model.config["model_type"]) {
-    refuse("it is a class of diffusers that has no RoPE, or none that ropekit knows");
-  }
-  check_unknown_family(model);
-}
-
-inline void read_as(const std::string& type, TextModel& model) {
-  const Family* row = find_family(type);
-  if (row == nullptr) row = find_family(type, &Family::wrappers);
-  if (row == nullptr) {
-    return model.config.report().fail(
+// `like` is empty, or the model type to read the config as.
+inline Draft find_text_model(const Field& root, const std::string& like) {
+  const Family* chosen = find_family(like);
+  if (chosen == nullptr) chosen = find_family(like, &Family::wrappers);
+  if (chosen == nullptr && !like.empty()) {
+    root.report().fail(
         ErrorCode::invalid_argument,
-        message("--like is \"{}\", which is no model type of docs/models.md", printable(type)));
+        message("--like is \"{}\", which is no model type of docs/models.md", printable(like)));
   }
-  model.type = type;
-  model.family = row;
-}
-
-// `like` is empty, or the type to read it as.
-inline TextModel find_text_model(const Field& root, const std::string& like) {
-  TextModel model{root};
-  for (;;) {
-    read_model_type(model);
-    if (!like.empty()) read_as(like, model);
-    const Field own = model.config.any(model.family->inner_key);
-    const Field inner = own.is_object() ? own
-                                        : model.config.any(
-                                              "text_config thinker_config vlm_config llm_config "
-                                              "language_config decoder decoder_config llm_cfg "
-                                              "transformer_layer_config");
-    if (!inner || !root.report().status()) break;
-    if (!inner.is_object() || model.wrappers.size() == max_json_depth) {
-      inner.refuse("an object that holds the text model's config");
-      break;
+  TextConfig text{root};
+  for (const Family* family = &unknown_family;;) {
+    family = &identify(text, *family);
+    if (chosen != nullptr) {
+      family = chosen;
+      text.type = like;
     }
-    model.wrappers.push_back(model.config);
-    model.config = inner;
+    Field inner = text.config.any(own_text_keys(*family));
+    if (!inner.is_object()) {
+      inner = text.config.any({"text_config", "thinker_config", "vlm_config", "llm_config",
+                               "language_config", "decoder", "decoder_config", "llm_cfg",
+                               "transformer_layer_config"});
+    }
+    if (inner && (!inner.is_object() || text.wrappers.size() == max_json_depth)) {
+      inner.refuse("an object that holds the text model's config");
+    }
+    if (!inner || !root.report().status()) return {text, *family};
+    text.wrappers.push_back(std::exchange(text.config, inner));
   }
-  while (is_variant(model.config, model.family->variant)) {
-    model.family = model.family->variant.family;
-  }
-  check_supported(model);
-  return model;
 }
 
 }  // namespace ropekit::detail::config

@@ -1,83 +1,153 @@
-// Families with latent attention, in which the last dims of a head turn.
+// Families with latent attention, in which the last dims of a head rotate.
 #pragma once
 
-#include "ropekit/read/json/families/drafts_and_formats.hpp"
+#include <cstddef>
+#include <utility>
+
+#include "ropekit/read/json/families/local_rope.hpp"
 
 namespace ropekit::detail::config {
 
+// The small models of DeepSeek-VL2 have this type, and Llama's attention.
+inline void deepseek_v2(Draft& d) {
+  if (d.is_on("use_mla") != false && d.is_on("qk_rope_head_dim") != false) return;
+  d.become({});
+  d.head_dim.keys = {};
+  d.idle({"qk_rope_head_dim"});
+}
+
+// Ling 2.5 shares its model type with Ling 3, whose linear attention has a convolution and no RoPE.
+// Linear attention that rotates counts as local.
+inline void ling_layers(Draft& d) {
+  if (d["layer_types"]) {
+    d.require_layer_types();
+  } else {
+    d.layers = Cycle{"-----G", d["layer_group_size"]}.layers(d.layer_count());
+  }
+  const Field model_class = d["architectures"].at(0);
+  const bool is_2_5 = model_class.is_string()
+                          ? model_class.name().starts_with("bailingmoev2") ||
+                                model_class.name().starts_with("bailingmoelinear")
+                          : !d["short_conv_kernel_size"] &&
+                                d.config.any({"rotary_dim", "linear_rope", "group_norm_size"});
+  if (const Field type = d["full_attention_type"]; type && type.name() != "mla") {
+    type.refuse("mla", ErrorCode::unsupported);
+  }
+  if (is_2_5 && d["linear_rope"].flag_or(true)) d.replace(Layer::none, Layer::local);
+  if (d["use_mla_nope"].flag_or(false)) d.replace(Layer::global, Layer::none);
+}
+
+inline void ling(Draft& d) {
+  ling_layers(d);
+  d.local() = Rope({.theta = 6e6, .dims = front(1)});
+  d.local().width.keys = {"rotary_dim"};
+}
+
+// Compressed layers count as global. A flat block serves them alone, with their own theta, and its
+// YaRN has no gain.
+inline void compressed_layers(Draft& d) {
+  if (!d.scaling && !has_layer_entries(d.parameters)) {
+    d.scaling = std::exchange(d.parameters, d.config.absent());
+  }
+  d.width.keys = {"qk_rope_head_dim"};
+  d.theta.keys = {"compress_rope_theta"};
+  d.takes_flat_theta = false;
+  unscaled_local_layers(d, {1e4, {"rope_theta"}});
+  d.scale = [](const Source& source, Spec& spec) {
+    if (!spec.scaling.holds<Yarn>() || !source.block.overlay) return;
+    auto yarn = read_scheme<Yarn>(source, spec);
+    yarn.attention_factor = source.block["attention_factor"].positive_or(1);
+    spec.scaling = yarn;
+  };
+}
+
+inline void deepseek_v4(Draft& d) {
+  compressed_layers(d);
+  const Field ratios = unless_typed(d, "compress_ratios");
+  if (ratios) d.layers = layers_by_flag(ratios, d.layer_count(), Layer::global, Layer::local);
+}
+
+// A ratio of -2 marks latent attention.
+inline void ernie5_5(Draft& d) {
+  compressed_layers(d);
+  d.local().extent = RotaryDims::latent;
+  d.local().unrotated = {128, {"hybrid_mla_qk_nope_head_dim"}};
+  d.local().width = {0, {"hybrid_mla_qk_rope_head_dim"}};
+  const Field ratios = d["compress_ratios"];
+  const std::size_t count = d.layer_count();
+  ratios.list_size(count, longest_list);
+  for (std::size_t i = 0; i < count; ++i) {
+    d.layers.push_back(ratios.at(i).integer(-2, 1 << 24) == -2 ? Layer::local : Layer::global);
+  }
+}
+
+inline void dots3(Draft& d) {
+  d.cycle("G");
+  const bool slides = d["use_sliding_window"].flag_or(true);
+  for (std::size_t i = 2; slides && !d["layer_types"] && i < d.layers.size(); ++i) {
+    d.layers[i] = i % 4 == 1 ? Layer::global : Layer::local;
+  }
+  d.local().theta = {5e4, {"swa_rope_theta"}};
+  d.local().unrotated = {192, {"swa_qk_nope_head_dim"}};
+  d.local().width.keys = {"swa_qk_rope_head_dim"};
+}
+
 // clang-format off
-inline constexpr Family plain_attention{.head_dim_key = "", .harmless_keys = "qk_rope_head_dim"};
-inline constexpr Variant without_latent{"use_mla qk_rope_head_dim", "off", &plain_attention};
-
-inline constexpr LayerRule ling_layers{.cycle = "-----G", .period_key = "layer_group_size",
-                                       .adjust = apply_ling};
-inline constexpr Family ling_linear_attention{.theta = {6e6},
-                                              .window = front_by_width("rotary_dim")};
-inline constexpr Family ernie_latent_attention{
-    .pairing = adjacent,
-    .window = latent(128, 0, "hybrid_mla_qk_nope_head_dim", "hybrid_mla_qk_rope_head_dim")};
-inline constexpr Family dots3_sliding{
-    .pairing = adjacent, .theta = {5e4, "swa_rope_theta"},
-    .window = latent(192, 64, "swa_qk_nope_head_dim", "swa_qk_rope_head_dim")};
-inline constexpr Family hy_v4_sliding{
-    .pairing = adjacent,
-    .window = latent(192, 64, "swa_qk_nope_head_dim qk_nope_head_dim",
-                     "swa_qk_rope_head_dim qk_rope_head_dim"),
-    .axes = {.layout = AxisRule::interleaved, .needs_sections = true}};
-
 inline constexpr Family latent_families[] = {
     {.names = "deepseek_v2 deepseek_v32 dots_vlm",
      .wrappers = "kimi_vl deepseek_vl_v2 deepseek_ocr unlimited-ocr", .pairing = adjacent,
-     .window = latent(128, 64), .variant = without_latent},
+     .dims = latent(128, 64), .read = deepseek_v2},
     {.names = "deepseek_v3 kimi_k2 kimi_k25 axk1 sarvam_mla xing4_0 youtu", .pairing = adjacent,
-     .adjacent_key = "rope_interleave",
-     .window = latent(128, 64)},
-    {.names = "longcat_flash longcat_flash_ngram", .pairing = adjacent,
-     .layers_key = "num_layers", .theta = {1e7},
-     .window = latent(128, 64)},
-    {.names = "glm4_moe_lite", .pairing = adjacent,
-     .adjacent_key = "rope_interleave", .window = latent(192, 64)},
-    {.names = "glm_moe_dsa", .pairing = adjacent, .window = latent(192, 64)},
-    {.names = "axk2", .pairing = adjacent, .window = latent(64, 32)},
-    {.names = "mistral4", .pairing = adjacent,
-     .adjacent_key = "rope_interleave", .window = latent(64, 64),
-     .default_block = R"({"rope_type": "yarn", "rope_theta": 1e4, "factor": 128, "mscale": 1,
-         "mscale_all_dim": 1, "original_max_position_embeddings": 8192})"},
-    {.names = "minicpm3", .window = latent(64, 32)},
-    {.names = "bailing_hybrid", .wrappers = "ming_v3_asr", .pairing = adjacent, .theta = {6e6},
-     .window = latent(128, 64), .layers = ling_layers, .local_family = &ling_linear_attention},
-    {.names = "bailing_moe_v3_vl", .pairing = adjacent, .theta = {6e5}, .window = latent(128, 64),
-     .layers = ling_layers,
-     .axes = {.layout = AxisRule::alternate_height_width, .time_first = true},
-     .harmless_keys = "video_rope use_video_rope"},
+     .dims = latent(128, 64), .read = rope_interleave},
+    {.names = "longcat_flash longcat_flash_ngram", .pairing = adjacent, .theta = 1e7,
+     .dims = latent(128, 64), .read = [](Draft& d) { d.layer_count_keys = {"num_layers"}; }},
+    {.names = "glm4_moe_lite", .pairing = adjacent, .dims = latent(192, 64),
+     .read = rope_interleave},
+    {.names = "glm_moe_dsa", .pairing = adjacent, .dims = latent(192, 64)},
+    {.names = "axk2", .pairing = adjacent, .dims = latent(64, 32)},
+    {.names = "mistral4", .pairing = adjacent, .dims = latent(64, 64),
+     .block = R"({"rope_type": "yarn", "rope_theta": 1e4, "factor": 128, "mscale": 1,
+         "mscale_all_dim": 1, "original_max_position_embeddings": 8192})",
+     .read = rope_interleave},
+    {.names = "minicpm3", .dims = latent(64, 32)},
+    {.names = "bailing_hybrid", .wrappers = "ming_v3_asr", .pairing = adjacent, .theta = 6e6,
+     .dims = latent(128, 64), .read = ling},
+    {.names = "bailing_moe_v3_vl", .pairing = adjacent, .theta = 6e5, .dims = latent(128, 64),
+     .axes = {Axes::own}, .read = [](Draft& d) {
+       ling_layers(d);
+       ling_axes(d);
+     }},
     {.names = "mistral_large4 mistral_large4_text mistral_large_4", .pairing = adjacent,
-     .window = latent(64, 64),
-     .default_block = R"({"rope_type": "yarn", "rope_theta": 1e4, "factor": 2048,
+     .dims = latent(64, 64),
+     .block = R"({"rope_type": "yarn", "rope_theta": 1e4, "factor": 2048,
          "attention_factor": 1, "original_max_position_embeddings": 512})",
-     .layers = every_fourth_is_nope, .variant = with_lerope},
-    {.names = "hy_v4", .pairing = adjacent, .window = latent(192, 64)},
+     .read = [](Draft& d) {
+       refuse_learned_rope(d);
+       every_fourth_is_nope(d);
+     }},
+    {.names = "hy_v4", .pairing = adjacent, .dims = latent(192, 64)},
     {.names = "deepseek_v4 deepseek_v41 deepseek_v41_text", .pairing = adjacent, .head_dim = 512,
-     .theta = {1.6e5, "compress_rope_theta"}, .local_theta = {1e4},
-     .window = {.place = Window::back, .fraction = 0.125, .width_key = "qk_rope_head_dim"},
-     .blocks = Blocks::scale_global,
-     .layers = listed("compress_ratios", LayerRule::compression, "G"),
-     .quirks = {Quirk::compressed}},
-    {.names = "ernie5_5_moe", .pairing = adjacent, .theta = {1.6e5, "compress_rope_theta"},
-     .local_theta = {1e4}, .window = {.place = Window::back, .width_key = "qk_rope_head_dim"},
-     .blocks = Blocks::scale_global, .layers = {.cycle = "G", .adjust = apply_ernie_ratios},
-     .quirks = {Quirk::compressed}, .local_family = &ernie_latent_attention},
-    {.names = "pangu_ultra_moe", .pairing = adjacent,
-     .window = latent(128, 64, "qk_nope_head_dim attention_qk_dim",
-                      "qk_rope_head_dim attention_qk_rope_dim")},
-    {.names = "gigachat3_5 gigachat4", .pairing = adjacent, .adjacent_key = "rope_interleave",
-     .theta = {1e5}, .window = latent(128, 64),
-     .layers = listed("full_attention_layers", LayerRule::attention_layers, "-")},
+     .theta = 1.6e5, .dims = {RotaryDims::back, 0.125}, .cycle = "G", .read = deepseek_v4},
+    {.names = "ernie5_5_moe", .pairing = adjacent, .theta = 1.6e5, .dims = {RotaryDims::back},
+     .read = ernie5_5},
+    {.names = "pangu_ultra_moe", .pairing = adjacent, .dims = latent(128, 64),
+     .read = [](Draft& d) {
+       d.unrotated.keys.emplace_back("attention_qk_dim");
+       d.width.keys.emplace_back("attention_qk_rope_dim");
+     }},
+    {.names = "gigachat3_5 gigachat4", .pairing = adjacent, .theta = 1e5, .dims = latent(128, 64),
+     .cycle = "-", .read = [](Draft& d) {
+       read_attention_layers_from(d, "full_attention_layers");
+       rope_interleave(d);
+     }},
     {.names = "dots3_note dots3_note_text", .pairing = adjacent, .sizes = {.layers = 46},
-     .theta = {8e7}, .window = latent(128, 64),
-     .layers = {.cycle = "G", .adjust = apply_dots3_default}, .local_family = &dots3_sliding},
-    {.names = "hy_v4_flash hy_v4_flash_text", .pairing = adjacent, .window = latent(192, 64),
-     .layers = {.cycle = "G"}, .axes = {.layout = AxisRule::interleaved, .needs_sections = true},
-     .local_family = &hy_v4_sliding},
+     .theta = 8e7, .dims = latent(128, 64), .read = dots3},
+    {.names = "hy_v4_flash hy_v4_flash_text", .pairing = adjacent, .dims = latent(192, 64),
+     .axes = {.layout = Axes::interleaved, .is_optional = true}, .cycle = "G",
+     .read = [](Draft& d) {
+       d.local().unrotated.keys = {"swa_qk_nope_head_dim", "qk_nope_head_dim"};
+       d.local().width.keys = {"swa_qk_rope_head_dim", "qk_rope_head_dim"};
+     }},
 };
 // clang-format on
 

@@ -1,203 +1,301 @@
-// Families whose layers differ.
+// Families in which some layers do not rotate, or none does.
 #pragma once
 
-#include "ropekit/read/json/families/own_layers.hpp"
-#include "ropekit/read/json/families/own_specs.hpp"
-#include "ropekit/read/json/family.hpp"
+#include <algorithm>
+#include <cstddef>
+#include <string>
+
+#include "ropekit/read/json/families/uniform.hpp"
 
 namespace ropekit::detail::config {
 
+inline void never_rotates(Draft& d) { d.no_rope(); }
+inline void require_layer_types(Draft& d) { d.require_layer_types(); }
+
+// A family's own list counts where the config has no layer_types.
+inline Field unless_typed(const Draft& d, std::string_view key) {
+  return d["layer_types"] ? d.config.absent() : d[key];
+}
+
+inline void read_layer_types_from(Draft& d, std::string_view key) {
+  if (const Field list = unless_typed(d, key)) d.layers = layers_by_type(list, d.layer_count());
+}
+
+inline void read_attention_layers_from(Draft& d, std::string_view key) {
+  if (const Field list = unless_typed(d, key)) {
+    d.layers = layers_by_number(list, d.layer_count(), Layer::global, Layer::none);
+  }
+}
+
+// A list in which 0 marks a layer without RoPE. Returns whether the config has one; layer_types
+// has no say in these families.
+inline bool read_switches(Draft& d, const Field& list) {
+  list.mark_read();
+  // Llama 4 is published with an empty list, which stands for the default.
+  if (!list || (list.is_list() && list.size() == 0)) return false;
+  d.layers = layers_by_flag(list, d.layer_count(), Layer::global, Layer::none);
+  // Some of these lists look like lists of thetas.
+  double first = 0;
+  for (std::size_t i = 0; i < min(list.size(), d.layers.size()); ++i) {
+    const double value = list.at(i) ? number_in(list.at(i).json()).value_or(0) : 0;
+    if (first == 0) first = value;
+    if (value != 0 && value != first) list.doubt("and varies, but only says which layers rotate");
+  }
+  return true;
+}
+
+inline void read_switches_or(Draft& d, std::string_view key, std::string_view cycle) {
+  if (!read_switches(d, d[key])) d.layers = repeat_cycle(cycle, d.layer_count());
+}
+
+inline void every_fourth_is_nope(Draft& d, const Keys& period_keys = {"no_rope_layer_interval"}) {
+  const Cycle cycle{"GGG-", d.config.agreed(period_keys)};
+  if (read_switches(d, d["no_rope_layers"])) {
+    cycle.check_against(d["no_rope_layers"], d.layers);
+  } else if (const Field flags = d["nope_layer_flags"]) {
+    d.layers = layers_by_flag(flags, d.layer_count(), Layer::none, Layer::global);
+    cycle.check_against(flags, d.layers);
+  } else {
+    d.layers = cycle.layers(d.layer_count());
+  }
+}
+
+inline void only_local_rotate(Draft& d, std::string_view cycle, const Keys& period_keys = {}) {
+  d.cycle(cycle, period_keys);
+  d.replace(Layer::global, Layer::none);
+}
+
+// The same, but with a null sliding_window the global layers rotate too.
+inline void like_exaone(Draft& d, std::string_view cycle, const Keys& period_keys = {}) {
+  d.cycle(cycle, period_keys);
+  if (!d["sliding_window"].is_null()) d.replace(Layer::global, Layer::none);
+}
+
+inline void granite_hybrid(Draft& d) {
+  const Field type = d["position_embedding_type"];
+  if (!type || type.name() != "rope") return d.no_rope();
+  read_layer_types_from(d, "layers_block_type");
+}
+
+// Its attention works on twice the hidden size.
+inline void zamba2(Draft& d) {
+  if (!d["use_mem_rope"].flag_or(false)) return d.no_rope();
+  read_layer_types_from(d, "layers_block_type");
+  d.head_dim = {static_cast<double>(hidden_size_per_head(d, 2))};
+  d.idle({"kv_channels"});
+}
+
+// A list or a string with an entry for each layer may stand for their number.
+inline void nemotron_h(Draft& d) {
+  d.layer_count_keys = {"layers_block_type", "hybrid_override_pattern", "num_hidden_layers"};
+  const Field given = d.config.any(d.layer_count_keys);
+  const bool is_pattern = given.is_string() && !number_in(given.json());
+  const std::size_t count = given.is_list() ? given.list_size(1, max_layers)
+                            : is_pattern    ? given.json().get<std::string>().size()
+                                            : 0;
+  d.layers.assign(count >= 1 && count <= max_layers ? count : d.layer_count(), Layer::none);
+}
+
+inline void conformer(Draft& d) {
+  if (d["position_embeddings_type"].is_named("rotary")) {
+    d.refuse("it rotates the input of its projections, and not Q and K");
+  }
+  d.no_rope();
+}
+
+inline void clvp(Draft& d) {
+  if (!d["use_rotary_embedding"].flag_or(true)) return d.no_rope();
+  d.read_no_block();
+  d.theta.keys = {};
+  d.finish = [](const Source& source, Spec& spec) {
+    const int heads = source.draft["num_attention_heads"].integer(1, 1 << 24);
+    const int projection = source.draft["projection_dim"].integer_or(768, 1, 1 << 24);
+    spec.rotary_dim = max(projection / (2 * heads), 32);
+  };
+}
+
+inline void mllama(Draft& d) {
+  const Field crossing = d["cross_attention_layers"];
+  d.layers = crossing ? layers_by_number(crossing, d.layer_count(), Layer::none, Layer::global)
+                      : repeat_cycle("GGG-G", d.layer_count());
+}
+
+// A theta of 0 marks a layer without RoPE.
+inline void granite_swa(Draft& d) {
+  d.layer_thetas = d["layer_rope_theta"];
+  d.layers = d.layer_thetas
+                 ? layers_by_flag(d.layer_thetas, d.layer_count(), Layer::global, Layer::none)
+                 : Layers(d.layer_count(), Layer::global);
+}
+
+// The cycle ends on the last layer.
+inline void muse(Draft& d) {
+  if (read_switches(d, d["layer_rope_theta"])) return;
+  const std::size_t count = d.layer_count();
+  d.layers = repeat_cycle("GGG-", count, 4 - count % 4);
+}
+
+// The cycle starts after the dense layers, and with a period of 1 those all rotate.
+inline void cohere2_moe(Draft& d) {
+  d.scaling = d.config.absent();
+  const std::size_t count = d.layer_count();
+  const auto dense = d["first_k_dense_replace"].integer_or<std::size_t>(0, 0, count);
+  const auto period =
+      d["prefix_dense_sliding_window_pattern"].integer_or<std::size_t>(1, 1, max_layers);
+  if (d["layer_types"]) {
+    d.require_layer_types();
+  } else {
+    d.layers = repeat_cycle(with_period("LLG", period), dense);
+    const Layers rest = Cycle{"LLLG", d["sliding_window_pattern"]}.layers(count - dense);
+    d.layers.insert(d.layers.end(), rest.begin(), rest.end());
+  }
+  const Field mlp_types = d["mlp_layer_types"];
+  for (std::size_t i = 0; i < count; ++i) {
+    const bool is_dense = mlp_types ? mlp_types.at(i).name() == "dense" : i < dense;
+    if (is_dense && period == 1) d.layers[i] = Layer::local;
+  }
+  d.replace(Layer::global, Layer::none);
+}
+
+// A null theta switches RoPE off.
+inline void olmo_hybrid(Draft& d) {
+  const Field inner = d.parameters["rope_theta"];
+  if (inner.is_null() || (!inner && d["rope_theta"].is_null())) return d.no_rope();
+  d.cycle("---G");
+  if (!d["layer_types"] && d.layers.size() < 4) d.layers.back() = Layer::global;
+}
+
+inline void deci(Draft& d) {
+  d.cycle("G");
+  const Field blocks = d["block_configs"];
+  for (std::size_t i = 0; blocks && i < d.layers.size(); ++i) {
+    blocks.list_size(d.layers.size(), longest_list);
+    const Field attention = blocks.at(i)["attention"];
+    if (attention["no_op"].flag_or(false) || attention["replace_with_linear"].flag_or(false)) {
+      d.layers[i] = Layer::none;
+    }
+  }
+  d.finish = [](const Source& source, Spec& spec) {
+    const Field type = source.draft["position_embedding_type"];
+    if (type && is_among(type.name(), "mistral_yarn rope_llama4")) spec.pairing = adjacent;
+  };
+}
+
+// Lightning attention counts as local, and each kind has a switch.
+inline void minicpm_sala(Draft& d) {
+  d.cycle("G");
+  d.local().head_dim.keys = {"lightning_head_dim", "head_dim"};
+  const Field mixers = d["mixer_types"];
+  const std::size_t size = mixers ? mixers.list_size(1, longest_list) : 0;
+  for (std::size_t i = 0; i < d.layers.size(); ++i) {
+    const bool is_lightning = size > 0 && mixers.at(i % size).name().starts_with("lightning");
+    d.layers[i] = is_lightning ? Layer::local : Layer::global;
+  }
+  if (!d["attn_use_rope"].flag_or(true)) d.replace(Layer::global, Layer::none);
+  if (!d["lightning_use_rope"].flag_or(true)) d.replace(Layer::local, Layer::none);
+}
+
 // clang-format off
-inline constexpr Family lightning_attention{.head_dim_key = "lightning_head_dim head_dim"};
-inline constexpr Family mimo_v2_sliding{
-    .head_dim_key = "swa_head_dim head_dim",
-    .theta = {1e4, "swa_rope_theta rope_theta", /*beats_block=*/true}, .window = front(1)};
-inline constexpr Family mimo_v2{
-    .names = "mimo_v2", .theta = {.is_disputed = true}, .window = front(1),
-    .layers = listed("hybrid_layer_pattern", LayerRule::local_flags, "G"),
-    .local_family = &mimo_v2_sliding};
-
-inline constexpr Family rotary_conformer{
-    .refusal = "it rotates the input of its projections, and not Q and K"};
-
 inline constexpr Family layered_families[] = {
     // RoPE can be switched off, or is never on.
     {.names = "falcon refinedweb refinedwebmodel",
-     .enabled_by = {.key = "alibi", .on = "false", .by_default = true}},
-    {.names = "esm", .blocks = Blocks::none,
-     .enabled_by = {.key = "position_embedding_type", .on = "rotary"}},
-    {.names = "granitemoehybrid", .layers = listed("layers_block_type", LayerRule::types, "-"),
-     .enabled_by = {.key = "position_embedding_type", .on = "rope"}},
-    {.names = "zamba2", .head_dim_key = "",
-     .layers = listed("layers_block_type", LayerRule::types,
-                      "------G-----G-----G-----G-----G-----G-----G----G---G--"),
-     .enabled_by = {.key = "use_mem_rope", .on = "true"}, .quirks = {Quirk::double_width},
-     .harmless_keys = "kv_channels"},
-    {.names = "jamba glm5_next glm5_next_text", .enabled_by = {.on = "never"}},
-    {.names = "kimi_linear", .wrappers = "kimi_k3 kimi_k31", .window = latent(128, 64),
-     .enabled_by = {.on = "never"}},
-    {.names = "nemotron_h nemotron_h_puzzle",
-     .layers_key = "layers_block_type hybrid_override_pattern num_hidden_layers",
-     .enabled_by = {.on = "never"}, .quirks = {Quirk::counted_by_list}},
-    {.names = "wav2vec2-bert wav2vec2-conformer", .enabled_by = {.on = "never"},
-     .variant = {.key = "position_embeddings_type", .value = "rotary", .family = &rotary_conformer}},
-    {.names = "clvp_encoder", .theta = fixed_theta, .blocks = Blocks::none,
-     .enabled_by = {.key = "use_rotary_embedding", .on = "true", .by_default = true},
-     .adjust = apply_clvp_width},
-    {.names = "baichuan", .layers = {.cycle = "G", .adjust = apply_baichuan}},
+     .read = [](Draft& d) { if (d["alibi"].flag_or(false)) d.no_rope(); }},
+    {.names = "esm", .read = [](Draft& d) {
+       const Field type = d["position_embedding_type"];
+       if (!type || type.name() != "rotary") d.no_rope();
+       d.read_no_block();
+     }},
+    {.names = "granitemoehybrid", .cycle = "-", .read = granite_hybrid},
+    {.names = "zamba2", .cycle = "------G-----G-----G-----G-----G-----G-----G----G---G--",
+     .read = zamba2},
+    {.names = "jamba glm5_next glm5_next_text", .read = never_rotates},
+    {.names = "kimi_linear", .wrappers = "kimi_k3 kimi_k31", .dims = latent(128, 64),
+     .read = never_rotates},
+    {.names = "nemotron_h nemotron_h_puzzle", .read = nemotron_h},
+    {.names = "wav2vec2-bert wav2vec2-conformer", .read = conformer},
+    {.names = "clvp_encoder", .read = clvp},
+    {.names = "baichuan", .cycle = "G", .read = [](Draft& d) {
+       // The 13B models have ALiBi, and no key says so.
+       if (d["hidden_size"].integer(1, 1 << 24) == 5120) d.no_rope();
+     }},
 
     // Some layers do not rotate.
-    {.names = "smollm3", .theta = {2e6}, .layers = every_fourth_is_nope},
+    {.names = "smollm3", .theta = 2e6, .read = [](Draft& d) { every_fourth_is_nope(d); }},
     {.names = "llama4 llama4_text", .pairing = adjacent, .sizes = {5120, 40, 48, 131072},
-     .head_dim = 128, .theta = {5e5},
-     .layers = {.cycle = "GGG-", .period_key = "no_rope_layer_interval nope_layer_interval",
-                .list_key = "no_rope_layers", .list = LayerRule::switches,
-                .nope_flags_key = "nope_layer_flags"}},
-    {.names = "mllama mllama_text_model", .sizes = {4096, 32, 40, 131072}, .theta = {5e5},
-     .layers = listed("cross_attention_layers", LayerRule::skipped_layers, "GGG-G")},
-    {.names = "granite_swa granitemoe_swa",
-     .layers = listed("layer_rope_theta", LayerRule::thetas, "G")},
-    {.names = "muse_glimmer muse_glimmer_text", .head_dim = 128,
-     .layers = {.cycle = "GGG-", .ends = LayerRule::from_last, .list_key = "layer_rope_theta",
-                .list = LayerRule::switches}},
+     .head_dim = 128, .theta = 5e5, .read = [](Draft& d) {
+       every_fourth_is_nope(d, {"no_rope_layer_interval", "nope_layer_interval"});
+     }},
+    {.names = "mllama mllama_text_model", .sizes = {4096, 32, 40, 131072}, .theta = 5e5,
+     .read = mllama},
+    {.names = "granite_swa granitemoe_swa", .read = granite_swa},
+    {.names = "muse_glimmer muse_glimmer_text", .head_dim = 128, .read = muse},
     {.names = "exaone4 exaone4_5_text exaone_moe",
-     .layers = local_only("LLLG", "sliding_window_pattern"),
-     .quirks = {Quirk::nope_needs_window}},
-    {.names = "afmoe", .head_dim = 128, .layers = local_only("LLLG", "global_attn_every_n_layers")},
-    {.names = "kolibri1 kolibri1_1", .head_dim = 128, .layers = local_only("LLLLG", ""),
-     .quirks = {Quirk::nope_needs_window}},
-    {.names = "ergo", .pairing = adjacent, .theta = {1e6},
-     .layers = local_only("LLLG", "global_attention_every_n_layers")},
-    {.names = "beam", .head_dim = 128, .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention": null})",
-     .layers = {.cycle = "LLLLLG", .ends = LayerRule::last_global}},
-    {.names = "flint", .head_dim = 128, .layers = local_only("?", "")},
-    {.names = "lara_mini", .head_dim = 128, .layers = local_only("-L-GL", "")},
-    {.names = "muse_spark muse_spark_text", .head_dim = 64,
-     .default_block = R"({"rope_theta": 5e5})",
-     .layers = {.cycle = "GGG-", .ends = LayerRule::from_last, .list_key = "layer_rope_theta",
-                .list = LayerRule::switches}},
+     .read = [](Draft& d) { like_exaone(d, "LLLG", {"sliding_window_pattern"}); }},
+    {.names = "afmoe", .head_dim = 128,
+     .read = [](Draft& d) { only_local_rotate(d, "LLLG", {"global_attn_every_n_layers"}); }},
+    {.names = "kolibri1 kolibri1_1", .head_dim = 128,
+     .read = [](Draft& d) { like_exaone(d, "LLLLG"); }},
+    {.names = "ergo", .pairing = adjacent, .theta = 1e6,
+     .read = [](Draft& d) { only_local_rotate(d, "LLLG", {"global_attention_every_n_layers"}); }},
+    {.names = "beam", .head_dim = 128,
+     .block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention": null})",
+     .read = [](Draft& d) {
+       d.cycle("LLLLLG");
+       if (!d["layer_types"]) d.layers.back() = Layer::global;
+     }},
+    {.names = "flint", .head_dim = 128, .read = [](Draft& d) {
+       d.require_layer_types();
+       d.replace(Layer::global, Layer::none);
+     }},
+    {.names = "lara_mini",
+     .head_dim = 128, .read = [](Draft& d) { only_local_rotate(d, "-L-GL"); }},
+    {.names = "muse_spark muse_spark_text", .head_dim = 64, .block = R"({"rope_theta": 5e5})",
+     .read = muse},
     {.names = "cohere2", .wrappers = "aya_vision cohere2_vision", .pairing = adjacent,
-     .sizes = {8192, 64, 40, 8192}, .layers = local_only("LLLG", "sliding_window_pattern")},
-    {.names = "cohere2_moe", .pairing = adjacent, .head_dim = 128,
-     .blocks = Blocks::parameters_only,
-     .layers = {.cycle = "LLLG", .period_key = "sliding_window_pattern", .global_rotates = false,
-                .adjust = apply_dense_prefix}},
+     .sizes = {8192, 64, 40, 8192},
+     .read = [](Draft& d) { only_local_rotate(d, "LLLG", {"sliding_window_pattern"}); }},
+    {.names = "cohere2_moe", .pairing = adjacent, .head_dim = 128, .read = cohere2_moe},
     {.names = "ricursive", .sizes = {5120, 80, 80}, .head_dim = 128,
-     .layers = local_only("LLLLG", "")},
-    {.names = "smallthinker", .layers = listed("rope_layout", LayerRule::switches, "G"),
-     .harmless_keys = "sliding_window_layout"},
-    {.names = "domyn_edge", .layers = listed("position_layers", LayerRule::types, "G")},
+     .read = [](Draft& d) { only_local_rotate(d, "LLLLG"); }},
+    {.names = "smallthinker", .read = [](Draft& d) {
+       read_switches_or(d, "rope_layout", "G");
+       d.idle({"sliding_window_layout"});
+     }},
+    {.names = "domyn_edge", .cycle = "G",
+     .read = [](Draft& d) { read_layer_types_from(d, "position_layers"); }},
 
     // Some layers are not attention.
-    {.names = "lfm2 lfm2_moe", .wrappers = "lfm2_vl", .theta = {1e6},
-     .layers = listed("full_attn_idxs", LayerRule::attention_layers, "G")},
-    {.names = "liquid_codec_encoder liquid_codec_decoder", .head_dim = 64, .window = fixed_front(1),
-     .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e6},
+    {.names = "lfm2 lfm2_moe", .wrappers = "lfm2_vl", .theta = 1e6, .cycle = "G",
+     .read = [](Draft& d) { read_attention_layers_from(d, "full_attn_idxs"); }},
+    {.names = "liquid_codec_encoder liquid_codec_decoder", .head_dim = 64, .dims = front(1),
+     .block = R"({"sliding_attention": {"rope_theta": 1e6},
          "full_attention": {"rope_theta": 1e6}})",
-     .layers = {.cycle = "?"}},
-    {.names = "minimax", .theta = {1e6}, .layers = {.cycle = "G-"}},
-    {.names = "olmo_hybrid", .layers = {.cycle = "---G", .ends = LayerRule::some_global},
-     .quirks = {Quirk::null_theta_is_nope}},
-    {.names = "bamba", .window = fixed_front(0.5),
-     .layers = listed("attn_layer_indices", LayerRule::attention_layers, "-")},
-    {.names = "recurrent_gemma", .window = front(0.5),
-     .layers = listed("block_types", LayerRule::types, "--G")},
-    {.names = "qwen3_next", .head_dim = 256, .window = front(0.25),
-     .layers = every_fourth_is_attention},
-    {.names = "alice_ai", .window = front(1), .layers = {.cycle = "?"}},
-    {.names = "jet_nemotron", .wrappers = "jet_vlm", .head_dim_key = "", .layers = {.cycle = "?"}},
-    {.names = "minimax_text_01 minimax_m1", .window = front_by_width("rotary_dim"),
-     .layers = listed("attn_type_list", LayerRule::switches, "-------G")},
-    {.names = "nemotron-nas deci", .architectures = "DeciLMForCausalLM",
-     .layers = {.cycle = "G", .adjust = apply_block_configs}, .adjust = apply_deci_pairing},
-    {.names = "bailing_moe_linear", .theta = {6e5}, .window = front_by_width("rotary_dim")},
-    {.names = "minicpm_sala", .layers = {.cycle = "G", .adjust = apply_mixer_types},
-     .local_family = &lightning_attention},
-
-    // Local and global layers rotate differently.
-    {.names = "gemma3 gemma3_text t5gemma2 t5gemma2_text t5gemma2_decoder",
-     .sizes = {2304, 8, 26, 131072}, .head_dim = 256, .theta = {1e6},
-     .local_theta = {1e4, "rope_local_base_freq"}, .blocks = Blocks::scale_global,
-     .layers = {.cycle = "LLLLLG", .period_key = "sliding_window_pattern"}},
-    {.names = "gemma3n gemma3n_text", .sizes = {2048, 8, 35, 32768}, .head_dim = 256,
-     .theta = {1e6}, .local_theta = {1e4, "rope_local_base_freq"}, .blocks = Blocks::scale_global,
-     .layers = {.cycle = "LLLLG"}},
-    {.names = "gemma4 gemma4_text gemma4_unified gemma4_unified_text diffusion_gemma "
-              "diffusion_gemma_text",
-     .wrappers = "gemma4_assistant gemma4_unified_assistant",
-     .sizes = {2304, 8, 30}, .head_dim = 256, .global_head_dim = 512, .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention":
-         {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.25}})",
-     .layers = {.cycle = "LLLLLG", .ends = LayerRule::last_always_global}},
-    {.names = "olmo3", .theta = {5e5}, .blocks = Blocks::scale_global, .layers = {.cycle = "LLLG"}},
-    {.names = "embedding_gemma2 embedding_gemma2_text", .head_dim = 256, .global_head_dim = 512,
-     .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
-         "full_attention": {"rope_theta": 1e6}})",
-     .layers = {.cycle = "LLLLLG", .period_key = "sliding_window_pattern",
-                .ends = LayerRule::last_always_global}},
-    {.names = "ultrabert", .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
-         "full_attention": {"rope_theta": 2.56e6}})",
-     .layers = {.cycle = "LLG"}},
-    {.names = "lfm3", .wrappers = "lfm3_vl lfm3_omni", .head_dim = 128, .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention":
-         {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.5}})",
-     .layers = {.cycle = "?"}},
-    {.names = "modernbert modernbert-decoder", .theta = {1.6e5, "global_rope_theta"},
-     .local_theta = {1e4, "local_rope_theta"}, .blocks = Blocks::scale_all,
-     .layers = {.cycle = "GLL", .period_key = "global_attn_every_n_layers"}},
-    {.names = "laguna", .head_dim = 128, .window = fixed_front(1),
-     .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e4, "partial_rotary_factor": 1},
-         "full_attention": {"rope_theta": 5e5, "partial_rotary_factor": 0.5}})",
-     .layers = {.cycle = "G"}},
-    {.names = "mellum", .head_dim = 128, .window = fixed_front(1),
-     .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
-         "full_attention": {"rope_theta": 5e5}})",
-     .layers = {.cycle = "G"}},
-    {.names = "mimo_v2_flash", .head_dim = 192, .window = fixed_front(0.334),
-     .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
-         "full_attention": {"rope_theta": 5e6}})",
-     .layers = {.cycle = "LLLLLG", .ends = LayerRule::first_global, .adjust = check_local_flags},
-     .variant = {.key = "swa_rope_theta", .family = &mimo_v2}},
-    {.names = "zaya", .head_dim = 128, .window = fixed_front(1), .blocks = Blocks::per_type,
-     .default_block = R"({"hybrid": {"rope_theta": 5e6, "partial_rotary_factor": 0.5},
-         "hybrid_sliding": {"rope_theta": 1e4, "partial_rotary_factor": 0.5}})",
-     .layers = {.cycle = "G"}},
-    {.names = "step3p5 step3p7", .head_dim = 128,
-     .window = {.place = Window::front, .fraction_key = "partial_rotary_factors"},
-     .blocks = Blocks::scale_global, .scaled_types_key = "yarn_only_types",
-     .layers = {.cycle = "G", .switches_key = "use_rope_layers"}, .quirks = {Quirk::layer_lists}},
-    {.names = "step5", .wrappers = "step5_vl", .sizes = {5120, 40, 48}, .theta = {5e5},
-     .window = {.place = Window::front, .fraction_key = "partial_rotary_factors"},
-     .scaled_types_key = "yarn_only_types",
-     .layers = {.cycle = "LG", .switches_key = "use_rope_layers", .adjust = check_other_attention},
-     .quirks = {Quirk::layer_lists},
-     .harmless_keys = "sparse_indexer_rope_dim layer_types_with_mtp"},
-    mimo_v2,
-    {.names = "molmo2 molmo2_text", .sizes = {4096, 32, 36}, .head_dim = 128,
-     .blocks = Blocks::global_only,
-     .layers = listed("rope_scaling_layers", LayerRule::global_layers, "G")},
-    {.names = "dory", .head_dim = 256, .window = fixed_front(1), .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
-         "full_attention": {"rope_theta": 1e7}})",
-     .layers = {.cycle = "LLLG", .adjust = fold_mlp_layers}},
-    {.names = "spark2_5", .head_dim = 256, .window = fixed_front(1), .blocks = Blocks::per_type,
-     .default_block = R"({"sliding_attention": {"rope_theta": 1e4},
-         "full_attention": {"rope_theta": 5e6, "partial_rotary_factor": 0.25}})",
-     .layers = {.cycle = "LLLG"}},
-    {.names = "plamo3", .theta = {1e6}, .local_theta = {1e4, "rope_local_theta"},
-     .blocks = Blocks::scale_global,
-     .layers = {.cycle = "LLLLLLLG", .period_key = "sliding_window_pattern"}},
-    {.names = "rnj1", .layers = {.cycle = "?"}},
-    {.names = "iquest_q1", .sizes = {.layers = 88}, .head_dim = 128, .theta = {1e6},
-     .local_theta = {1e4, "swa_rope_theta", /*beats_block=*/true},
-     .window = front_by_width("rotary_dim", 32), .layers = {.cycle = "G", .adjust = apply_iquest}},
+     .read = [](Draft& d) {
+       d.require_layer_types();
+       d.fraction.keys = {};
+     }},
+    {.names = "minimax", .theta = 1e6, .cycle = "G-"},
+    {.names = "olmo_hybrid", .read = olmo_hybrid},
+    {.names = "bamba", .dims = front(0.5), .cycle = "-", .read = [](Draft& d) {
+       read_attention_layers_from(d, "attn_layer_indices");
+       d.fraction.keys = {};
+     }},
+    {.names = "recurrent_gemma", .dims = front(0.5), .cycle = "--G",
+     .read = [](Draft& d) { read_layer_types_from(d, "block_types"); }},
+    {.names = "qwen3_next", .head_dim = 256, .dims = front(0.25),
+     .read = every_fourth_is_attention},
+    {.names = "alice_ai", .dims = front(1), .read = require_layer_types},
+    {.names = "jet_nemotron", .wrappers = "jet_vlm", .read = [](Draft& d) {
+       d.require_layer_types();
+       d.head_dim.keys = {};
+     }},
+    {.names = "minimax_text_01 minimax_m1", .dims = front(1), .read = [](Draft& d) {
+       read_switches_or(d, "attn_type_list", "-------G");
+       rotary_dim_key(d);
+     }},
+    {.names = "nemotron-nas deci", .classes = "DeciLMForCausalLM", .read = deci},
+    {.names = "bailing_moe_linear", .theta = 6e5, .dims = front(1), .read = rotary_dim_key},
+    {.names = "minicpm_sala", .read = minicpm_sala},
 };
 // clang-format on
 
