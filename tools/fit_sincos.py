@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print the polynomial coefficients of include/ropekit/cpu/simd/sincos.hpp. Needs numpy."""
+"""Print the polynomial coefficients of include/ropekit/call/arithmetic.hpp. Needs numpy."""
 
 import re
 from typing import TypeAlias

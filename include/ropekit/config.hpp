@@ -20,7 +20,7 @@ inline Result<Model> load_config(const std::filesystem::path& file_or_folder,
                                  const LoadOptions& options = {}) {
   const std::filesystem::path file = detail::config_file_of(file_or_folder);
   const detail::Checkpoint checkpoint = detail::checkpoint_at(file);
-  const Result<std::string> text = detail::config::read_json_file(file);
+  const Result<std::string> text = detail::read_json_file(file);
   if (!text) return detail::labelled(text.error(), checkpoint.label);
   return detail::config::resolve_text(*text, checkpoint, options);
 }

@@ -6,9 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "ropekit/multimodal/multimodal_rules.hpp"
-#include "ropekit/multimodal/segment.hpp"
-#include "ropekit/read/gguf/metadata.hpp"
+#include "ropekit/multimodal/prompt.hpp"
 #include "ropekit/read/model.hpp"
 
 namespace ropekit::readers {

@@ -26,7 +26,7 @@ Status check_key(const ropekit_key& key) {
 }
 
 Status read_scheme(const char* name, const ropekit_key* keys, int32_t count, Scaling& scaling) {
-  detail::NamedValues given;
+  std::map<std::string, std::vector<double>> given;
   const auto read_key = [&](const ropekit_key& key) -> Status {
     ROPEKIT_TRY(check_key(key));
     const auto values = numbers_of(key.name, key.values);
@@ -38,7 +38,10 @@ Status read_scheme(const char* name, const ropekit_key* keys, int32_t count, Sca
     return argument_error("{} must be given once, as numbers", detail::printable(key.name).c_str());
   };
   ROPEKIT_TRY(for_each_struct("scheme_keys", keys, count, read_key));
-  return detail::set_scheme(name != nullptr ? name : "default", given, scaling);
+  const Result<Scaling> made = make_scaling(name != nullptr ? name : "default", std::move(given));
+  ROPEKIT_TRY(made);
+  scaling = *made;
+  return {};
 }
 
 Status read_gguf_key(const ropekit_key& key, GgufMetadata& metadata) {

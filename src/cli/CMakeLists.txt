@@ -20,8 +20,6 @@ target_compile_options(ropekit_cli_text PRIVATE -O0)
 # The kernels are linked in, so that the installed command needs no shared library of ours.
 add_executable(ropekit_cli apply.cpp examine.cpp inputs.cpp table.cpp ${ropekit_dispatch_objects})
 set_target_properties(ropekit_cli PROPERTIES OUTPUT_NAME ropekit)
-# The linker keeps the first copy of an inline function. With the readers first, and the same CPU
-# flags for both, `positions` gets their optimised JSON parser.
 target_link_libraries(ropekit_cli PRIVATE ropekit_formats ropekit_readers_object ropekit_cli_text)
 ropekit_light_target(ropekit_cli)
 

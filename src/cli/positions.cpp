@@ -2,7 +2,8 @@
 #include "commands.hpp"
 #include "json.hpp"
 #include "messages.hpp"
-#include "ropekit/read/json/request.hpp"
+#include "ropekit/read/files.hpp"
+#include "ropekit/readers.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -29,9 +30,9 @@ std::string json_of(const PromptPositions& found) {
 }
 
 Result<PromptPositions> answer_request(const MultimodalRules& rules, const std::string& path) {
-  const Result<std::string> request = detail::config::read_json_file(path);
+  const Result<std::string> request = detail::read_json_file(path);
   ROPEKIT_TRY(request);
-  return request_positions(rules, *request);
+  return readers::request_positions(rules, *request);
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 // What only the CUDA back end has: refusals, graphs, launch shapes, limits and cos_sin.
 #include "ropekit/cuda.cuh"
 
-#include "device_copy.hpp"
 #include "cpu/kernel_test.hpp"
+#include "device_copy.hpp"
 
 namespace test {
 namespace {

@@ -5,7 +5,7 @@
 #include "cpu/kernel_test.hpp"
 
 #include "ropekit/cpu/apply.hpp"
-#include "ropekit/multimodal/grid.hpp"
+#include "ropekit/multimodal/rules.hpp"
 #include "ropekit/readers.hpp"
 #include "safetensors.hpp"
 

@@ -208,36 +208,6 @@ ROPEKIT_INLINE bool product_overflows(std::int64_t a, std::int64_t b, std::int64
 #endif
 }
 
-#if defined(__x86_64__) || defined(_M_X64)
-struct CpuidLeaf {
-  unsigned a, b, c, d;
-};
-
-// Standard C++ cannot ask the CPU, so there every leaf is 0 and dispatch keeps to the baseline.
-ROPEKIT_INLINE CpuidLeaf cpuid([[maybe_unused]] unsigned number) {
-  CpuidLeaf leaf{};
-#if defined(ROPEKIT_GNU)
-  asm("cpuid" : "=a"(leaf.a), "=b"(leaf.b), "=c"(leaf.c), "=d"(leaf.d) : "a"(number), "c"(0));
-#elif defined(ROPEKIT_MSVC)
-  int words[4];
-  __cpuidex(words, static_cast<int>(number), 0);
-  leaf = std::bit_cast<CpuidLeaf>(words);
-#endif
-  return leaf;
-}
-
-// The registers that the operating system saves: XCR0. Needs cpuid's OSXSAVE.
-ROPEKIT_INLINE unsigned saved_registers() {
-  unsigned saved = 0;
-#if defined(ROPEKIT_GNU)
-  asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
-#elif defined(ROPEKIT_MSVC)
-  saved = static_cast<unsigned>(_xgetbv(0));
-#endif
-  return saved;
-}
-#endif
-
 ROPEKIT_HOST_DEVICE double square_root(double x) { return ROPEKIT_STD(sqrt)(x); }
 
 // a * b, a / b and a * b + c, each rounded once whatever the flags. On a GPU only PTX keeps

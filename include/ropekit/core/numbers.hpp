@@ -47,7 +47,7 @@ constexpr bool is_within(double x, double low, double high) {
   return is_finite(x) && low <= x && x <= high;
 }
 
-// A vector of one double, for loops that also take the wider ones of cpu/simd/doubles.hpp.
+// A vector of one double, for loops that also take the wider ones of cpu/simd/batch.hpp.
 struct OneDouble {
   using Doubles = double;
   using Bits = std::uint64_t;

@@ -10,8 +10,7 @@
 #include <vector>
 
 #include "ropekit/core/math.hpp"
-#include "ropekit/multimodal/grid.hpp"
-#include "ropekit/multimodal/multimodal_rules.hpp"
+#include "ropekit/multimodal/rules.hpp"
 
 namespace ropekit {
 

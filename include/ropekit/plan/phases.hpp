@@ -38,7 +38,7 @@ constexpr void set_frequency(Plan& plan, int pair, double radians) {
 inline constexpr double phase_tolerance = 0x1p-20;
 
 // Every call runs this quick test. Frequencies above pi fail it, and are left to
-// check_each_frequency. `Lanes` is OneDouble, or the wider ones of cpu/simd/doubles.hpp.
+// check_each_frequency. `Lanes` is OneDouble, or the wider ones of cpu/simd/batch.hpp.
 template <class Lanes>
 ROPEKIT_INLINE constexpr bool phases_plainly_agree(const Plan& plan) {
   using Doubles = typename Lanes::Doubles;

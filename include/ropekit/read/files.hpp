@@ -99,4 +99,20 @@ inline Status open_file(const std::filesystem::path& path, std::ifstream& file) 
   return file ? Status{} : cannot_read(errno);
 }
 
+inline constexpr std::size_t max_json_bytes = std::size_t{16} << 20;
+
+// Stops just past max_json_bytes, so that a file of weights given by mistake is refused quickly.
+inline Result<std::string> read_json_file(const std::filesystem::path& path) {
+  std::ifstream file;
+  ROPEKIT_TRY(open_file(path, file));
+  std::string bytes;
+  char chunk[4096];
+  while (bytes.size() <= max_json_bytes && file) {
+    file.read(chunk, sizeof chunk);
+    bytes.append(chunk, static_cast<std::size_t>(file.gcount()));
+  }
+  if (file.bad()) return cannot_read(errno);
+  return bytes;
+}
+
 }  // namespace ropekit::detail

@@ -1,17 +1,16 @@
-// What every reader takes and gives.
+// What the readers take and give.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "ropekit/multimodal/multimodal_rules.hpp"
+#include "ropekit/multimodal/rules.hpp"
 #include "ropekit/plan/model_plans.hpp"
-#include "ropekit/plan/plan.hpp"
-#include "ropekit/plan/scaling.hpp"
 #include "ropekit/read/named_scheme.hpp"
 
 namespace ropekit {
@@ -67,6 +66,17 @@ struct Model : ModelPlans {
   bool is_gguf = false;  ///< Such a file says nothing of a vision tower.
   /// The heads of Q and of K in the whole model's usual layer; 0 where the file does not say.
   int query_heads{}, key_heads{};
+};
+
+/// What RoPE needs of a GGUF file, for an engine that has parsed one. Keys have their whole names,
+/// such as "llama.rope.freq_base". Give all that do not begin with "tokenizer.".
+struct GgufMetadata {
+  std::map<std::string, double> numbers{};  ///< Of any type; a flag is 0 or 1.
+  std::map<std::string, std::vector<double>> arrays{};
+  std::map<std::string, std::string> strings{};
+  /// Those of "rope_freqs.weight", "rope_factors_short.weight" and "rope_factors_long.weight"
+  /// that the file has.
+  std::map<std::string, std::vector<float>> tensors{};
 };
 
 }  // namespace ropekit

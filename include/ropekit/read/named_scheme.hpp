@@ -60,9 +60,7 @@ inline double scheme_value(const Scaling& scaling, std::string_view name) {
   return found;
 }
 
-// The values of a scheme's members, by their keys. A member that is no list has one value.
-using NamedValues = std::map<std::string, std::vector<double>>;
-
+// A member that is no list takes one value.
 template <class Value>
 Status set_member(const char* key, const std::vector<double>& values, Value& member) {
   if constexpr (std::is_same_v<Value, PairValues>) {
@@ -81,29 +79,6 @@ Status set_member(const char* key, const std::vector<double>& values, Value& mem
     member = static_cast<Value>(values[0]);
     return {};
   }
-}
-
-// A member that is left out keeps its default, which make_plan refuses if it has none.
-inline Status set_scheme(const std::string& name, NamedValues given, Scaling& scaling) {
-  Status status = spec_error("the scheme is \"{}\"; it must be one of: {}", printable(name).c_str(),
-                             scheme_names().c_str());
-  Scaling::for_each_type([&]<class T>(const T& /*scheme*/) {
-    if (name != Scheme<T>::name) return;
-    status = {};
-    T scheme{};
-    std::string keys;
-    Scheme<T>::keys(scheme, [&](const char* key, auto& member, Key /*need*/) {
-      keys.append(" ").append(key);
-      const auto entry = given.extract(key);
-      if (entry && status) status = set_member(key, entry.mapped(), member);
-    });
-    if (status && !given.empty()) {
-      status = spec_error("{} has no key {}; its keys are:{}", name.c_str(),
-                          printable(given.begin()->first).c_str(), keys.c_str());
-    }
-    scaling = scheme;
-  });
-  return status;
 }
 
 }  // namespace detail
@@ -129,9 +104,27 @@ inline NamedScheme named_scheme(const Scaling& scaling) {
 /// defaults, and make_plan checks them all.
 /// Errors: `invalid_spec` for an unknown name or member, or a value of the wrong kind.
 inline Result<Scaling> make_scaling(const std::string& rope_type,
-                                    const std::map<std::string, std::vector<double>>& members) {
+                                    std::map<std::string, std::vector<double>> members) {
+  using namespace detail;
   Scaling scaling;
-  ROPEKIT_TRY(detail::set_scheme(rope_type, members, scaling));
+  Status status = spec_error("the scheme is \"{}\"; it must be one of: {}",
+                             printable(rope_type).c_str(), scheme_names().c_str());
+  Scaling::for_each_type([&]<class T>(T scheme) {
+    if (rope_type != Scheme<T>::name) return;
+    status = {};
+    std::string keys;
+    Scheme<T>::keys(scheme, [&](const char* key, auto& member, Key /*need*/) {
+      keys.append(" ").append(key);
+      const auto entry = members.extract(key);
+      if (entry && status) status = set_member(key, entry.mapped(), member);
+    });
+    if (status && !members.empty()) {
+      status = spec_error("{} has no key {}; its keys are:{}", rope_type.c_str(),
+                          printable(members.begin()->first).c_str(), keys.c_str());
+    }
+    scaling = scheme;
+  });
+  ROPEKIT_TRY(status);
   return scaling;
 }
 

@@ -14,9 +14,9 @@
 #include <utility>
 #include <vector>
 
+#include "ropekit/read/build.hpp"
 #include "ropekit/read/files.hpp"
-#include "ropekit/read/gguf/metadata.hpp"
-#include "ropekit/read/report.hpp"
+#include "ropekit/read/model.hpp"
 
 namespace ropekit::detail::gguf {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "ropekit/read/gguf/metadata.hpp"
-#include "ropekit/read/report.hpp"
+#include "ropekit/read/build.hpp"
+#include "ropekit/read/model.hpp"
 
 namespace ropekit::detail::gguf {
 

@@ -2,11 +2,9 @@
 // that is given twice.
 #pragma once
 
-#include <cerrno>
 #include <clocale>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <string>
@@ -21,22 +19,7 @@ namespace ropekit::detail::config {
 
 using Json = nlohmann::json;
 
-inline constexpr std::size_t max_json_bytes = std::size_t{16} << 20;
 inline constexpr std::size_t max_json_depth = 64;
-
-// Stops just past max_json_bytes, so that a file of weights given by mistake is refused quickly.
-inline Result<std::string> read_json_file(const std::filesystem::path& path) {
-  std::ifstream file;
-  ROPEKIT_TRY(open_file(path, file));
-  std::string bytes;
-  char chunk[4096];
-  while (bytes.size() <= max_json_bytes && file) {
-    file.read(chunk, sizeof chunk);
-    bytes.append(chunk, static_cast<std::size_t>(file.gcount()));
-  }
-  if (file.bad()) return cannot_read(errno);
-  return bytes;
-}
 
 // The length of the string or comment that `text` starts with; 1 if it starts with neither.
 inline std::size_t length_to_skip(std::string_view text) {

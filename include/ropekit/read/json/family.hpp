@@ -86,7 +86,7 @@ constexpr RotaryDims latent(int unrotated, int width) {
 // A default, and the top-level keys that replace it. They are read only if a layer needs them.
 struct Setting {
   double otherwise{};
-  Keys keys{};
+  KeyList keys{};
   bool may_list_layers = false;  // the key may hold a list with a value for each layer
 
   bool operator==(const Setting&) const = default;
@@ -106,7 +106,7 @@ struct Rope {
   }
 
   Pairing pairing;
-  Keys adjacent_flag{};  // sets the pairing
+  KeyList adjacent_flag{};  // sets the pairing
   Setting head_dim;
   Setting theta;
   RotaryDims::Extent extent;
@@ -171,8 +171,8 @@ struct Draft : TextConfig, Rope {
 
   Sizes sizes;
   // While one of these two is empty, transformers' spellings count, and they must agree.
-  Keys layer_count_keys{}, hidden_size_keys{};
-  Keys length_keys{"max_position_embeddings", "n_positions", "max_seq_len", "model_max_length"};
+  KeyList layer_count_keys{}, hidden_size_keys{};
+  KeyList length_keys{"max_position_embeddings", "n_positions", "max_seq_len", "model_max_length"};
 
   std::int64_t length() const { return config.any(length_keys).length_or(sizes.length); }
 
@@ -218,7 +218,7 @@ struct Draft : TextConfig, Rope {
   }
 
   // Takes the layers from layer_types, or else from the letters of a Cycle.
-  void cycle(std::string_view letters, const Keys& period_keys = {}) {
+  void cycle(std::string_view letters, const KeyList& period_keys = {}) {
     const Cycle pattern{letters, config.agreed(period_keys)};
     if (const Field types = config["layer_types"]) {
       require_layer_types();
@@ -260,17 +260,17 @@ struct Draft : TextConfig, Rope {
   std::vector<Accepted> accepted{};
 
   // These keys count as read, wherever they stand, if their value passes the test.
-  void accept(const Keys& keys, const Test& test) {
+  void accept(const KeyList& keys, const Test& test) {
     for (const std::string_view key : keys) accepted.push_back({key, test});
   }
-  void accept_number(const Keys& keys, double number) {
+  void accept_number(const KeyList& keys, double number) {
     accept(keys, [number](const Json& value) { return number_in(value) == number; });
   }
-  void accept_flag(const Keys& keys, bool flag) {
+  void accept_flag(const KeyList& keys, bool flag) {
     accept(keys, [flag](const Json& value) { return flag_in(value) == flag; });
   }
   // The family's published files have these keys, and they change no plan.
-  void idle(const Keys& keys) {
+  void idle(const KeyList& keys) {
     accept(keys, [](const Json& /*value*/) { return true; });
   }
 };

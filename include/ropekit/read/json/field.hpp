@@ -13,15 +13,15 @@
 #include <utility>
 #include <vector>
 
+#include "ropekit/read/build.hpp"
 #include "ropekit/read/json/document.hpp"
-#include "ropekit/read/report.hpp"
 
 namespace ropekit::detail::config {
 
 // Spellings of one key, in the order in which they are tried.
-using Keys = std::vector<std::string_view>;
+using KeyList = std::vector<std::string_view>;
 
-inline bool is_one_of(std::string_view key, const Keys& keys) {
+inline bool is_one_of(std::string_view key, const KeyList& keys) {
   return std::find(keys.begin(), keys.end(), key) != keys.end();
 }
 
@@ -131,7 +131,7 @@ class Field {
   Field operator|(const Field& other) const { return !*this && other ? other : *this; }
 
   // The first of several keys that is present.
-  Field any(const Keys& keys) const {
+  Field any(const KeyList& keys) const {
     for (const std::string_view key : keys) {
       if (Field member = (*this)[key]) return member;
     }
@@ -139,7 +139,7 @@ class Field {
   }
 
   // The same for spellings of one number, which must agree.
-  Field agreed(const Keys& keys) const {
+  Field agreed(const KeyList& keys) const {
     Field first = any(keys);
     for (const std::string_view key : keys) {
       const Field other = peek(key);

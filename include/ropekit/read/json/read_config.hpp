@@ -120,7 +120,7 @@ inline ConfigSpecs read_layer_specs(Draft& d, const LoadOptions& options) {
 }
 
 // The plans do not depend on this count, so one that is odd only stays unknown.
-inline int peek_head_count(const Field& config, const Keys& keys) {
+inline int peek_head_count(const Field& config, const KeyList& keys) {
   for (const std::string_view key : keys) {
     const Field field = config.peek(key);
     const double number = field ? number_in(field.json()).value_or(0) : 0;

@@ -13,7 +13,9 @@
 
 namespace ropekit::detail::config {
 
-inline Keys head_count_keys() { return {"num_attention_heads", "n_head", "n_heads", "num_heads"}; }
+inline KeyList head_count_keys() {
+  return {"num_attention_heads", "n_head", "n_heads", "num_heads"};
+}
 
 // For a model whose attention works on `widening` times its hidden size.
 inline int hidden_size_per_head(const Draft& d, int widening = 1) {

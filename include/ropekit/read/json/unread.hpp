@@ -27,10 +27,12 @@ inline std::string block_keys() {
   return keys;
 }
 
-inline Keys head_dim_keys() {
+inline KeyList head_dim_keys() {
   return {"head_dim", "head_size", "attention_head_dim", "kv_channels"};
 }
-inline Keys adjacent_keys() { return {"rope_interleave", "rope_interleaved", "rope_traditional"}; }
+inline KeyList adjacent_keys() {
+  return {"rope_interleave", "rope_interleaved", "rope_traditional"};
+}
 
 inline bool is_rope_key(std::string_view key) {
   return has_word(key, "rope mrope xdrope rotary yarn ntk");
@@ -44,7 +46,7 @@ inline bool is_position_key(std::string_view key) {
 }
 
 inline bool is_top_level_key_or_near(std::string_view key) {
-  const Keys names = words_of(top_level_keys);
+  const KeyList names = words_of(top_level_keys);
   return std::any_of(names.begin(), names.end(), [&](std::string_view name) {
     return key == name || is_misspelling(key, name);
   });

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "ropekit/multimodal/multimodal_rules.hpp"
+#include "ropekit/multimodal/rules.hpp"
 #include "ropekit/read/json/text_model.hpp"
 
 namespace ropekit::detail::config {
@@ -89,7 +89,7 @@ inline const PromptFamily* find_prompt_family(std::string_view model_type) {
 
 // `config` holds the vision_config.
 inline MultimodalRules read_multimodal_rules(const Field& config, MultimodalRules rules) {
-  const auto read_id = [&](const Keys& keys, std::int64_t& id) {
+  const auto read_id = [&](const KeyList& keys, std::int64_t& id) {
     if (const Field given = config.any(keys)) id = given.integer<std::int64_t>(0, 1LL << 53);
   };
   const Field vision = config["vision_config"];

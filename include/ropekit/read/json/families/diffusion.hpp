@@ -9,10 +9,10 @@
 namespace ropekit::detail::config {
 
 // What all of these share. Most have a fixed theta, and so no key for it.
-inline void dit(Draft& d, const Keys& theta_keys = {}) {
+inline void dit(Draft& d, const KeyList& theta_keys = {}) {
   d.read_no_block();
   d.theta.keys = theta_keys;
-  d.head_dim.keys = d.head_dim.otherwise > 0 ? Keys{"attention_head_dim"} : Keys{};
+  d.head_dim.keys = d.head_dim.otherwise > 0 ? KeyList{"attention_head_dim"} : KeyList{};
   d.layer_count_keys = {"num_layers", "n_layers", "depth"};
   d.hidden_size_keys = {"hidden_size", "dim", "embed_dim", "dit_dim"};
   d.idle({"rope_max_seq_len", "use_layer3d_rope", "rope_temporal_skip_len", "rope_axes_dim",
@@ -20,7 +20,7 @@ inline void dit(Draft& d, const Keys& theta_keys = {}) {
 }
 
 // The same for a model whose config lists the dims of each axis under `dims_key`.
-inline void dit_with_blocks(Draft& d, std::string_view dims_key, const Keys& theta_keys = {}) {
+inline void dit_with_blocks(Draft& d, std::string_view dims_key, const KeyList& theta_keys = {}) {
   dit(d, theta_keys);
   const Field list = d[dims_key];
   const std::size_t size = list ? list.list_size(1, max_axes) : 0;
@@ -35,7 +35,7 @@ inline void add_single_layers(Draft& d, std::size_t usual) {
   d.all_alike(count + d["num_single_layers"].integer_or<std::size_t>(usual, 0, max_layers - count));
 }
 
-inline void like_flux(Draft& d, std::size_t single_layers, const Keys& theta_keys = {}) {
+inline void like_flux(Draft& d, std::size_t single_layers, const KeyList& theta_keys = {}) {
   dit_with_blocks(d, "axes_dims_rope", theta_keys);
   if (single_layers > 0) add_single_layers(d, single_layers);
 }

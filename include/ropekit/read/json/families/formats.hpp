@@ -16,9 +16,9 @@ inline std::string_view native_format_of(const Field& config) {
 }
 
 // Two wrappers hold their text config under a key that means something else in other models.
-inline Keys own_text_keys(const Family& wrapper) {
+inline KeyList own_text_keys(const Family& wrapper) {
   if (wrapper.names == "eagle") return {"model"};
-  return wrapper.names == "moondream3" ? Keys{"config", "text"} : Keys{};
+  return wrapper.names == "moondream3" ? KeyList{"config", "text"} : KeyList{};
 }
 
 // The RoPE keys of these wrappers are not about their text model.

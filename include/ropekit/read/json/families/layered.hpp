@@ -48,7 +48,8 @@ inline void read_switches_or(Draft& d, std::string_view key, std::string_view cy
   if (!read_switches(d, d[key])) d.layers = repeat_cycle(cycle, d.layer_count());
 }
 
-inline void every_fourth_is_nope(Draft& d, const Keys& period_keys = {"no_rope_layer_interval"}) {
+inline void every_fourth_is_nope(Draft& d,
+                                 const KeyList& period_keys = {"no_rope_layer_interval"}) {
   const Cycle cycle{"GGG-", d.config.agreed(period_keys)};
   if (read_switches(d, d["no_rope_layers"])) {
     cycle.check_against(d["no_rope_layers"], d.layers);
@@ -60,13 +61,13 @@ inline void every_fourth_is_nope(Draft& d, const Keys& period_keys = {"no_rope_l
   }
 }
 
-inline void only_local_rotate(Draft& d, std::string_view cycle, const Keys& period_keys = {}) {
+inline void only_local_rotate(Draft& d, std::string_view cycle, const KeyList& period_keys = {}) {
   d.cycle(cycle, period_keys);
   d.replace(Layer::global, Layer::none);
 }
 
 // The same, but with a null sliding_window the global layers rotate too.
-inline void like_exaone(Draft& d, std::string_view cycle, const Keys& period_keys = {}) {
+inline void like_exaone(Draft& d, std::string_view cycle, const KeyList& period_keys = {}) {
   d.cycle(cycle, period_keys);
   if (!d["sliding_window"].is_null()) d.replace(Layer::global, Layer::none);
 }

@@ -32,7 +32,7 @@ inline void gemma3(Draft& d) {
 }
 
 // The last layer is global, whatever layer_types says, and global layers have wider heads.
-inline void like_gemma4(Draft& d, const Keys& period_keys) {
+inline void like_gemma4(Draft& d, const KeyList& period_keys) {
   d.cycle("LLLLLG", period_keys);
   d.layers.back() = Layer::global;
   if (d["per_layer_config"]) return;
