@@ -131,7 +131,6 @@ class PreparedCall {
 
  private:
   friend Result<PreparedCall> detail::prepared(const detail::Call& checked,
-
                                                detail::Runner runner) noexcept;
 
   detail::AngleSource angles_{};

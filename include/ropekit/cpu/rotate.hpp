@@ -97,7 +97,7 @@ class Step {
     return Kernel.normed ? Values::as_factor(x) : unfused(x);
   }
 
-  template <bool Subtract>
+  template <bool First>
   ROPEKIT_HOT Values mix(Values x, const Values& partner, int side, Floats factor) const {
     ROPEKIT_UNROLL(2)
     for (int v = 0; v < Values::vectors; ++v) {
@@ -105,11 +105,11 @@ class Step {
       const Floats cos = cos_[side].part[v];
       const Floats sin = sin_[side].part[v];
       if constexpr (Kernel.numerics == Numerics::exact) {
-        y = VectorMath::rotate<Subtract>(y, partner.part[v], cos, sin);
+        y = VectorMath::rotate<First>(y, partner.part[v], cos, sin);
       } else {
         const Floats along = round_to<Kernel.in>(y * cos);
         const Floats across = round_to<Kernel.in>(partner.part[v] * sin);
-        y = Subtract ? along - across : along + across;
+        y = First ? along - across : along + across;
         if constexpr (Kernel.out != Kernel.in) y = round_to<Kernel.in>(y);
       }
       if constexpr (Kernel.normed) y *= factor;
@@ -190,9 +190,8 @@ ROPEKIT_HOT void rotate_token(const Heads& heads, HeadCursor in, HeadCursor out,
     return step;
   };
 
-  // A step's cos and sin serve every head, so they are kept, in registers if they fit. Those that
-  // do
-  // not fit go to the stack, unless the step only loads them: then the table serves as well.
+  // A step's cos and sin serve every head, so they are kept, in registers if they fit. The
+  // others go to the stack, unless the step only loads them: then the table serves as well.
   constexpr int most =
       ((fixed ? Kernel.width / 2 : max_pairs) + OwnStep::pairs - 1) / OwnStep::pairs;
   constexpr int kept = !OwnStep::only_loads ? most : fixed ? min(most, (registers - 6) / 2) : 0;

@@ -38,7 +38,7 @@ ROPEKIT_EXPORTED inline bool is_first_warning(const std::string& checkpoint,
 enum class Override { none, like, theta, scaling, pairing };
 
 // How a user settles a doubt, besides mending the file or choosing the lenient policy.
-struct WayOn {
+struct Remedy {
   std::string key{};  // to ignore, as a whole path; empty if that would not help
   Override setting = Override::none;
 
@@ -72,21 +72,21 @@ class Report {
   // Notes something that may make the plans wrong. It is an error under the strict policy, and a
   // warning under the lenient one. Only the first doubt on a topic counts; the default topic is
   // the key, or else the text.
-  void doubt(const std::string& text, const WayOn& way_on = {}, std::string topic = "") {
-    if (topic.empty()) topic = way_on.key.empty() ? text : way_on.key;
+  void doubt(const std::string& text, const Remedy& remedy = {}, std::string topic = "") {
+    if (topic.empty()) topic = remedy.key.empty() ? text : remedy.key;
     if (!status_ || is_full() || !topics_.insert(topic).second) return;
-    doubts_.push_back({topic, text, way_on});
+    doubts_.push_back({topic, text, remedy});
     if (is_full()) doubts_.push_back({"more", "further keys are in doubt", {}});
   }
   bool is_full() const { return doubts_.size() >= max_doubts; }
 
   // The first doubt that the options do not settle, unless they are lenient.
   Status check_doubts(const LoadOptions& options) const {
-    for (const auto& [topic, text, way_on] : doubts_) {
-      if (options.policy == Policy::lenient || way_on.is_taken(options)) continue;
-      const bool is_unknown = way_on.setting == Override::like;
+    for (const auto& [topic, text, remedy] : doubts_) {
+      if (options.policy == Policy::lenient || remedy.is_taken(options)) continue;
+      const bool is_unknown = remedy.setting == Override::like;
       return make_error(is_unknown ? ErrorCode::unsupported : ErrorCode::invalid_config, "{}{} {}",
-                        text.c_str(), text.ends_with('?') ? "" : ".", way_on.advice().c_str());
+                        text.c_str(), text.ends_with('?') ? "" : ".", remedy.advice().c_str());
     }
     return {};
   }
@@ -95,8 +95,8 @@ class Report {
   std::vector<std::string> publish(const std::string& checkpoint, const std::string& label,
                                    const LoadOptions& options) const {
     std::vector<std::string> all;
-    for (const auto& [topic, text, way_on] : doubts_) {
-      if (way_on.is_taken(options)) continue;
+    for (const auto& [topic, text, remedy] : doubts_) {
+      if (remedy.is_taken(options)) continue;
       const std::string& line = all.emplace_back(message("{}: {}", printable_path(label), text));
       if (!is_first_warning(checkpoint, topic) && !options.repeat_warnings) continue;
       if (options.on_warning) {
@@ -113,7 +113,7 @@ class Report {
   struct Doubt {
     std::string topic;
     std::string text;
-    WayOn way_on;
+    Remedy remedy;
   };
 
   Status status_;
@@ -126,10 +126,11 @@ class Report {
 enum class Layer : char { global = 'G', local = 'L', none = '-' };
 using Layers = std::vector<Layer>;
 
-// With period 6, LLLG becomes LLLLLG and GLL becomes GLLLLL. `period` is at least 1.
+// With period 6, LG and LLLG become LLLLLG, and GLL becomes GLLLLL. `period` is at least 1.
 inline std::string with_period(std::string_view cycle, std::size_t period) {
-  const std::string common(period - 1, cycle[1]);
-  return cycle[0] == cycle[1] ? common + cycle.back() : cycle[0] + common;
+  const bool odd_one_leads = cycle.size() > 2 && cycle[0] != cycle[1];
+  return odd_one_leads ? cycle[0] + std::string(period - 1, cycle[1])
+                       : std::string(period - 1, cycle[0]) + cycle.back();
 }
 
 // Layer 0 takes the cycle's letter number `first`.
@@ -137,6 +138,14 @@ inline Layers repeat_cycle(std::string_view cycle, std::size_t count, std::size_
   Layers layers(count);
   for (std::size_t i = 0; i < count; ++i) layers[i] = Layer{cycle[(i + first) % cycle.size()]};
   return layers;
+}
+
+// In a new row of a table, any other letter would silently leave its layers unrotated.
+inline void check_letters(const Layers& layers, Report& report) {
+  for (const Layer layer : layers) {
+    if (layer == Layer::global || layer == Layer::local || layer == Layer::none) continue;
+    report.fail(ErrorCode::unsupported, "the letters of its cycle of layers must be G, L or -");
+  }
 }
 
 struct LayerSpecs {

@@ -405,5 +405,24 @@ TEST_CASE("ggml's parameters as a plan") {
                 ggml_plan({.head_dim = 8, .n_dims = 8, .freq_factors = one}));
 }
 
+TEST_CASE("an architecture's function that would leave layers unrotated by mistake fails") {
+  using namespace detail::gguf;
+  const auto read = [](void (*function)(Draft&)) {
+    const GgufMetadata metadata = keys("new");
+    const File file{metadata};
+    detail::Report report;
+    Keys file_keys(file.metadata, file.types, "new", Policy::strict, report);
+    Model model;
+    return read_model(file_keys, {.read = function}, "new", quiet, model);
+  };
+  CHECK(read(gemma3n));
+  CHECK_REFUSED(unsupported, "G, L or -", read([](Draft& draft) { draft.slide("SSF"); }));
+  const auto slides_too_late = [](Draft& draft) {
+    separate_local_rope(draft);
+    draft.slide("LLG");
+  };
+  CHECK_REFUSED(unsupported, "settle the layers", read(slides_too_late));
+}
+
 }  // namespace
 }  // namespace test

@@ -172,6 +172,13 @@ TEST_CASE("a key that is in doubt is an error, or under the lenient policy one w
       {"llava", R"("txet_config": {})", R"(did you mean "text_config"?)"},
       {"qwen3_vl", R"("vision_config": {"rope_thetta": 5})", "vision_config.rope_thetta"},
       {"qwen3_vl", R"("vision_config": {"spatial_merge_sise": 1})", "spatial_merge_size"},
+      {"gemma3_text", R"("local_rope_theta": 1e6)", "local_rope_theta"},
+      {"gemma3_text", R"("global_rope_theta": 1e4)", "global_rope_theta"},
+      {"gemma3_text", R"("rope_local_base_freq": 1e6, "rope_parameters":
+          {"sliding_attention": {"rope_theta": 1e4}})",
+       "rope_local_base_freq"},
+      {"gemma3_text", R"("rope_scaling_factor": 1, )" + block(R"("type": "linear", "factor": 8)"),
+       "rope_scaling_factor"},
       {"gemma3_text", R"("sliding_window_patern": 2)", "sliding_window_pattern"},
       {"qwen3_next", R"("num_hidden_layers": 3, "full_attention_interval": 2, "layer_types":
           ["full_attention", "linear_attention", "full_attention"])",
@@ -230,7 +237,9 @@ TEST_CASE("each way on settles its doubt, and no other") {
   CHECK(contains(error_of(text("llama"), {.like = "lama"}), R"(--like is "lama")"));
 }
 
-TEST_CASE("a key that restates the plan, or is no slip, is in no doubt") {
+TEST_CASE("a key that restates the plan, or is no misspelling, is in no doubt") {
+  CHECK(
+      has_theta(plan("gemma3_text", R"("local_rope_theta": 1e4, "global_rope_theta": 1e6)"), 1e4));
   CHECK(plan("llama", R"("v_head_dim": 64, "num_labels": 2, "encoder_config": {},
       "audio_config": {"rope_theta": 5}, "_head_dim": 4)")
             .head_dim == 128);

@@ -356,3 +356,24 @@ TEST_CASE("no name is twice in the family table") {
     }
   }
 }
+
+TEST_CASE("a family's function may be written in any order, but only with known letters") {
+  using namespace detail::config;
+  const auto read = [](void (*function)(Draft&)) {
+    const Json config = Json::parse(text("new_lm", R"("width": 32)"));
+    Reading reading;
+    Draft draft({Field(&config, "", reading)}, {.read = function});
+    const std::vector<Spec> specs = read_layer_specs(draft, {}).specs;
+    return std::pair(specs, reading.report.status());
+  };
+  const auto [specs, status] = read([](Draft& d) {
+    d.unscaled_local_layers({70});
+    d.head_dim.keys = {"width"};
+    d.cycle("LG");
+  });
+  REQUIRE((status && specs.size() == 2));
+  CHECK((specs[0].theta == 1e4 && specs[1].theta == 70 && specs[1].head_dim == 32));
+  CHECK(read([](Draft& d) { d.unscaled_local_layers({70}); }).first.size() == 1);
+  CHECK(contains(read([](Draft& d) { d.cycle("SSF"); }).second.error().message, "G, L or -"));
+  CHECK(detail::with_period("LG", 4) == "LLLG");
+}

@@ -6,6 +6,7 @@
 #include <iomanip>
 #include <map>
 #include <sstream>
+#include <utility>
 
 #include "configs.hpp"
 
@@ -82,41 +83,59 @@ std::string digest_of(const Model& model) {
   return text.str();
 }
 
-std::string cell_of(const json& config) {
-  const auto model = parse(config.dump(), {.policy = Policy::lenient});
+// Such as "0001 half 0+64/128 10000, half 0+64/128 1e+06": each layer's plan, and the plans.
+std::string summary_of(const Model& model) {
+  std::ostringstream text;
+  text << pattern(model).substr(0, 13);
+  const char* separator = " ";
+  for (const Spec& spec : model.specs()) {
+    text << std::exchange(separator, ", ")
+         << (spec.pairing == Pairing::half ? "half " : "adjacent ") << spec.rotary_offset << '+'
+         << spec.rotary_dim << '/' << spec.head_dim << ' ' << spec.theta;
+  }
+  return text.str();
+}
+
+std::string cell_of(const Result<Model>& model) {
   if (model) return digest_of(*model) + (model->warnings.empty() ? " " : "?");
   return model.error().code == ErrorCode::unsupported ? "unsup" : "error";
 }
 
-std::string row_of(const std::string& key, const json& name) {
-  std::string row;
+std::string row_of(const std::string& key, const std::string& name, bool is_refused) {
+  std::string cells;
+  std::string summary;
   for (const auto& [title, keys] : columns) {
     json config = json::parse("{" + keys + "}");
-    config[key] = name;
-    row += cell_of(config) + " ";
+    config[key] = key == "architectures" ? json::array({name}) : json(name);
+    const auto model = parse(config.dump(), {.policy = Policy::lenient});
+    cells += cell_of(model) + " ";
+    if (model && summary.empty()) summary = ": " + summary_of(*model);
   }
-  return row;
+  INFO(name << " must load under some config, unless its row has a refusal");
+  CHECK(summary.empty() == is_refused);
+  return cells + name + summary;
 }
 
 // Sorted by name, so that the order of the tables does not matter.
 std::vector<std::string> snapshot() {
   std::map<std::string, std::string> rows;
   for (const detail::config::Family& family : all_families()) {
+    const auto add = [&](const char* key, std::string_view name) {
+      rows[std::string(name)] = row_of(key, std::string(name), !family.refusal.empty());
+    };
     for (const std::string_view names : {family.names, family.wrappers}) {
       for (const std::string_view name : detail::words_of(names)) {
-        rows[std::string(name)] = row_of(name[0] < 'a' ? "_class_name" : "model_type", name);
+        add(name[0] < 'a' ? "_class_name" : "model_type", name);
       }
     }
-    for (const std::string_view name : detail::words_of(family.classes)) {
-      rows[std::string(name)] = row_of("architectures", json::array({name}));
-    }
+    for (const std::string_view name : detail::words_of(family.classes)) add("architectures", name);
   }
   std::ostringstream titles;
   for (const auto& [title, keys] : columns) titles << std::left << std::setw(6) << title;
   std::vector<std::string> lines{
       "# A digest of the model under each config. With a ?, only the lenient policy loads it.",
-      titles.str() + "name"};
-  for (const auto& [name, row] : rows) lines.push_back(row + name);
+      titles.str() + "name: the layers and plans under the first config that loads"};
+  for (const auto& [name, row] : rows) lines.push_back(row);
   return lines;
 }
 

@@ -124,9 +124,9 @@ inline void drop_local_scale_and_gain(Draft& draft) {
   if (Rope* const local = draft.rope_of(Layer::local)) local->op.attn_factor = 1;
 }
 
-// As in Gemma 3, the sliding layers have a base of their own, no scaling and no tensors.
-inline void separate_local_rope(Draft& draft) {
-  read_local_base(draft, 1e4);
+// As in Gemma 3, the sliding layers have no scaling, no tensors, and a base of their own.
+inline void separate_local_rope(Draft& draft, double usual_base = 1e4) {
+  read_local_base(draft, usual_base);
   drop_local_scale(draft);
   if (Rope* const local = draft.rope_of(Layer::local)) local->tensors = Tensors::none;
 }
@@ -253,11 +253,11 @@ inline void gemma3(Draft& draft) {
   separate_local_rope(draft);
   if (draft.ropes().empty()) return;
   Keys& keys = draft.keys;
-  const auto doubt_missing = [&](const char* key, Override way_on) {
+  const auto doubt_missing = [&](const char* key, Override remedy) {
     keys.report.doubt(message("{} is missing, as in Ollama's files, whose RoPE stands in Ollama's "
                               "code; the model's config.json has it all",
                               keys.name_of(key)),
-                      {.setting = way_on});
+                      {.setting = remedy});
   };
   const bool has_tower = keys.has("mm.tokens_per_image") || keys.has("vision.block_count");
   if (!keys.has("rope.freq_base")) {

@@ -165,8 +165,7 @@ class Draft {
     layers = repeat_cycle(cycle, layers.size());
     if (!keys.has(sliding_pattern_key)) return;
     const auto period = static_cast<std::size_t>(keys.count(sliding_pattern_key, 0, max_layers));
-    const char* const shape = cycle.starts_with('G') ? "GLL" : "LLG";
-    layers = repeat_cycle(period == 0 ? "L" : with_period(shape, period), layers.size());
+    layers = repeat_cycle(period == 0 ? "L" : with_period(cycle, period), layers.size());
   }
 
   // If no layer slides, a sliding_window_pattern in the file is in doubt.
@@ -342,6 +341,13 @@ inline Result<LayerSpecs> make_layer_specs(Draft& draft, Numerics numerics) {
     ROPEKIT_TRY(add_spec(keys, rope, read.specs));
     read.specs.back().numerics = numerics;
   }
+  check_letters(draft.layers, keys.report);
+  for (const Layer layer : draft.layers) {
+    if (layer == Layer::none || draft.rope_of(layer) != nullptr) continue;
+    keys.report.fail(ErrorCode::unsupported,
+                     "its architecture must settle the layers before it changes their rotation");
+  }
+  ROPEKIT_TRY(keys.report.status());
   return read;
 }
 

@@ -30,15 +30,13 @@ struct Block {
 };
 
 // All that the Spec of one layer is read from.
-struct Source {
+struct SpecSource {
   const Draft& draft;
   Layer kind;
   Block block;
   std::size_t layer = 0;
 
-  const Rope& rope() const {
-    return kind == Layer::local && draft.local_rope ? *draft.local_rope : draft;
-  }
+  const Rope& rope() const { return kind == Layer::local ? draft.local_rope : draft; }
   bool states_theta() const { return block["rope_theta"] || draft["rope_theta"]; }
 
   Field field_of(const Setting& setting) const {
@@ -97,8 +95,8 @@ inline void doubt_replaced_parameters(const Draft& d) {
       message("but {} differs and replaces all of it, rope_theta too", d.scaling.path()));
 }
 
-inline Source find_source(const Draft& d, Layer kind) {
-  Source source{d, kind, {d.scaling, d.parameters}};
+inline SpecSource find_source(const Draft& d, Layer kind) {
+  SpecSource source{d, kind, {d.scaling, d.parameters}};
   auto& [overlay, base, is_per_type, is_scaled] = source.block;
   overlay.mark_read();
   base.mark_read();
@@ -122,17 +120,17 @@ inline Source find_source(const Draft& d, Layer kind) {
   return source;
 }
 
-inline std::string resolve_alias(const Source& source, const std::string& name) {
+inline std::string resolve_alias(const SpecSource& source, const std::string& name) {
   const Draft& d = source.draft;
   const bool has_sections = d.axes.is_optional ? static_cast<bool>(source.block["mrope_section"])
                                                : d.axes.layout == Axes::sectioned;
   if (name == "mrope" && has_sections) return "default";
   if (name == "axial" && d.axes.layout == Axes::patches) return "default";
-  if (name == "deepseek_yarn" && source.rope().extent == RotaryDims::latent) return "yarn";
+  if (name == "deepseek_yarn" && source.rope().extent == RotatedPart::latent) return "yarn";
   return d.scheme_aliases.contains(name) ? d.scheme_aliases.at(name) : name;
 }
 
-inline std::string read_scheme_name(const Source& source) {
+inline std::string read_scheme_name(const SpecSource& source) {
   const Draft& d = source.draft;
   const Field type = source.block.type();
   if (!type) return "default";
@@ -151,7 +149,7 @@ inline std::string read_scheme_name(const Source& source) {
 }
 
 // Unlike with theta, the top level beats the block.
-inline std::int64_t read_original_length(const Source& source) {
+inline std::int64_t read_original_length(const SpecSource& source) {
   const Draft& d = source.draft;
   const Field inner = source.block["original_max_position_embeddings"];
   const Field outer =
@@ -166,7 +164,7 @@ inline std::int64_t read_original_length(const Source& source) {
 
 // Fills in the members of one scheme: a visitor for Scheme::keys.
 struct MemberReader {
-  const Source& source;
+  const SpecSource& source;
   std::string_view scheme;
   std::size_t pairs;
 
@@ -209,7 +207,7 @@ struct MemberReader {
 
 // `spec` has its rotary_dim.
 template <class T>
-T read_scheme(const Source& source, const Spec& spec) {
+T read_scheme(const SpecSource& source, const Spec& spec) {
   T scheme{};
   const auto pairs = static_cast<std::size_t>(spec.rotary_dim / 2);
   Scheme<T>::keys(scheme, MemberReader{source, Scheme<T>::name, pairs});
@@ -231,7 +229,7 @@ inline void doubt_odd_values(const Block& block, const Scaling& scaling) {
 }
 
 // Sets the scaling of a spec that has its rotary_dim.
-inline void read_scaling(const Source& source, Spec& spec) {
+inline void read_scaling(const SpecSource& source, Spec& spec) {
   for (const Field& object : {source.block.overlay, source.block.base}) {
     if (object && !object.is_object()) object.refuse("an object or null");
   }

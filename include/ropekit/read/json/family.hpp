@@ -20,7 +20,7 @@
 namespace ropekit::detail::config {
 
 struct Draft;
-struct Source;
+struct SpecSource;
 
 // What transformers assumes for a missing key. Old wrappers leave such keys out of their text
 // config. Where this holds 0, the key is required.
@@ -30,15 +30,18 @@ struct Sizes {
 };
 
 // Which dims of a head rotate.
-struct RotaryDims {
+struct RotatedPart {
   enum Extent {
     whole,   // all, whatever partial_rotary_factor says
     front,   // the first `fraction` of them
     back,    // the last `fraction`
     latent,  // the `width` that follow the `unrotated` ones, as in DeepSeek
   };
-  Extent extent = whole;
-  double fraction = 1;
+  // This rules out {.fraction = 0.5}, which would leave the extent whole.
+  constexpr RotatedPart(Extent kind = whole, double share = 1) : extent(kind), fraction(share) {}
+
+  Extent extent;
+  double fraction;
   int unrotated{}, width{};
 };
 
@@ -60,17 +63,16 @@ struct Axes {
 
 // The defaults are Llama's. Each of the first three members holds names with spaces between.
 struct Family {
-  std::string_view names{};     // model types, of the text model and of wrappers made for it
-  std::string_view wrappers{};  // imply it only for a nested text config without a model_type
+  std::string_view names{};     // model types
+  std::string_view wrappers{};  // types whose text config is of this family, if it names no type
   std::string_view classes{};   // in `architectures`; they run as this family whatever the type
   Pairing pairing = Pairing::half;
   Sizes sizes{};
   int head_dim{};  // 0 stands for hidden_size / num_attention_heads
   double theta = 1e4;
-  RotaryDims dims{};
+  RotatedPart dims{};  // write front(fraction) or latent(unrotated, width)
   Axes axes{};
   std::string_view block{};    // JSON, for a config with neither rope_scaling nor rope_parameters
-  std::string_view cycle{};    // the letters of a Cycle; empty if all layers rotate alike
   std::string_view refusal{};  // why no plan can be given
   void (*read)(Draft&){};      // all else that is special to the family
 };
@@ -78,9 +80,12 @@ struct Family {
 // Short forms for the tables.
 inline constexpr Pairing adjacent = Pairing::adjacent;
 inline constexpr Axes mrope_if_given{.layout = Axes::sectioned, .is_optional = true};
-constexpr RotaryDims front(double fraction) { return {RotaryDims::front, fraction}; }
-constexpr RotaryDims latent(int unrotated, int width) {
-  return {RotaryDims::latent, 1, unrotated, width};
+constexpr RotatedPart front(double fraction) { return {RotatedPart::front, fraction}; }
+constexpr RotatedPart latent(int unrotated, int width) {
+  RotatedPart part(RotatedPart::latent);
+  part.unrotated = unrotated;
+  part.width = width;
+  return part;
 }
 
 // A default, and the top-level keys that replace it. They are read only if a layer needs them.
@@ -102,17 +107,17 @@ struct Rope {
         fraction{family.dims.fraction, {"partial_rotary_factor"}},
         unrotated{static_cast<double>(family.dims.unrotated), {"qk_nope_head_dim"}},
         width{static_cast<double>(family.dims.width)} {
-    if (extent == RotaryDims::latent) width.keys = {"qk_rope_head_dim"};
+    if (extent == RotatedPart::latent) width.keys = {"qk_rope_head_dim"};
   }
 
   Pairing pairing;
   KeyList adjacent_flag{};  // sets the pairing
   Setting head_dim;
   Setting theta;
-  RotaryDims::Extent extent;
+  RotatedPart::Extent extent;
   Setting fraction;
   Setting unrotated;
-  Setting width;  // in dims; it counts where no key gives a fraction
+  Setting width;  // of the rotated part, in dims. A fraction in the config overrides it
   // These two concern a flat block, which is one without an entry for each layer type.
   bool takes_flat_theta = true;
   bool takes_flat_scaling = true;
@@ -125,22 +130,23 @@ struct TextConfig {
   std::string type{};
 };
 
-// A text model as far as its family knows it. Its Rope is that of all layers, until local() gives
-// the local ones their own.
+// A text model as far as its family knows it. Its Rope is that of the global layers, and of the
+// local ones but for what local() changes.
 struct Draft : TextConfig, Rope {
-  using Step = void (*)(const Source&, Spec&);
+  using Step = void (*)(const SpecSource&, Spec&);
   using Test = std::function<bool(const Json&)>;
 
   Draft(TextConfig text, const Family& family)
       : TextConfig(std::move(text)),
         Rope(family),
         sizes(family.sizes),
-        usual_cycle(family.cycle),
         default_json(family.block.empty() ? Json() : parse_json(family.block)),
         axes(family.axes) {
     if (scaling.is_object() && scaling.size() == 0) scaling = config.absent();
     if (!family.refusal.empty()) refuse(family.refusal);
     if (family.read != nullptr) family.read(*this);
+    local_rope = *this;
+    for (const auto& edit : local_edits) edit(local_rope);
   }
 
   // Starts again, as another family.
@@ -164,7 +170,9 @@ struct Draft : TextConfig, Rope {
   std::optional<bool> is_on(std::string_view key) const {
     const Field field = config[key] | block()[key];
     if (!field) return std::nullopt;
-    return flag_in(field.json()) != false || field.flag();
+    const bool is_off = flag_in(field.json()) == false;
+    if (is_off) field.mark_read();
+    return !is_off;
   }
 
   // ---- Sizes ----
@@ -186,13 +194,8 @@ struct Draft : TextConfig, Rope {
 
   // ---- Layers ----
 
-  std::string_view usual_cycle;
-  Layers layers{};  // while it is empty, `usual_cycle` and layer_types decide
-  std::optional<Rope> local_rope{};
+  Layers layers{};                       // if it stays empty, all layers rotate alike
   Field layer_thetas = config.absent();  // replaces the theta of each layer
-
-  // The local layers' own Rope, which starts as a copy of the global layers' at the first call.
-  Rope& local() { return local_rope ? *local_rope : local_rope.emplace(*this); }
 
   void no_rope() { layers.assign(layer_count(), Layer::none); }
   void replace(Layer from, Layer to) { std::replace(layers.begin(), layers.end(), from, to); }
@@ -228,6 +231,24 @@ struct Draft : TextConfig, Rope {
     }
   }
 
+  // ---- Local layers ----
+
+  std::vector<std::function<void(Rope&)>> local_edits{};
+  Rope local_rope = *this;
+
+  // Says how the local layers differ. The edit runs once the family's function has returned.
+  void local(std::function<void(Rope&)> edit) { local_edits.push_back(std::move(edit)); }
+
+  // As in Gemma 3: the local layers have their own theta, and rope_scaling serves the global ones.
+  // A rope_parameters must then have an entry for each layer type.
+  void unscaled_local_layers(const Setting& local_theta) {
+    scaling_overlays = true;
+    local([local_theta](Rope& rope) {
+      rope.theta = local_theta;
+      rope.takes_flat_scaling = false;
+    });
+  }
+
   // ---- Scaling and axes ----
 
   Json default_json;
@@ -256,15 +277,17 @@ struct Draft : TextConfig, Rope {
   struct Accepted {
     std::string_view key;  // or, after a *, one word of a key
     Test test;
+    std::optional<Layer> kind;  // if set, a key that names the other kind of layer does not pass
   };
   std::vector<Accepted> accepted{};
 
   // These keys count as read, wherever they stand, if their value passes the test.
-  void accept(const KeyList& keys, const Test& test) {
-    for (const std::string_view key : keys) accepted.push_back({key, test});
+  void accept(const KeyList& keys, const Test& test, std::optional<Layer> kind = {}) {
+    for (const std::string_view key : keys) accepted.push_back({key, test, kind});
   }
-  void accept_number(const KeyList& keys, double number) {
-    accept(keys, [number](const Json& value) { return number_in(value) == number; });
+  void accept_number(const KeyList& keys, double number, std::optional<Layer> kind = {}) {
+    const auto equals = [number](const Json& value) { return number_in(value) == number; };
+    accept(keys, equals, kind);
   }
   void accept_flag(const KeyList& keys, bool flag) {
     accept(keys, [flag](const Json& value) { return flag_in(value) == flag; });

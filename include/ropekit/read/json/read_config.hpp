@@ -30,7 +30,7 @@ inline std::map<std::size_t, int> read_layer_head_dims(const Draft& d) {
                            number.find_first_not_of("0123456789") == std::string::npos;
     if (!is_number) table[number].refuse("under the number of a layer");
     for (const auto& member : entry.items()) {
-      if (member.key() == "head_dim" && d.extent != RotaryDims::latent && is_number) {
+      if (member.key() == "head_dim" && d.extent != RotatedPart::latent && is_number) {
         const int head_dim = table[number]["head_dim"].integer(2, max_head_dim);
         distinct.insert(head_dims[std::stoul(number)] = head_dim);
       } else if (is_rope_key(member.key()) || is_position_key(member.key())) {
@@ -47,23 +47,24 @@ inline std::map<std::size_t, int> read_layer_head_dims(const Draft& d) {
 }
 
 // One for each kind of layer that the model has and that rotates.
-inline std::vector<Source> find_sources(const Draft& d) {
-  std::vector<Source> sources;
+inline std::vector<SpecSource> find_sources(const Draft& d) {
+  std::vector<SpecSource> sources;
   for (const Layer kind : {Layer::global, Layer::local}) {
     if (std::find(d.layers.begin(), d.layers.end(), kind) != d.layers.end()) {
-      Source source = find_source(d, kind);
+      SpecSource source = find_source(d, kind);
       const bool is_nope = source.block.is_per_type && source.block.base.is_null();
       if (!is_nope || d.scaling_overlays) sources.push_back(std::move(source));
-    } else if (d.local_rope && d.local_rope->theta.keys != d.theta.keys) {
+    } else if (d.local_rope.theta.keys != d.theta.keys) {
       // A config may hold the theta of a kind of layer that it lacks.
-      d[(kind == Layer::local ? d.local_rope->theta : d.theta).keys[0]].mark_read();
+      const KeyList& keys = (kind == Layer::local ? d.local_rope.theta : d.theta).keys;
+      if (!keys.empty()) d[keys[0]].mark_read();
     }
   }
   return sources;
 }
 
 // The value of a setting in one layer, if the config has a list of them; else 0.
-inline double listed_value(const Source& source, const Setting& setting) {
+inline double listed_value(const SpecSource& source, const Setting& setting) {
   if (!setting.may_list_layers) return 0;
   const Field value = source.draft.config.any(setting.keys).at(source.layer);
   return value ? value.number(0, 1e18) : 0;
@@ -73,8 +74,9 @@ struct ConfigSpecs : LayerSpecs {
   std::vector<Block> blocks{};  // those that the specs were read from
 };
 
-inline void read_layers_of(Draft& d, Source source, const std::map<std::size_t, int>& head_dims,
+inline void read_layers_of(SpecSource source, const std::map<std::size_t, int>& head_dims,
                            const LoadOptions& options, ConfigSpecs& result) {
+  const Draft& d = source.draft;
   const Rope& rope = source.rope();
   const bool takes_overrides =
       result.blocks.empty() || (!source.block.is_per_type && source.block.is_scaled);
@@ -98,23 +100,25 @@ inline void read_layers_of(Draft& d, Source source, const std::map<std::size_t, 
     if (!is_new) continue;
     result.specs.emplace_back(spec).theta = theta;
     result.takes_overrides.push_back(takes_overrides);
-    // The first few are enough, and a model may have a theta for each of its layers.
-    if (result.specs.size() <= 8) {
-      accept_restatements(d, result.specs.back(), d.extent == RotaryDims::latent);
-    }
   }
 }
 
 inline ConfigSpecs read_layer_specs(Draft& d, const LoadOptions& options) {
-  if (d.layers.empty() && !d.usual_cycle.empty()) d.cycle(d.usual_cycle);
   if (d.layers.empty()) d.all_alike(d.layer_count());
+  check_letters(d.layers, d.report());
   const std::map<std::size_t, int> head_dims = read_layer_head_dims(d);
   ConfigSpecs result{{.layers = std::vector<int>(d.layers.size(), ModelPlans::no_plan)}};
-  const Rope& local = d.local_rope ? *d.local_rope : d;
   result.heads_may_differ =
-      !head_dims.empty() || local.head_dim != d.head_dim || local.width != d.width;
-  for (const Source& source : find_sources(d)) {
-    read_layers_of(d, source, head_dims, options, result);
+      !head_dims.empty() || d.local_rope.head_dim != d.head_dim || d.local_rope.width != d.width;
+  const std::vector<SpecSource> sources = find_sources(d);
+  for (const SpecSource& source : sources) {
+    const std::size_t first = result.specs.size();
+    read_layers_of(source, head_dims, options, result);
+    // The first few are enough, and a model may have a theta for each of its layers.
+    for (std::size_t i = first; i < min(result.specs.size(), first + 8); ++i) {
+      accept_restatements(d, result.specs[i],
+                          sources.size() > 1 ? std::optional(source.kind) : std::nullopt);
+    }
   }
   return result;
 }

@@ -34,20 +34,20 @@ inline int hidden_size_per_head(const Draft& d, int widening = 1) {
 }
 
 // Empty if neither the config nor the family gives one.
-inline std::optional<int> read_dims(const Source& source, const Setting& setting, int limit) {
+inline std::optional<int> read_dims(const SpecSource& source, const Setting& setting, int limit) {
   const Field field = source.field_of(setting);
   if (!field && setting.otherwise == 0) return std::nullopt;
   return field.integer_or(static_cast<int>(setting.otherwise), 2, limit);
 }
 
-inline int read_latent_dims(const Source& source, const Setting& setting, int least) {
+inline int read_latent_dims(const SpecSource& source, const Setting& setting, int least) {
   return source.field_of(setting).integer_or(static_cast<int>(setting.otherwise), least,
                                              max_head_dim);
 }
 
-inline int read_head_dim(const Source& source) {
+inline int read_head_dim(const SpecSource& source) {
   const Rope& rope = source.rope();
-  if (rope.extent == RotaryDims::latent) {
+  if (rope.extent == RotatedPart::latent) {
     const int unrotated = read_latent_dims(source, rope.unrotated, 0);
     return unrotated + read_latent_dims(source, rope.width, 2);
   }
@@ -59,11 +59,11 @@ inline int share_of(int head_dim, double fraction) {
   return static_cast<int>((Real(fraction) * head_dim).value);
 }
 
-inline int read_rotary_dim(const Source& source, int head_dim) {
+inline int read_rotary_dim(const SpecSource& source, int head_dim) {
   const Rope& rope = source.rope();
-  if (rope.extent == RotaryDims::latent) return read_latent_dims(source, rope.width, 2);
+  if (rope.extent == RotatedPart::latent) return read_latent_dims(source, rope.width, 2);
   // The proportional scheme spans the head, and takes the fraction for itself.
-  if (rope.extent == RotaryDims::whole || source.block.type().is_named("proportional"))
+  if (rope.extent == RotatedPart::whole || source.block.type().is_named("proportional"))
     return head_dim;
   Field fraction = source.block["partial_rotary_factor"];
   if (!fraction) fraction = source.field_of(rope.fraction);
@@ -73,10 +73,10 @@ inline int read_rotary_dim(const Source& source, int head_dim) {
 }
 
 // Sets the rotary_dim and rotary_offset of a spec that has its head_dim.
-inline void read_window(const Source& source, Spec& spec) {
-  const RotaryDims::Extent extent = source.rope().extent;
+inline void read_window(const SpecSource& source, Spec& spec) {
+  const RotatedPart::Extent extent = source.rope().extent;
   spec.rotary_dim = read_rotary_dim(source, spec.head_dim);
-  if (extent == RotaryDims::latent || extent == RotaryDims::back) {
+  if (extent == RotatedPart::latent || extent == RotatedPart::back) {
     spec.rotary_offset = spec.head_dim - spec.rotary_dim;
   }
   if (spec.rotary_dim >= 2 && spec.rotary_dim % 2 == 0 && spec.rotary_dim <= spec.head_dim) return;
@@ -88,7 +88,7 @@ inline void read_window(const Source& source, Spec& spec) {
               spec.rotary_dim));
 }
 
-inline double read_theta(const Source& source) {
+inline double read_theta(const SpecSource& source) {
   const Draft& d = source.draft;
   const Block& block = source.block;
   const Rope& rope = source.rope();
@@ -105,7 +105,7 @@ inline double read_theta(const Source& source) {
   return source.field_of(rope.theta).positive_or(rope.theta.otherwise);
 }
 
-inline Pairing read_pairing(const Source& source) {
+inline Pairing read_pairing(const SpecSource& source) {
   const Field& config = source.draft.config;
   // Only configs that were written for vLLM and SGLang have this key.
   if (const Field neox = config.any({"rope_is_neox_style", "is_neox_style"})) {
@@ -130,7 +130,7 @@ inline std::int64_t read_max_length(const Field& chunks) {
 
 // mrope_section, or the family's default.
 struct Sections {
-  explicit Sections(const Source& source)
+  explicit Sections(const SpecSource& source)
       : field(source.draft.sections | source.block["mrope_section"]) {
     for (std::size_t i = 0; i < 3; ++i) {
       const bool is_given = field && field.list_size(3, 3) == 3;
@@ -153,7 +153,7 @@ struct Sections {
 };
 
 // `spec` has its rotary_dim.
-inline AxisLayout read_axes(const Source& source, const Spec& spec) {
+inline AxisLayout read_axes(const SpecSource& source, const Spec& spec) {
   const Axes& axes = source.draft.axes;
   const auto [a, b, c, d] = axes.sections;
   if (axes.layout == Axes::blocks) return AxisBlocks{{a, b, c, d}};
@@ -179,12 +179,12 @@ inline void check_spec(const Spec& spec, const Field& field) {
   }
 }
 
-inline void check_scaling(const Source& source, const Spec& spec) {
+inline void check_scaling(const SpecSource& source, const Spec& spec) {
   const std::string name = scheme_name(spec.scaling);
   if (name == "default" || !source.draft.report().status()) return;
   const Field fraction =
       source.block["partial_rotary_factor"] | source.draft["partial_rotary_factor"];
-  if (source.rope().extent == RotaryDims::whole && name != "proportional" && fraction &&
+  if (source.rope().extent == RotatedPart::whole && name != "proportional" && fraction &&
       fraction.number(0, 1) < 1) {
     fraction.refuse(
         message("1 with {} scaling, since {} rotates the whole head", name, source.draft.title()),
@@ -213,7 +213,7 @@ inline void fall_back_to_unscaled(const Block& block, Spec& spec) {
   set_aside_scaling(block);
 }
 
-inline void override_scaling(const Source& source, const Scaling& scaling, Spec& spec) {
+inline void override_scaling(const SpecSource& source, const Scaling& scaling, Spec& spec) {
   Report& report = source.draft.report();
   if (source.draft.scale != nullptr) {
     // The family's own scaling keys are read, and what is wrong with them is forgotten.
@@ -243,7 +243,7 @@ inline double read_softmax_multiplier(const Block& block, const Scaling& scaling
 }
 
 // Fills a default Spec.
-inline void read_spec(const Source& source, int head_dim, const LoadOptions& options,
+inline void read_spec(const SpecSource& source, int head_dim, const LoadOptions& options,
                       bool takes_overrides, Spec& spec) {
   const Draft& d = source.draft;
   spec.head_dim = head_dim;
@@ -267,14 +267,16 @@ inline void read_spec(const Source& source, int head_dim, const LoadOptions& opt
     }
   }
   spec.axes = read_axes(source, spec);
-  if (source.rope().extent == RotaryDims::latent) {
+  if (source.rope().extent == RotatedPart::latent) {
     spec.softmax_multiplier = read_softmax_multiplier(source.block, spec.scaling, is_overridden);
   }
   if (d.finish != nullptr && d.report().status()) d.finish(source, spec);
 }
 
-// Many configs also say what their spec does in the words of other programs.
-inline void accept_restatements(Draft& d, const Spec& spec, bool is_latent) {
+// Many configs also say what a spec does in the words of other programs. Such a key counts as read
+// if it agrees. `kind` is that of the spec's layers, if the model has both kinds.
+inline void accept_restatements(Draft& d, const Spec& spec, std::optional<Layer> kind = {}) {
+  const bool is_latent = d.extent == RotatedPart::latent;
   const double own_fraction = scheme_value(spec.scaling, "partial_rotary_factor");
   d.accept({"partial_rotary_factor", "rotary_pct", "rope_pct"},
            [=, head_dim = spec.head_dim, rotary_dim = spec.rotary_dim](const Json& value) {
@@ -292,7 +294,7 @@ inline void accept_restatements(Draft& d, const Spec& spec, bool is_latent) {
   if (spec.rotary_offset > 0) d.idle(head_dim_keys());
 
   d.accept_number({"*theta", "rotary_emb_base", "rotary_base", "rope_local_base_freq", "freq_base"},
-                  spec.theta);
+                  spec.theta, kind);
   d.accept_flag(adjacent_keys(), spec.pairing == adjacent);
   d.accept_flag({"*neox"}, spec.pairing == Pairing::half);
   d.accept_flag({"mrope_interleaved", "interleaved"}, spec.axes.holds<Interleaved>());
@@ -300,8 +302,10 @@ inline void accept_restatements(Draft& d, const Spec& spec, bool is_latent) {
 
   const std::string scheme = scheme_name(spec.scaling);
   d.accept({"rope_type"}, [scheme](const Json& value) { return value == scheme; });
-  d.accept_number({"factor", "rope_scaling_factor", "rope_ratio"},
-                  max(scheme_value(spec.scaling, "factor"), 1.0));
+  if (kind != Layer::local) {
+    d.accept_number({"factor", "rope_scaling_factor", "rope_ratio"},
+                    max(scheme_value(spec.scaling, "factor"), 1.0));
+  }
   d.accept_number({"attn_factor", "extrapolation_factor"}, 1);
   const char* const original = "original_max_position_embeddings";
   d.accept_number({original}, scheme_value(spec.scaling, original));

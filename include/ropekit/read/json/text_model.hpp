@@ -40,7 +40,7 @@ inline const Family* find_family(std::string_view name,
 inline bool shows_rope(const Field& config) {
   const auto members = config.json().items();
   return std::any_of(members.begin(), members.end(), [](const auto& member) {
-    return is_rope_key(member.key()) && flag_in(member.value()) != false;
+    return is_rope_key(member.key()) && flag_in(member.value()).value_or(true);
   });
 }
 
@@ -100,7 +100,7 @@ inline bool has_several_axes(const Family& family) {
 
 // Steps from the family of a wrapper to that of the config in it, and updates `text.type`. A config
 // that names no model keeps the family of its wrapper.
-inline const Family& identify(TextConfig& text, const Family& wrapper) {
+inline const Family* identify(TextConfig& text, const Family* wrapper) {
   const Field& config = text.config;
   const std::string model_class = config["architectures"].at(0).as_written();
   std::string type = config["model_type"] ? config["model_type"].name() : "";
@@ -115,15 +115,15 @@ inline const Family& identify(TextConfig& text, const Family& wrapper) {
   if (row == nullptr) row = family_named_by_class(model_class);
   if (row == nullptr && type.empty()) {
     const Family* const implied = find_family(text.type, &Family::wrappers);
-    return implied != nullptr ? *implied : wrapper;
+    return implied != nullptr ? implied : wrapper;
   }
   if (row == nullptr) row = &unknown_family;
   // A wrapper with several axes has them even if its text config goes by a plain model's name.
-  if (!wrapper.refusal.empty() || (has_several_axes(wrapper) && !has_several_axes(*row))) {
+  if (!wrapper->refusal.empty() || (has_several_axes(*wrapper) && !has_several_axes(*row))) {
     return wrapper;
   }
   text.type = type.empty() ? std::string(words_of(row->names)[0]) : type;
-  return *row;
+  return row;
 }
 
 // `like` is empty, or the model type to read the config as.
@@ -137,7 +137,7 @@ inline Draft find_text_model(const Field& root, const std::string& like) {
   }
   TextConfig text{root};
   for (const Family* family = &unknown_family;;) {
-    family = &identify(text, *family);
+    family = identify(text, family);
     if (chosen != nullptr) {
       family = chosen;
       text.type = like;

@@ -1,5 +1,5 @@
 // Any key that may bear on the rotation is read, or else in doubt. This looks through what the
-// reader left unread, and judges no value.
+// reader left unread and did not accept: see Draft::accept, and accept_restatements in spec.hpp.
 #pragma once
 
 #include <algorithm>
@@ -54,6 +54,10 @@ inline bool is_top_level_key_or_near(std::string_view key) {
 
 inline bool names_a_tower(std::string_view key) {
   return has_word(key, "vision visual audio talker");
+}
+
+inline bool names_other_kind(std::string_view key, Layer kind) {
+  return has_word(key, kind == Layer::local ? "global full compress" : "local swa sliding");
 }
 
 // Whether a key switches RoPE on as a whole.
@@ -153,6 +157,7 @@ class UnreadKeys {
     if (key.starts_with("index") || key == "ignore_keys_at_rope_validation") return true;
     if ((value.is_structured() && value.empty()) || asks_for_rope(key, value)) return true;
     return std::any_of(d_.accepted.begin(), d_.accepted.end(), [&](const Draft::Accepted& entry) {
+      if (entry.kind && names_other_kind(key, *entry.kind)) return false;
       const bool is_word = entry.key.starts_with('*');
       return (is_word ? has_word(key, entry.key.substr(1)) : key == entry.key) && entry.test(value);
     });
@@ -160,7 +165,8 @@ class UnreadKeys {
 
   bool may_bear(std::string_view key, const Json& value) const {
     return is_rope_key(key) || is_position_key(key) || belongs_in_block(key) ||
-           is_one_of(key, head_dim_keys()) || is_top_level_key_or_near(key) ||
+           is_one_of(key, head_dim_keys()) || is_one_of(key, d_.theta.keys) ||
+           is_one_of(key, d_.local_rope.theta.keys) || is_top_level_key_or_near(key) ||
            varies_by_layer(key, value);
   }
 
@@ -218,7 +224,7 @@ class UnreadKeys {
 inline void doubt_keys_that_ask_for_rope(const Draft& d) {
   for (const auto& [key, value] : d.config.json().items()) {
     const bool adds_rotary_part =
-        key == "qk_rope_head_dim" && number_in(value) > 0 && d.extent != RotaryDims::latent;
+        key == "qk_rope_head_dim" && number_in(value) > 0 && d.extent != RotatedPart::latent;
     if (!adds_rotary_part && !asks_for_rope(key, value)) continue;
     if (const Field field = d[key]; field && !field.is_read()) {
       field.doubt(message("but no layer of {} rotates", d.title()));

@@ -146,13 +146,13 @@ inline std::optional<Family> find_tower(const Field& vision, const PromptFamily*
 // Fills a default Spec.
 inline void read_tower(Draft& tower, Numerics numerics, Spec& spec) {
   if (!tower.config.is_object()) tower.config.refuse("an object");
-  const Source source = find_source(tower, Layer::global);
+  const SpecSource source = find_source(tower, Layer::global);
   if (const Field type = source.block.type(); type && !is_among(type.name(), "axial default")) {
     type.refuse("axial", ErrorCode::unsupported);
   }
   read_spec(source, read_head_dim(source), {.numerics = numerics}, /*takes_overrides=*/false, spec);
   check_spec(spec, tower.config);
-  accept_restatements(tower, spec, /*is_latent=*/false);
+  accept_restatements(tower, spec);
 }
 
 }  // namespace ropekit::detail::config

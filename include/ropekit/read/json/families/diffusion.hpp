@@ -69,13 +69,15 @@ inline AxisBlocks wan_blocks(int head_dim) {
 
 inline void wan(Draft& d) {
   dit(d);
-  d.finish = [](const Source& /*source*/, Spec& spec) { spec.axes = wan_blocks(spec.head_dim); };
+  d.finish = [](const SpecSource& /*source*/, Spec& spec) {
+    spec.axes = wan_blocks(spec.head_dim);
+  };
 }
 
 // Wan's blocks, and NTK scaling with a factor for each axis.
 inline void cosmos(Draft& d) {
   dit(d);
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     const AxisBlocks blocks = wan_blocks(spec.head_dim);
     spec.axes = blocks;
     divide_blocks(blocks.dims, spec, [&](std::size_t axis, int pair, int dims) {
@@ -87,7 +89,7 @@ inline void cosmos(Draft& d) {
 
 inline void pan2(Draft& d) {
   like_hunyuan_video(d, 0);
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     const Real scale = source.draft["rope_temporal_scale"].positive_or(16.0 / 24);
     divide_blocks(
         source.draft.axes.sections, spec,
@@ -104,7 +106,7 @@ inline void kandinsky5(Draft& d) {
 
 inline void kandinsky6(Draft& d) {
   kandinsky5(d);
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     divide_blocks(source.draft.axes.sections, spec,
                   [&](std::size_t axis, int /*pair*/, int /*dims*/) {
                     return scale_of_axis(source.draft["scale_factor"], axis, axis == 0 ? 1 : 2);
@@ -114,7 +116,7 @@ inline void kandinsky6(Draft& d) {
 
 inline void easy_animate(Draft& d) {
   dit(d);
-  d.finish = [](const Source& /*source*/, Spec& spec) {
+  d.finish = [](const SpecSource& /*source*/, Spec& spec) {
     spec.axes = AxisBlocks{{spec.head_dim / 4, spec.head_dim / 8 * 3, spec.head_dim / 8 * 3}};
   };
 }
@@ -126,7 +128,7 @@ inline void cogvideo(Draft& d) {
 
 inline void minimax_h3(Draft& d) {
   dit(d, {"rope_theta"});
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     const int dims = 2 * source.draft["rope_freq_dim"].integer_or(16, 1, max_pairs);
     spec.rotary_dim = 3 * dims;
     spec.axes = AxisBlocks{{dims, dims, dims}};

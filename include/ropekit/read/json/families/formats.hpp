@@ -56,7 +56,7 @@ inline void nomic_bert(Draft& d) {
   d.adjacent_flag = {"rotary_emb_interleaved"};
   d.theta.keys = {"rope_theta", "rotary_emb_base"};
   d.fraction.keys = {"rotary_emb_fraction"};
-  d.scale = [](const Source& source, Spec& spec) {
+  d.scale = [](const SpecSource& source, Spec& spec) {
     const Field factor = source.draft["rotary_scaling_factor"];
     if (!factor || !spec.scaling.holds<Unscaled>()) return;
     spec.scaling =
@@ -76,7 +76,7 @@ inline void xlm_roberta(Draft& d) {
 // In its "ntk" scheme, pair i of n is slowed by factor^(((i + 1) / n)^mixed_b).
 inline void gte(Draft& d) {
   d.schemes += " ntk";
-  d.scale = [](const Source& source, Spec& spec) {
+  d.scale = [](const SpecSource& source, Spec& spec) {
     const Block& block = source.block;
     if (!block.type().is_named("ntk")) return;
     const double factor = block["factor"].positive();
@@ -93,7 +93,7 @@ inline void gte_new(Draft& d) {
 }
 
 inline void gpt_oss_original(Draft& d) {
-  d.scale = [](const Source& source, Spec& spec) {
+  d.scale = [](const SpecSource& source, Spec& spec) {
     if (!spec.scaling.holds<Unscaled>()) return;
     const Field& config = source.draft.config;
     const Yarn yarn{
@@ -169,7 +169,7 @@ inline Yarn mistral_yarn(const Field& config, bool is_latent) {
   return scheme;
 }
 
-inline void params_json_scaling(const Source& source, Spec& spec) {
+inline void params_json_scaling(const SpecSource& source, Spec& spec) {
   const Field& config = source.draft.config;
   if (!spec.scaling.holds<Unscaled>()) return;
   if (config["yarn"]) {

@@ -39,8 +39,10 @@ inline void ling_layers(Draft& d) {
 
 inline void ling(Draft& d) {
   ling_layers(d);
-  d.local() = Rope({.theta = 6e6, .dims = front(1)});
-  d.local().width.keys = {"rotary_dim"};
+  d.local([](Rope& local) {
+    local = Rope({.theta = 6e6, .dims = front(1)});
+    local.width.keys = {"rotary_dim"};
+  });
 }
 
 // Compressed layers count as global. A flat block serves them alone, with their own theta, and its
@@ -52,8 +54,8 @@ inline void compressed_layers(Draft& d) {
   d.width.keys = {"qk_rope_head_dim"};
   d.theta.keys = {"compress_rope_theta"};
   d.takes_flat_theta = false;
-  unscaled_local_layers(d, {1e4, {"rope_theta"}});
-  d.scale = [](const Source& source, Spec& spec) {
+  d.unscaled_local_layers({1e4, {"rope_theta"}});
+  d.scale = [](const SpecSource& source, Spec& spec) {
     if (!spec.scaling.holds<Yarn>() || !source.block.overlay) return;
     auto yarn = read_scheme<Yarn>(source, spec);
     yarn.attention_factor = source.block["attention_factor"].positive_or(1);
@@ -64,15 +66,18 @@ inline void compressed_layers(Draft& d) {
 inline void deepseek_v4(Draft& d) {
   compressed_layers(d);
   const Field ratios = unless_typed(d, "compress_ratios");
-  if (ratios) d.layers = layers_by_flag(ratios, d.layer_count(), Layer::global, Layer::local);
+  if (!ratios) return d.cycle("G");
+  d.layers = layers_by_flag(ratios, d.layer_count(), Layer::global, Layer::local);
 }
 
 // A ratio of -2 marks latent attention.
 inline void ernie5_5(Draft& d) {
   compressed_layers(d);
-  d.local().extent = RotaryDims::latent;
-  d.local().unrotated = {128, {"hybrid_mla_qk_nope_head_dim"}};
-  d.local().width = {0, {"hybrid_mla_qk_rope_head_dim"}};
+  d.local([](Rope& local) {
+    local.extent = RotatedPart::latent;
+    local.unrotated = {128, {"hybrid_mla_qk_nope_head_dim"}};
+    local.width = {0, {"hybrid_mla_qk_rope_head_dim"}};
+  });
   const Field ratios = d["compress_ratios"];
   const std::size_t count = d.layer_count();
   ratios.list_size(count, longest_list);
@@ -87,9 +92,11 @@ inline void dots3(Draft& d) {
   for (std::size_t i = 2; slides && !d["layer_types"] && i < d.layers.size(); ++i) {
     d.layers[i] = i % 4 == 1 ? Layer::global : Layer::local;
   }
-  d.local().theta = {5e4, {"swa_rope_theta"}};
-  d.local().unrotated = {192, {"swa_qk_nope_head_dim"}};
-  d.local().width.keys = {"swa_qk_rope_head_dim"};
+  d.local([](Rope& local) {
+    local.theta = {5e4, {"swa_rope_theta"}};
+    local.unrotated = {192, {"swa_qk_nope_head_dim"}};
+    local.width.keys = {"swa_qk_rope_head_dim"};
+  });
 }
 
 // clang-format off
@@ -127,8 +134,8 @@ inline constexpr Family latent_families[] = {
      }},
     {.names = "hy_v4", .pairing = adjacent, .dims = latent(192, 64)},
     {.names = "deepseek_v4 deepseek_v41 deepseek_v41_text", .pairing = adjacent, .head_dim = 512,
-     .theta = 1.6e5, .dims = {RotaryDims::back, 0.125}, .cycle = "G", .read = deepseek_v4},
-    {.names = "ernie5_5_moe", .pairing = adjacent, .theta = 1.6e5, .dims = {RotaryDims::back},
+     .theta = 1.6e5, .dims = {RotatedPart::back, 0.125}, .read = deepseek_v4},
+    {.names = "ernie5_5_moe", .pairing = adjacent, .theta = 1.6e5, .dims = {RotatedPart::back},
      .read = ernie5_5},
     {.names = "pangu_ultra_moe", .pairing = adjacent, .dims = latent(128, 64),
      .read = [](Draft& d) {
@@ -136,17 +143,19 @@ inline constexpr Family latent_families[] = {
        d.width.keys.emplace_back("attention_qk_rope_dim");
      }},
     {.names = "gigachat3_5 gigachat4", .pairing = adjacent, .theta = 1e5, .dims = latent(128, 64),
-     .cycle = "-", .read = [](Draft& d) {
-       read_attention_layers_from(d, "full_attention_layers");
+     .read = [](Draft& d) {
+       read_attention_layers_from(d, "full_attention_layers", "-");
        rope_interleave(d);
      }},
     {.names = "dots3_note dots3_note_text", .pairing = adjacent, .sizes = {.layers = 46},
      .theta = 8e7, .dims = latent(128, 64), .read = dots3},
     {.names = "hy_v4_flash hy_v4_flash_text", .pairing = adjacent, .dims = latent(192, 64),
-     .axes = {.layout = Axes::interleaved, .is_optional = true}, .cycle = "G",
-     .read = [](Draft& d) {
-       d.local().unrotated.keys = {"swa_qk_nope_head_dim", "qk_nope_head_dim"};
-       d.local().width.keys = {"swa_qk_rope_head_dim", "qk_rope_head_dim"};
+     .axes = {.layout = Axes::interleaved, .is_optional = true}, .read = [](Draft& d) {
+       d.cycle("G");
+       d.local([](Rope& local) {
+         local.unrotated.keys = {"swa_qk_nope_head_dim", "qk_nope_head_dim"};
+         local.width.keys = {"swa_qk_rope_head_dim", "qk_rope_head_dim"};
+       });
      }},
 };
 // clang-format on

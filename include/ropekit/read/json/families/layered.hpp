@@ -17,14 +17,16 @@ inline Field unless_typed(const Draft& d, std::string_view key) {
   return d["layer_types"] ? d.config.absent() : d[key];
 }
 
-inline void read_layer_types_from(Draft& d, std::string_view key) {
-  if (const Field list = unless_typed(d, key)) d.layers = layers_by_type(list, d.layer_count());
+inline void read_layer_types_from(Draft& d, std::string_view key, std::string_view cycle) {
+  const Field list = unless_typed(d, key);
+  if (!list) return d.cycle(cycle);
+  d.layers = layers_by_type(list, d.layer_count());
 }
 
-inline void read_attention_layers_from(Draft& d, std::string_view key) {
-  if (const Field list = unless_typed(d, key)) {
-    d.layers = layers_by_number(list, d.layer_count(), Layer::global, Layer::none);
-  }
+inline void read_attention_layers_from(Draft& d, std::string_view key, std::string_view cycle) {
+  const Field list = unless_typed(d, key);
+  if (!list) return d.cycle(cycle);
+  d.layers = layers_by_number(list, d.layer_count(), Layer::global, Layer::none);
 }
 
 // A list in which 0 marks a layer without RoPE. Returns whether the config has one; layer_types
@@ -75,13 +77,14 @@ inline void like_exaone(Draft& d, std::string_view cycle, const KeyList& period_
 inline void granite_hybrid(Draft& d) {
   const Field type = d["position_embedding_type"];
   if (!type || type.name() != "rope") return d.no_rope();
-  read_layer_types_from(d, "layers_block_type");
+  read_layer_types_from(d, "layers_block_type", "-");
 }
 
 // Its attention works on twice the hidden size.
 inline void zamba2(Draft& d) {
   if (!d["use_mem_rope"].flag_or(false)) return d.no_rope();
-  read_layer_types_from(d, "layers_block_type");
+  read_layer_types_from(d, "layers_block_type",
+                        "------G-----G-----G-----G-----G-----G-----G----G---G--");
   d.head_dim = {static_cast<double>(hidden_size_per_head(d, 2))};
   d.idle({"kv_channels"});
 }
@@ -108,7 +111,7 @@ inline void clvp(Draft& d) {
   if (!d["use_rotary_embedding"].flag_or(true)) return d.no_rope();
   d.read_no_block();
   d.theta.keys = {};
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     const int heads = source.draft["num_attention_heads"].integer(1, 1 << 24);
     const int projection = source.draft["projection_dim"].integer_or(768, 1, 1 << 24);
     spec.rotary_dim = max(projection / (2 * heads), 32);
@@ -176,7 +179,7 @@ inline void deci(Draft& d) {
       d.layers[i] = Layer::none;
     }
   }
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     const Field type = source.draft["position_embedding_type"];
     if (type && is_among(type.name(), "mistral_yarn rope_llama4")) spec.pairing = adjacent;
   };
@@ -185,7 +188,7 @@ inline void deci(Draft& d) {
 // Lightning attention counts as local, and each kind has a switch.
 inline void minicpm_sala(Draft& d) {
   d.cycle("G");
-  d.local().head_dim.keys = {"lightning_head_dim", "head_dim"};
+  d.local([](Rope& local) { local.head_dim.keys = {"lightning_head_dim", "head_dim"}; });
   const Field mixers = d["mixer_types"];
   const std::size_t size = mixers ? mixers.list_size(1, longest_list) : 0;
   for (std::size_t i = 0; i < d.layers.size(); ++i) {
@@ -206,18 +209,18 @@ inline constexpr Family layered_families[] = {
        if (!type || type.name() != "rotary") d.no_rope();
        d.read_no_block();
      }},
-    {.names = "granitemoehybrid", .cycle = "-", .read = granite_hybrid},
-    {.names = "zamba2", .cycle = "------G-----G-----G-----G-----G-----G-----G----G---G--",
-     .read = zamba2},
+    {.names = "granitemoehybrid", .read = granite_hybrid},
+    {.names = "zamba2", .read = zamba2},
     {.names = "jamba glm5_next glm5_next_text", .read = never_rotates},
     {.names = "kimi_linear", .wrappers = "kimi_k3 kimi_k31", .dims = latent(128, 64),
      .read = never_rotates},
     {.names = "nemotron_h nemotron_h_puzzle", .read = nemotron_h},
     {.names = "wav2vec2-bert wav2vec2-conformer", .read = conformer},
     {.names = "clvp_encoder", .read = clvp},
-    {.names = "baichuan", .cycle = "G", .read = [](Draft& d) {
+    {.names = "baichuan", .read = [](Draft& d) {
        // The 13B models have ALiBi, and no key says so.
-       if (d["hidden_size"].integer(1, 1 << 24) == 5120) d.no_rope();
+       if (d["hidden_size"].integer(1, 1 << 24) == 5120) return d.no_rope();
+       d.cycle("G");
      }},
 
     // Some layers do not rotate.
@@ -262,12 +265,12 @@ inline constexpr Family layered_families[] = {
        read_switches_or(d, "rope_layout", "G");
        d.idle({"sliding_window_layout"});
      }},
-    {.names = "domyn_edge", .cycle = "G",
-     .read = [](Draft& d) { read_layer_types_from(d, "position_layers"); }},
+    {.names = "domyn_edge",
+     .read = [](Draft& d) { read_layer_types_from(d, "position_layers", "G"); }},
 
     // Some layers are not attention.
-    {.names = "lfm2 lfm2_moe", .wrappers = "lfm2_vl", .theta = 1e6, .cycle = "G",
-     .read = [](Draft& d) { read_attention_layers_from(d, "full_attn_idxs"); }},
+    {.names = "lfm2 lfm2_moe", .wrappers = "lfm2_vl", .theta = 1e6,
+     .read = [](Draft& d) { read_attention_layers_from(d, "full_attn_idxs", "G"); }},
     {.names = "liquid_codec_encoder liquid_codec_decoder", .head_dim = 64, .dims = front(1),
      .block = R"({"sliding_attention": {"rope_theta": 1e6},
          "full_attention": {"rope_theta": 1e6}})",
@@ -275,14 +278,14 @@ inline constexpr Family layered_families[] = {
        d.require_layer_types();
        d.fraction.keys = {};
      }},
-    {.names = "minimax", .theta = 1e6, .cycle = "G-"},
+    {.names = "minimax", .theta = 1e6, .read = [](Draft& d) { d.cycle("G-"); }},
     {.names = "olmo_hybrid", .read = olmo_hybrid},
-    {.names = "bamba", .dims = front(0.5), .cycle = "-", .read = [](Draft& d) {
-       read_attention_layers_from(d, "attn_layer_indices");
+    {.names = "bamba", .dims = front(0.5), .read = [](Draft& d) {
+       read_attention_layers_from(d, "attn_layer_indices", "-");
        d.fraction.keys = {};
      }},
-    {.names = "recurrent_gemma", .dims = front(0.5), .cycle = "--G",
-     .read = [](Draft& d) { read_layer_types_from(d, "block_types"); }},
+    {.names = "recurrent_gemma", .dims = front(0.5),
+     .read = [](Draft& d) { read_layer_types_from(d, "block_types", "--G"); }},
     {.names = "qwen3_next", .head_dim = 256, .dims = front(0.25),
      .read = every_fourth_is_attention},
     {.names = "alice_ai", .dims = front(1), .read = require_layer_types},

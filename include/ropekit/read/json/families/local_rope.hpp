@@ -4,31 +4,29 @@
 #include <algorithm>
 #include <cstddef>
 #include <string>
-#include <utility>
+#include <string_view>
 
 #include "ropekit/read/json/families/layered.hpp"
 
 namespace ropekit::detail::config {
 
-// A flat rope_scaling serves the global layers alone.
-inline void unscaled_local_layers(Draft& d, Setting theta) {
-  d.scaling_overlays = true;
-  d.local().takes_flat_scaling = false;
-  d.local().theta = std::move(theta);
-}
-
 // A top-level theta of the local layers beats that of a flat block.
-inline void read_swa_theta(Draft& d, Setting theta) {
-  d.local().takes_flat_theta = !d["swa_rope_theta"];
-  d.local().theta = std::move(theta);
+inline void read_swa_theta(Draft& d, const Setting& theta) {
+  d.local([theta, is_given = bool{d["swa_rope_theta"]}](Rope& local) {
+    local.theta = theta;
+    local.takes_flat_theta = !is_given;
+  });
 }
 
 // For a family that takes its fraction only from the entries of its block.
-inline void no_top_level_fraction(Draft& d) { d.fraction.keys = {}; }
+inline void like_laguna(Draft& d, std::string_view cycle) {
+  d.cycle(cycle);
+  d.fraction.keys = {};
+}
 
 inline void gemma3(Draft& d) {
   d.cycle("LLLLLG", {"sliding_window_pattern"});
-  unscaled_local_layers(d, {1e4, {"rope_local_base_freq"}});
+  d.unscaled_local_layers({1e4, {"rope_local_base_freq"}});
 }
 
 // The last layer is global, whatever layer_types says, and global layers have wider heads.
@@ -36,23 +34,26 @@ inline void like_gemma4(Draft& d, const KeyList& period_keys) {
   d.cycle("LLLLLG", period_keys);
   d.layers.back() = Layer::global;
   if (d["per_layer_config"]) return;
-  d.local().head_dim = std::exchange(d.head_dim, {512, {"global_head_dim"}});
+  d.local([usual = d.head_dim](Rope& local) { local.head_dim = usual; });
+  d.head_dim = {512, {"global_head_dim"}};
 }
 
 inline void modernbert(Draft& d) {
   d.cycle("GLL", {"global_attn_every_n_layers"});
   d.scaling_overlays = true;
   d.theta.keys = {"global_rope_theta"};
-  d.local().theta = {1e4, {"local_rope_theta"}};
+  d.local([](Rope& local) { local.theta = {1e4, {"local_rope_theta"}}; });
 }
 
 // The model's own format, in which hybrid_layer_pattern marks the local layers.
 inline void mimo_v2(Draft& d) {
-  const Field flags = unless_typed(d, "hybrid_layer_pattern");
-  if (flags) d.layers = layers_by_flag(flags, d.layer_count(), Layer::local, Layer::global);
-  d.local().head_dim.keys = {"swa_head_dim", "head_dim"};
+  d.cycle("G");
+  if (const Field flags = unless_typed(d, "hybrid_layer_pattern")) {
+    d.layers = layers_by_flag(flags, d.layer_count(), Layer::local, Layer::global);
+  }
+  d.local([](Rope& local) { local.head_dim.keys = {"swa_head_dim", "head_dim"}; });
   read_swa_theta(d, {1e4, {"swa_rope_theta", "rope_theta"}});
-  d.finish = [](const Source& source, Spec& /*spec*/) {
+  d.finish = [](const SpecSource& source, Spec& /*spec*/) {
     if (source.kind == Layer::local || source.states_theta()) return;
     source.draft.report().doubt(
         source.draft["rope_theta"].path() + " is missing, and engines differ in its default",
@@ -60,14 +61,12 @@ inline void mimo_v2(Draft& d) {
   };
 }
 
-inline constexpr Family mimo_v2_family{
-    .names = "mimo_v2", .dims = front(1), .cycle = "G", .read = mimo_v2};
+inline constexpr Family mimo_v2_family{.names = "mimo_v2", .dims = front(1), .read = mimo_v2};
 
 // In transformers' format, hybrid_layer_pattern only restates which layers are local.
 inline void mimo_v2_flash(Draft& d) {
   if (d.is_on("swa_rope_theta") == true) return d.become(mimo_v2_family);
-  no_top_level_fraction(d);
-  d.cycle("LLLLLG");
+  like_laguna(d, "LLLLLG");
   if (!d["layer_types"]) d.layers.front() = Layer::global;
   const Field flags = d["hybrid_layer_pattern"];
   flags.mark_read();
@@ -89,12 +88,12 @@ inline void like_step(Draft& d, std::string_view cycle, bool scales_local_layers
   }
   d.fraction.keys = {"partial_rotary_factors"};
   d.theta.may_list_layers = d.fraction.may_list_layers = true;
-  d.local().takes_flat_scaling = scales_local_layers;
-  const Field types = d["yarn_only_types"];
-  if (!types || types.list_size(0, 64) == 0) return;
-  const Layers scaled = layers_by_type(types, types.size());
-  d.takes_flat_scaling = std::count(scaled.begin(), scaled.end(), Layer::global) > 0;
-  d.local().takes_flat_scaling = std::count(scaled.begin(), scaled.end(), Layer::local) > 0;
+  if (const Field types = d["yarn_only_types"]; types && types.list_size(0, 64) > 0) {
+    const Layers scaled = layers_by_type(types, types.size());
+    d.takes_flat_scaling = std::count(scaled.begin(), scaled.end(), Layer::global) > 0;
+    scales_local_layers = std::count(scaled.begin(), scaled.end(), Layer::local) > 0;
+  }
+  d.local([=](Rope& local) { local.takes_flat_scaling = scales_local_layers; });
 }
 
 inline void step5(Draft& d) {
@@ -111,13 +110,12 @@ inline void molmo2(Draft& d) {
   const Field scaled = d["rope_scaling_layers"];
   d.layers = scaled ? layers_by_number(scaled, d.layer_count(), Layer::global, Layer::local)
                     : Layers(d.layer_count(), Layer::global);
-  d.local().takes_flat_scaling = false;
+  d.local([](Rope& local) { local.takes_flat_scaling = false; });
 }
 
 // Its configs count each MLP as a layer. Its plans are numbered as in transformers, without them.
 inline void dory(Draft& d) {
-  no_top_level_fraction(d);
-  d.cycle("LLLG");
+  like_laguna(d, "LLLG");
   std::erase(d.layers, Layer::none);
   if (d.layers.empty()) d["layer_types"].refuse("a list with an attention layer");
 }
@@ -161,8 +159,10 @@ inline constexpr Family local_rope_families[] = {
      .sizes = {2304, 8, 26, 131072}, .head_dim = 256, .theta = 1e6, .read = gemma3},
     {.names = "gemma3n gemma3n_text",
      .sizes = {2048, 8, 35, 32768}, .head_dim = 256, .theta = 1e6,
-     .cycle = "LLLLG",
-     .read = [](Draft& d) { unscaled_local_layers(d, {1e4, {"rope_local_base_freq"}}); }},
+     .read = [](Draft& d) {
+       d.cycle("LLLLG");
+       d.unscaled_local_layers({1e4, {"rope_local_base_freq"}});
+     }},
     {.names = "gemma4 gemma4_text gemma4_unified gemma4_unified_text diffusion_gemma "
               "diffusion_gemma_text",
      .wrappers = "gemma4_assistant gemma4_unified_assistant",
@@ -170,8 +170,10 @@ inline constexpr Family local_rope_families[] = {
      .block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention":
          {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.25}})",
      .read = [](Draft& d) { like_gemma4(d, {}); }},
-    {.names = "olmo3", .theta = 5e5, .cycle = "LLLG",
-     .read = [](Draft& d) { unscaled_local_layers(d, d.theta); }},
+    {.names = "olmo3", .theta = 5e5, .read = [](Draft& d) {
+       d.cycle("LLLG");
+       d.unscaled_local_layers(d.theta);
+     }},
     {.names = "embedding_gemma2 embedding_gemma2_text", .head_dim = 256,
      .block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 1e6}})",
@@ -179,7 +181,7 @@ inline constexpr Family local_rope_families[] = {
     {.names = "ultrabert",
      .block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 2.56e6}})",
-     .cycle = "LLG"},
+     .read = [](Draft& d) { d.cycle("LLG"); }},
     {.names = "lfm3", .wrappers = "lfm3_vl lfm3_omni", .head_dim = 128,
      .block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention":
          {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.5}})",
@@ -188,11 +190,11 @@ inline constexpr Family local_rope_families[] = {
     {.names = "laguna", .head_dim = 128, .dims = front(1),
      .block = R"({"sliding_attention": {"rope_theta": 1e4, "partial_rotary_factor": 1},
          "full_attention": {"rope_theta": 5e5, "partial_rotary_factor": 0.5}})",
-     .cycle = "G", .read = no_top_level_fraction},
+     .read = [](Draft& d) { like_laguna(d, "G"); }},
     {.names = "mellum", .head_dim = 128, .dims = front(1),
      .block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 5e5}})",
-     .cycle = "G", .read = no_top_level_fraction},
+     .read = [](Draft& d) { like_laguna(d, "G"); }},
     {.names = "mimo_v2_flash", .head_dim = 192, .dims = front(0.334),
      .block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 5e6}})",
@@ -200,7 +202,7 @@ inline constexpr Family local_rope_families[] = {
     {.names = "zaya", .head_dim = 128, .dims = front(1),
      .block = R"({"hybrid": {"rope_theta": 5e6, "partial_rotary_factor": 0.5},
          "hybrid_sliding": {"rope_theta": 1e4, "partial_rotary_factor": 0.5}})",
-     .cycle = "G", .read = no_top_level_fraction},
+     .read = [](Draft& d) { like_laguna(d, "G"); }},
     {.names = "step3p5 step3p7", .head_dim = 128, .dims = front(1), .read = [](Draft& d) {
        like_step(d, "G", /*scales_local_layers=*/false);
        d.scaling_overlays = true;
@@ -216,10 +218,10 @@ inline constexpr Family local_rope_families[] = {
     {.names = "spark2_5", .head_dim = 256, .dims = front(1),
      .block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 5e6, "partial_rotary_factor": 0.25}})",
-     .cycle = "LLLG", .read = no_top_level_fraction},
+     .read = [](Draft& d) { like_laguna(d, "LLLG"); }},
     {.names = "plamo3", .theta = 1e6, .read = [](Draft& d) {
        d.cycle("LLLLLLLG", {"sliding_window_pattern"});
-       unscaled_local_layers(d, {1e4, {"rope_local_theta"}});
+       d.unscaled_local_layers({1e4, {"rope_local_theta"}});
      }},
     {.names = "rnj1", .read = require_layer_types},
     {.names = "iquest_q1", .sizes = {.layers = 88}, .head_dim = 128, .theta = 1e6,

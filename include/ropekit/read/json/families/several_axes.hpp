@@ -12,7 +12,7 @@ ListedAxes listed_axes(int count, const Spec& spec, AxisOfPair axis_of) {
   return axes;
 }
 
-inline void two_axes_in_turn(const Source& /*source*/, Spec& spec) {
+inline void two_axes_in_turn(const SpecSource& /*source*/, Spec& spec) {
   spec.axes = listed_axes(2, spec, [](int pair) { return pair % 2; });
 }
 
@@ -25,7 +25,7 @@ inline ListedAxes space_then_time(int each, const Spec& spec) {
 inline void ernie_vl(Draft& d) {
   d.schemes = "default";
   d.idle({"rope_3d"});
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     const Sections sections(source);
     sections.check_sum(spec, sections.pairs[0] == sections.pairs[1], ", with the first two equal");
     spec.axes = space_then_time(sections.pairs[1], spec);
@@ -36,7 +36,7 @@ inline void ernie_vl(Draft& d) {
 inline void ling_axes(Draft& d) {
   if (!d.wrappers.empty()) d.sections = d.wrappers.back()["mrope_section"];
   d.idle({"video_rope", "use_video_rope"});
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     const Sections sections(source);
     sections.check_sum(spec, sections.pairs[1] == sections.pairs[2], ", with the last two equal");
     spec.axes = space_then_time(sections.pairs[1], spec);
@@ -50,8 +50,10 @@ inline void neomme(Draft& d) {
   if (!d["layer_types"]) d.layers.back() = Layer::global;
   d.scaling_overlays = true;
   d.fraction.keys = {};
-  d.local().fraction.otherwise = 1;
-  d.local().theta.otherwise = 1e4;
+  d.local([](Rope& local) {
+    local.fraction.otherwise = 1;
+    local.theta.otherwise = 1e4;
+  });
   d.finish = two_axes_in_turn;
 }
 
@@ -67,7 +69,7 @@ inline void hunyuan_scaling(Draft& d) {
   const Field alpha = (d.scaling | d.parameters)["alpha"];
   const bool has_alpha = alpha && number_in(alpha.json()) != 0;
   d.scheme_aliases["dynamic"] = d.scheme_aliases["xdrope"] = has_alpha ? "ntk_alpha" : "dynamic";
-  d.scale = [](const Source& source, Spec& spec) {
+  d.scale = [](const SpecSource& source, Spec& spec) {
     if (spec.scaling.holds<DynamicNtk>()) source.block["alpha"].mark_read();
     if (spec.scaling.holds<NtkAlpha>()) idle_yarn_keys(source.block);
   };
@@ -75,7 +77,7 @@ inline void hunyuan_scaling(Draft& d) {
 
 inline void hunyuan_vl(Draft& d) {
   hunyuan_scaling(d);
-  d.finish = [](const Source& source, Spec& /*spec*/) {
+  d.finish = [](const SpecSource& source, Spec& /*spec*/) {
     const Field sections = source.block["mrope_section"] | source.block["xdrope_section"];
     if (!sections) return;
     sections.refuse(message("absent: in {} it makes the two dims of a pair follow different axes, "
@@ -90,7 +92,7 @@ inline void hunyuan_image(Draft& d) {
   d.head_dim.keys = {"attention_head_dim", "head_dim"};
   d.idle({"rope_type"});
   d.scheme_aliases["custom"] = "default";
-  d.scale = [](const Source& source, Spec& spec) {
+  d.scale = [](const SpecSource& source, Spec& spec) {
     if (spec.scaling.holds<Unscaled>()) idle_yarn_keys(source.block);
   };
   d.finish = two_axes_in_turn;
@@ -104,7 +106,7 @@ struct PatchLayout {
 };
 
 template <PatchLayout layout>
-void lay_out_patches(const Source& /*source*/, Spec& spec) {
+void lay_out_patches(const SpecSource& /*source*/, Spec& spec) {
   const int each = max(spec.rotary_dim / 4, 1);
   ListedAxes axes{.count = 2};
   for (int i = 0; i < 2 * each; ++i) {
@@ -159,7 +161,7 @@ inline constexpr Family several_axes_families[] = {
     {.names = "ernie4_5_vl_moe ernie4_5_vl_moe_text ernie4_5_moe_vl", .pairing = adjacent,
      .theta = 5e5, .axes = {Axes::own, {22, 22, 20}}, .read = ernie_vl},
     {.names = "cohere_compass cohere_compass_text", .axes = {Axes::interleaved, {24, 20, 20}},
-     .cycle = "G"},
+     .read = [](Draft& d) { d.cycle("G"); }},
     {.names = "neomme", .head_dim = 64, .theta = 1e6, .dims = front(0.25), .axes = {Axes::own},
      .read = neomme},
     {.names = "hunyuan_vl hunyuan_vl_text", .axes = {Axes::own}, .read = hunyuan_vl},

@@ -10,7 +10,7 @@ namespace ropekit::detail::config {
 inline void rotary_dim_key(Draft& d) { d.width.keys = {"rotary_dim"}; }
 
 inline void dbrx(Draft& d) {
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     if (source.states_theta()) return;
     spec.theta = source.draft["attn_config"]["rope_theta"].positive_or(spec.theta);
   };
@@ -23,7 +23,7 @@ inline void phi3(Draft& d) {
 }
 
 // LongRoPE with one gain for short sequences and one for long ones.
-inline void read_two_gains(const Source& source, Spec& spec) {
+inline void read_two_gains(const SpecSource& source, Spec& spec) {
   if (!spec.scaling.holds<LongRope>()) return;
   if (const Field gain = source.block["attention_factor"]) {
     gain.doubt("but the gains are short_mscale and long_mscale");
@@ -43,7 +43,7 @@ inline void phi3small(Draft& d) {
   d.theta.keys = {"rope_embedding_base"};
   d.idle({"rope_position_scale"});
   d.schemes = "default longrope";
-  d.scale = [](const Source& source, Spec& spec) {
+  d.scale = [](const SpecSource& source, Spec& spec) {
     if (!spec.scaling.holds<Unscaled>()) return read_two_gains(source, spec);
     const double factor = source.draft["rope_position_scale"].positive_or(1);
     if (factor != 1) spec.scaling = Linear{factor};
@@ -52,7 +52,7 @@ inline void phi3small(Draft& d) {
 
 // The pairs span the head, and the first of them take the frequencies of rope_head_dim.
 inline void k2_horizon(Draft& d) {
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     const Field width = source.draft["rope_head_dim"];
     spec.rotary_dim = width.integer_or(spec.head_dim, 2, spec.head_dim);
     if (spec.rotary_dim == spec.head_dim) return;
@@ -70,7 +70,7 @@ inline void k2_horizon(Draft& d) {
 inline void grok(Draft& d) {
   d.read_no_block();
   d.idle({"beta_fast", "beta_slow"});
-  d.scale = [](const Source& source, Spec& spec) {
+  d.scale = [](const SpecSource& source, Spec& spec) {
     const Field& config = source.draft.config;
     const Field type = config["rope_type"];
     if (!type || type.name() == "original") return;
@@ -84,7 +84,7 @@ inline void grok(Draft& d) {
         .beta_slow = config["beta_slow"].positive_or(1),
         .attention_factor = 1};
   };
-  d.finish = [](const Source& source, Spec& spec) {
+  d.finish = [](const SpecSource& source, Spec& spec) {
     if (source.draft["rope_rotate_half_dims"].flag_or(false)) spec.rotary_dim = spec.head_dim / 2;
   };
 }
@@ -99,7 +99,7 @@ inline void qwen1(Draft& d) {
   d.head_dim.keys = {"kv_channels"};
   d.theta.keys = {"rotary_emb_base", "rope_theta"};
   d.fraction.keys = {"rotary_pct"};
-  d.scale = [](const Source& source, Spec& spec) {
+  d.scale = [](const SpecSource& source, Spec& spec) {
     if (!spec.scaling.holds<Unscaled>() || !source.draft["use_dynamic_ntk"].flag_or(true)) return;
     spec.scaling = DynamicNtk{2, source.draft["seq_length"].length_or(0), /*doubling=*/true};
   };
@@ -137,7 +137,7 @@ inline void chatglm(Draft& d) {
   };
   const double ratio = d["rope_ratio"].positive_or(1);
   if (ratio == 16 && has("hidden_size", 4096) && has("num_layers", 28)) {
-    d.scale = [](const Source& /*source*/, Spec& spec) { spec.scaling = Linear{16}; };
+    d.scale = [](const SpecSource& /*source*/, Spec& spec) { spec.scaling = Linear{16}; };
     return;
   }
   d.theta.otherwise = (Real(d.theta.otherwise) * ratio).value;
@@ -198,7 +198,7 @@ inline constexpr Family uniform_families[] = {
     {.names = "dbrx", .read = dbrx},
     {.names = "nanochat", .read = [](Draft& d) {
        // It rotates by the negative angle.
-       d.finish = [](const Source& /*source*/, Spec& spec) { spec.reversed = true; };
+       d.finish = [](const SpecSource& /*source*/, Spec& spec) { spec.reversed = true; };
      }},
     {.names = "hunyuan_v1_dense hunyuan_v1_moe hunyuan", .read = [](Draft& d) {
        d.head_dim.keys = {"head_dim", "attention_head_dim"};
