@@ -121,7 +121,7 @@ class PreparedCall {
     detail::AngleSource angles = angles_;
     if (angles.kind != detail::AngleSource::Kind::plan_by_sequence) {
       angles.plans = &plan_;
-    } else if (!detail::turn_alike(*angles.plans, plan_)) {
+    } else if (!detail::rotate_alike(*angles.plans, plan_)) {
       return detail::argument_error("the list of plans has changed its window since prepare");
     }
     detail::Call call(angles);

@@ -166,7 +166,7 @@ class PlanBySequenceAngles {
 
   static Status check_values(const AngleSource& source, std::int64_t batch, std::int64_t tokens) {
     for (std::int64_t i = 0; i < source.plan_count; ++i) {
-      if (!turn_alike(source.plans[i], source.plans[0])) return plans_differ(i);
+      if (!rotate_alike(source.plans[i], source.plans[0])) return plans_differ(i);
       ROPEKIT_TRY(check_frequencies<DoubleLanes>(source.plans[i]));
       ROPEKIT_TRY(check_pair_axes(source.plans[i], source.positions.axes));
     }

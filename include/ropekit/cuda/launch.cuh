@@ -27,7 +27,7 @@ inline Status check_source(const AngleSource& source) {
                        cuda::max_total_pairs);
   }
   for (std::int64_t i = 0; i < source.plan_count; ++i) {
-    if (!turn_alike(source.plans[i], source.plans[0])) return plans_differ(i);
+    if (!rotate_alike(source.plans[i], source.plans[0])) return plans_differ(i);
     ROPEKIT_TRY(check_plan(source.plans[i]));
   }
   return {};

@@ -72,7 +72,7 @@ ROPEKIT_INLINE constexpr int required_head_dim(const Plan& plan) {
 }
 
 // Whether one kernel and one set of positions serve both plans.
-ROPEKIT_INLINE constexpr bool turn_alike(const Plan& a, const Plan& b) {
+ROPEKIT_INLINE constexpr bool rotate_alike(const Plan& a, const Plan& b) {
   return required_head_dim(a) == required_head_dim(b) && a.rotary_offset == b.rotary_offset &&
          a.rotary_dim == b.rotary_dim && a.pairing == b.pairing && a.numerics == b.numerics &&
          a.axis_count == b.axis_count;

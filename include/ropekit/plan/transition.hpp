@@ -36,7 +36,7 @@ constexpr Result<Plan> inverse(Plan plan) noexcept {
 constexpr Result<Plan> transition(const Plan& from, Plan to) noexcept {
   ROPEKIT_TRY(detail::require_exact("a transition", from.numerics));
   ROPEKIT_TRY(detail::require_exact("a transition", to.numerics));
-  bool same_pairs = detail::turn_alike(from, to) && to.rotary_dim <= max_head_dim;
+  bool same_pairs = detail::rotate_alike(from, to) && to.rotary_dim <= max_head_dim;
   for (int i = 0; same_pairs && i < to.rotary_dim / 2; ++i) same_pairs = from.axis[i] == to.axis[i];
   if (!same_pairs) {
     return detail::argument_error(
