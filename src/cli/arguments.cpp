@@ -1,11 +1,11 @@
 #include "arguments.hpp"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <functional>
 #include <limits>
-#include <regex>
 #include <sstream>
 #include <utility>
 
@@ -30,11 +30,12 @@ void refuse_option_as_value(const std::string& text) {
 
 // CLI11 would read 010 as 8.
 std::string as_decimal(const std::string& text) {
-  std::smatch parts;
-  if (text.size() > 64 || !std::regex_match(text, parts, std::regex("(-?)0*([0-9]+)"))) {
+  const std::size_t sign = text.starts_with('-') ? 1 : 0;
+  if (text.size() == sign || text.find_first_not_of("0123456789", sign) != std::string::npos) {
     throw CLI::ValidationError(fmt::format("\"{}\" is not a whole number", text));
   }
-  return parts.str(1) + parts.str(2);
+  const std::size_t first = std::min(text.find_first_not_of('0', sign), text.size() - 1);
+  return text.substr(0, sign) + text.substr(first);
 }
 
 // CLI11 would take NaN, and would round twice, by way of long double.

@@ -2,10 +2,10 @@
 
 #include <cerrno>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "../messages.hpp"
 #include "ropekit/read/files.hpp"
+#include "ropekit/read/json/document.hpp"
 #include "write_file.hpp"
 
 namespace ropekit::cli {
@@ -43,7 +43,7 @@ Status read_whole(const fs::path& path, std::string& bytes) {
 
 Metadata metadata_in(const std::string& comment) {
   Metadata metadata;
-  const auto object = nlohmann::json::parse(comment, nullptr, /*allow_exceptions=*/false);
+  const auto object = detail::config::parse_json(comment);
   if (!object.is_object()) return metadata;
   for (const auto& [key, value] : object.items()) {
     if (value.is_string()) metadata[key] = value.get<std::string>();

@@ -47,11 +47,6 @@ inline std::string quote_non_finite(std::string_view text) {
   return quoted;
 }
 
-// For short text. Gives a discarded value if it is not JSON.
-inline Json parse_json(std::string_view text) {
-  return Json::parse(text, nullptr, /*allow_exceptions=*/false);
-}
-
 struct Document {
   Json root{};
   // For a key that its object has twice: its last value, and an earlier one.
@@ -130,6 +125,13 @@ class DocumentBuilder {
   std::string fault_;
 };
 
+// For short text. Gives null if it is not JSON.
+inline Json parse_json(std::string_view text) {
+  Document document;
+  DocumentBuilder builder(document);
+  return Json::sax_parse(text, &builder) ? std::move(document.root) : Json();
+}
+
 inline Status parse_document(std::string_view bytes, Document& document) {
   const auto invalid = [](const std::string& text) {
     return make_error(ErrorCode::invalid_config, "{}", text.c_str());
@@ -150,8 +152,9 @@ inline Status parse_document(std::string_view bytes, Document& document) {
     return make_error(ErrorCode::unsupported,
                       "this locale's decimal point has several bytes; set LC_NUMERIC to C");
   }
+  const std::string text = quote_non_finite(bytes);
   DocumentBuilder builder(document);
-  if (Json::sax_parse(quote_non_finite(bytes), &builder, Json::input_format_t::json,
+  if (Json::sax_parse(std::string_view(text), &builder, Json::input_format_t::json,
                       /*strict=*/true, /*ignore_comments=*/true)) {
     return {};
   }
