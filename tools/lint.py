@@ -111,10 +111,7 @@ def main() -> int:
         "--extra-arg=-Wno-unknown-warning-option",
         "--extra-arg=-Wno-error",  # the compilers judge their own warnings, in the build
         *(f"--extra-arg=-idirafter{folder}" for folder in OPTIONAL_FOLDERS),
-        *(
-            f"--extra-arg=-I{ROOT}/src/{name}"
-            for name in ["cli", "cli/formats", "dispatch"]
-        ),
+        *(f"--extra-arg=-I{ROOT}/src/{name}" for name in ["cli", "cli/formats", "dispatch"]),
     ]
     formatted = files(".hpp", ".cpp", ".h", ".c", ".cu", ".cuh")
     commands = [
