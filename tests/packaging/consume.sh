@@ -17,7 +17,7 @@ start() {
 }
 copy_source() {
   mkdir "$1"
-  cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,include,tools} "$1"
+  cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,include,src,tools} "$1"
 }
 install_and_move() {
   cmake --install "$build" --prefix "$work/installed"
