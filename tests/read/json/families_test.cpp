@@ -377,3 +377,9 @@ TEST_CASE("a family's function may be written in any order, but only with known 
   CHECK(contains(read([](Draft& d) { d.cycle("SSF"); }).second.error().message, "G, L or -"));
   CHECK(detail::with_period("LG", 4) == "LLLG");
 }
+
+TEST_CASE("Hunyuan's alpha counts in a layer type's entry too") {
+  const Plan entry = plan("hunyuan_v1_dense", R"("rope_parameters": {"full_attention":
+      {"rope_type": "dynamic", "alpha": 1000, "factor": 1, "rope_theta": 1e4}})");
+  CHECK(has_theta(entry, 1e4 * std::pow(1000.0L, 128.0L / 126)));
+}

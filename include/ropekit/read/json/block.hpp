@@ -127,7 +127,8 @@ inline std::string resolve_alias(const SpecSource& source, const std::string& na
   if (name == "mrope" && has_sections) return "default";
   if (name == "axial" && d.axes.layout == Axes::patches) return "default";
   if (name == "deepseek_yarn" && source.rope().extent == RotatedPart::latent) return "yarn";
-  return d.scheme_aliases.contains(name) ? d.scheme_aliases.at(name) : name;
+  if (name == "su") return "longrope";
+  return d.rename_scheme != nullptr ? d.rename_scheme(source.block, name) : name;
 }
 
 inline std::string read_scheme_name(const SpecSource& source) {

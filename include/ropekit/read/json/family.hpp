@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +18,7 @@
 
 namespace ropekit::detail::config {
 
+struct Block;
 struct Draft;
 struct SpecSource;
 
@@ -257,7 +257,8 @@ struct Draft : TextConfig, Rope {
   // If set, `scaling` is laid over each layer type's entry in `parameters`. Else it replaces them.
   bool scaling_overlays = false;
   std::string schemes = scheme_names();  // those that the family can have
-  std::map<std::string, std::string> scheme_aliases{{"su", "longrope"}};
+  // Gives the standard name of a scheme that the family calls `name` in this block.
+  std::string (*rename_scheme)(const Block& block, const std::string& name){};
   std::int64_t original_length{};  // the default of the top-level original_max_position_embeddings
   Axes axes;
   Field sections = config.absent();  // hides the block's mrope_section

@@ -1,6 +1,8 @@
 // Families with several position axes, and vision towers.
 #pragma once
 
+#include <string>
+
 #include "ropekit/read/json/spec.hpp"
 
 namespace ropekit::detail::config {
@@ -66,11 +68,12 @@ inline void idle_yarn_keys(const Block& block) {
 
 // "dynamic" and "xdrope" with an alpha are NtkAlpha, whose published blocks have YaRN's keys too.
 inline void hunyuan_scaling(Draft& d) {
-  const Field alpha = (d.scaling | d.parameters)["alpha"];
-  const bool has_alpha = alpha && number_in(alpha.json()) != 0;
-  d.scheme_aliases["dynamic"] = d.scheme_aliases["xdrope"] = has_alpha ? "ntk_alpha" : "dynamic";
+  d.rename_scheme = [](const Block& block, const std::string& name) -> std::string {
+    if (name != "dynamic" && name != "xdrope") return name;
+    const Field alpha = block["alpha"];
+    return alpha && alpha.number(0, 1e18) > 0 ? "ntk_alpha" : "dynamic";
+  };
   d.scale = [](const SpecSource& source, Spec& spec) {
-    if (spec.scaling.holds<DynamicNtk>()) source.block["alpha"].mark_read();
     if (spec.scaling.holds<NtkAlpha>()) idle_yarn_keys(source.block);
   };
 }
@@ -91,7 +94,9 @@ inline void hunyuan_vl(Draft& d) {
 inline void hunyuan_image(Draft& d) {
   d.head_dim.keys = {"attention_head_dim", "head_dim"};
   d.idle({"rope_type"});
-  d.scheme_aliases["custom"] = "default";
+  d.rename_scheme = [](const Block& /*block*/, const std::string& name) {
+    return name == "custom" ? "default" : name;
+  };
   d.scale = [](const SpecSource& source, Spec& spec) {
     if (spec.scaling.holds<Unscaled>()) idle_yarn_keys(source.block);
   };

@@ -1,6 +1,7 @@
 // Families whose layers all rotate alike, on one axis.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "ropekit/read/json/families/formats.hpp"
@@ -18,7 +19,9 @@ inline void dbrx(Draft& d) {
 
 inline void phi3(Draft& d) {
   d.schemes = "default longrope";
-  d.scheme_aliases["yarn"] = "longrope";
+  d.rename_scheme = [](const Block& /*block*/, const std::string& name) {
+    return name == "yarn" ? "longrope" : name;
+  };
   d.original_length = 4096;
 }
 
