@@ -34,8 +34,6 @@ Error bad_file(fmt::format_string<Values...> pattern, Values&&... values) {
 
 using Words = std::initializer_list<std::string_view>;
 
-inline bool is_one_of(std::string_view word, Words words) {
-  return std::find(words.begin(), words.end(), word) != words.end();
-}
+using detail::is_one_of;
 
 }  // namespace ropekit::cli

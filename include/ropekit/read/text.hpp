@@ -82,6 +82,10 @@ inline std::string lower_case(std::string_view text) {
   return lower;
 }
 
+inline bool is_one_of(std::string_view word, const std::vector<std::string_view>& words) {
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
+
 // Sets of names are written as one string, with a space between names.
 inline std::vector<std::string_view> words_of(std::string_view words) {
   std::vector<std::string_view> list;

@@ -1,7 +1,6 @@
 // Typed access to JSON, with errors that give the key's path, the value and what is allowed.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -20,10 +19,6 @@ namespace ropekit::detail::config {
 
 // Spellings of one key, in the order in which they are tried.
 using KeyList = std::vector<std::string_view>;
-
-inline bool is_one_of(std::string_view key, const KeyList& keys) {
-  return std::find(keys.begin(), keys.end(), key) != keys.end();
-}
 
 // The keys that were looked for in one object.
 struct Lookups {
