@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
-#include <set>
 #include <sstream>
 
 #include "ropekit/read/gguf/architectures.hpp"
 #include "support/catch.hpp"
+#include "support/model_list.hpp"
 
 namespace test {
 namespace {
@@ -16,25 +16,8 @@ const char* const path = ROPEKIT_SOURCE_DIR "/docs/models.md";
 const std::string heading = "## GGUF, by `general.architecture`\n";
 
 std::string section_from_table() {
-  std::set<std::string_view> names;
-  std::string refusals;
-  for (const auto& row : ropekit::detail::gguf::architectures) {
-    if (row.refusal.empty()) {
-      for (const std::string_view name : ropekit::detail::words_of(row.names)) names.insert(name);
-    } else {
-      refusals.append("| `").append(row.names).append("` | ").append(row.refusal).append(" |\n");
-    }
-  }
-  constexpr std::size_t width = 100;
-  std::string lines;
-  std::size_t column = width;
-  for (const std::string_view name : names) {
-    const bool fits = column + 1 + name.size() <= width;
-    column = (fits ? column + 1 : 0) + name.size();
-    lines.append(fits ? " " : "\n").append(name);
-  }
-  return heading + "\n```text" + lines + "\n```\n\nRefused:\n\n| Name | Reason |\n|---|---|\n" +
-         refusals;
+  using ropekit::detail::gguf::architectures;
+  return heading + "\n" + names_in(architectures) + "\nRefused:\n\n" + refusals_in(architectures);
 }
 
 TEST_CASE("the manual lists the architectures that the table has") {

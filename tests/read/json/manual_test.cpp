@@ -2,40 +2,14 @@
 // ROPEKIT_WRITE_DOCS set, it writes that part first.
 #include <cstdlib>
 #include <fstream>
-#include <set>
 #include <sstream>
 
 #include "configs.hpp"
+#include "support/model_list.hpp"
 
 namespace {
 
-// The names of the rows that load, sorted, in lines of up to 100 columns.
-std::string names_in(const auto& rows) {
-  std::set<std::string_view> names;
-  for (const auto& row : rows) {
-    if constexpr (requires { row.refusal; }) {
-      if (!row.refusal.empty()) continue;
-    }
-    for (const std::string_view name : ropekit::detail::words_of(row.names)) names.insert(name);
-  }
-  std::string lines = "```text";
-  std::size_t column = 100;
-  for (const std::string_view name : names) {
-    const bool fits = column + 1 + name.size() <= 100;
-    column = (fits ? column + 1 : 0) + name.size();
-    lines.append(fits ? " " : "\n").append(name);
-  }
-  return lines + "\n```\n";
-}
-
-std::string refusals() {
-  std::string lines = "| Name | Reason |\n|---|---|\n";
-  for (const auto& row : configs::all_families()) {
-    if (row.refusal.empty()) continue;
-    lines.append("| `").append(row.names).append("` | ").append(row.refusal).append(" |\n");
-  }
-  return lines;
-}
+using test::names_in;
 
 std::string configs_part() {
   using namespace ropekit::detail::config;
@@ -50,7 +24,7 @@ std::string configs_part() {
   add("Several position axes, and vision towers:", names_in(several_axes_families));
   add("Drafts, embedding models and native formats:", names_in(drafts_and_formats));
   add("Diffusion transformers, by `_class_name`:", names_in(diffusion_families));
-  add("Refused:", refusals());
+  add("Refused:", test::refusals_in(configs::all_families()));
   add("## Models whose multimodal positions ropekit builds", names_in(prompt_families));
   return part + "\n";
 }
