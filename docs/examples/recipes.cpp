@@ -79,6 +79,23 @@ struct Step {
     return last_key_is_at(3, 0.5);
   }
 
+  bool whole_layer() {
+    const ropekit::Norm norm{ropekit::Norm::Kind::rms, 1e-6, ropekit::Norm::Weights::shared};
+    const ropekit::Attention attention{.kind = ropekit::LayerKind::full,
+                                       .query_heads = 4,
+                                       .key_heads = 2,
+                                       .head_dim = 64,
+                                       .query_norm = norm,
+                                       .key_norm = norm};
+    const std::vector<float> q_weights(64, 2);
+    const std::vector<float> k_weights(64, 0.5F);
+
+    ropekit::apply(plan, Positions::start(0), as_query(q, attention, q_weights),
+                   as_key(k, attention, k_weights))
+        .value();
+    return last_key_is_at(3, 0.5);
+  }
+
   bool paged_cache() {
     const std::int64_t pages = 8;
     std::vector<ropekit::Float16> memory(pages * 16 * 2 * 64);
@@ -207,9 +224,9 @@ int main() {
   bool right = visual_features() && latent_attention();
   for (const auto example :
        {&Step::batched_decode, &Step::ragged_prefill, &Step::once_per_step, &Step::image_prompt,
-        &Step::vision_tower, &Step::fused_norm, &Step::paged_cache, &Step::shift_and_undo,
-        &Step::whole_step, &Step::plan_for_each_sequence, &Step::outgrown_plan, &Step::threads,
-        &Step::shards, &Step::tables, &Step::eigen}) {
+        &Step::vision_tower, &Step::fused_norm, &Step::whole_layer, &Step::paged_cache,
+        &Step::shift_and_undo, &Step::whole_step, &Step::plan_for_each_sequence,
+        &Step::outgrown_plan, &Step::threads, &Step::shards, &Step::tables, &Step::eigen}) {
     right = (Step().*example)() && right;
   }
   return right ? 0 : 1;

@@ -1,4 +1,4 @@
-// From a GGUF file to the plans that llama.cpp applies in its layers. It has no dependency.
+// From a GGUF file of llama.cpp or Ollama to its plans and its layers. It has no dependency.
 #pragma once
 
 #include <filesystem>
@@ -6,7 +6,10 @@
 #include <utility>
 
 #include "ropekit/read/gguf/architectures.hpp"
+#include "ropekit/read/gguf/attention.hpp"
 #include "ropekit/read/gguf/container.hpp"
+#include "ropekit/read/gguf/ollama.hpp"
+#include "ropekit/read/gguf/other_rotations.hpp"
 
 namespace ropekit::detail::gguf {
 
@@ -55,7 +58,12 @@ inline Result<Model> model_of(File file, const Checkpoint& checkpoint, const Loa
     const Result<Architecture> architecture = find_architecture(name, options, report);
     ROPEKIT_TRY(architecture);
     Keys keys(metadata, file.types, stored->second, options.policy, report);
-    return read_model(keys, *architecture, name, options, model);
+    ollama::translate(keys, name);
+    Draft draft(keys, *architecture);
+    read_other_rotations(draft, name);
+    ROPEKIT_TRY(read_model(draft, name, options, model));
+    set_attentions(attention::read(draft, name, model), model);
+    return {};
   });
 }
 

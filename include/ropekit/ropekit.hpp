@@ -4,6 +4,8 @@
 #include "ropekit/core/version.hpp"
 #include "ropekit/cpu/apply.hpp"
 #include "ropekit/multimodal/prompt.hpp"
+#include "ropekit/plan/attention.hpp"
 #include "ropekit/plan/make_plan.hpp"
 #include "ropekit/plan/model_plans.hpp"
+#include "ropekit/plan/other_layers.hpp"
 #include "ropekit/plan/transition.hpp"

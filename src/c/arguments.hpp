@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <new>
 #include <string>
 #include <vector>
@@ -18,9 +19,15 @@ struct ropekit_plan {
   std::vector<ropekit::Plan> owned{};  // empty if a model holds the plan
 };
 
+struct ropekit_attention {
+  ropekit::Attention attention;
+  bool is_owned = false;  // by the caller, and not by a model
+};
+
 struct ropekit_model {
   ropekit::Model model;
-  std::vector<ropekit_plan> plans{};  // those of the model, and last that of its unrotated layers
+  std::map<const ropekit::Plan*, ropekit_plan> plans{};  // a handle for each that the model holds
+  std::vector<ropekit_attention> attentions{};           // by layer
 };
 
 namespace ropekit::c {
@@ -55,10 +62,12 @@ Status check_given(const char* name, Pointer pointer) {
   return pointer != nullptr ? Status{} : argument_error("{} must not be null", name);
 }
 
-// A longer struct is from a newer header, and will do if it sets nothing new.
+// A longer struct is from a newer header, and will do if it sets nothing new. If the struct has
+// grown, a caller's may end at `least` bytes.
 template <class Struct>
-Status check_struct(const char* name, const Struct* given) {
+Status check_struct(const char* name, const Struct* given, std::size_t least = sizeof(Struct)) {
   ROPEKIT_TRY(check_given(name, given));
+  if (given->size == least) return {};
   if (given->size < sizeof(Struct) || given->size > 4096 || given->size % alignof(Struct) != 0) {
     return argument_error("the size of {} is {}; set it to its sizeof, {}", name, given->size,
                           sizeof(Struct));
@@ -71,11 +80,10 @@ Status check_struct(const char* name, const Struct* given) {
                             name);
 }
 
-// For a struct that has grown: a caller's may end at `least` bytes, and the rest is then zero.
+// Checks a struct that has grown, and copies as much of `whole` as the caller's has.
 template <class Struct>
 Status copy_struct(const char* name, const Struct* given, std::size_t least, Struct& whole) {
-  ROPEKIT_TRY(check_given(name, given));
-  if (given->size != least) ROPEKIT_TRY(check_struct(name, given));
+  ROPEKIT_TRY(check_struct(name, given, least));
   std::memcpy(&whole, given, std::min(given->size, sizeof whole));
   return {};
 }
@@ -89,13 +97,20 @@ inline bool is_set(const ropekit_array& array) { return array.data != nullptr ||
 
 // Calls `visit` with each struct of an array, whose stride is their size.
 template <class Struct, class Visit>
-Status for_each_struct(const char* name, const Struct* first, int32_t count, const Visit& visit) {
+Status for_each_struct(const char* name, const Struct* first, int32_t count, const Visit& visit,
+                       std::size_t least = sizeof(Struct)) {
   if (count < 0) return argument_error("the count of {} is {}", name, count);
   ROPEKIT_TRY(refuse_unused(first != nullptr && count == 0, name, "its count is 0"));
   for (const Struct* item = first; count > 0; --count) {
-    ROPEKIT_TRY(check_struct(name, item));
+    ROPEKIT_TRY(check_struct(name, item, least));
     if (item->size != first->size) return argument_error("the sizes of {} differ", name);
-    ROPEKIT_TRY(visit(*item));
+    if (item->size >= sizeof(Struct)) {
+      ROPEKIT_TRY(visit(*item));
+    } else {
+      Struct whole{};
+      std::memcpy(&whole, item, least);
+      ROPEKIT_TRY(visit(whole));
+    }
     item = reinterpret_cast<const Struct*>(reinterpret_cast<const char*>(item) + first->size);
   }
   return {};

@@ -1,4 +1,6 @@
 // The C interface: the kernels. What C++ refuses at compile time is refused here.
+#include <cstddef>
+
 #include "arguments.hpp"
 #include "ropekit/dispatch.hpp"
 
@@ -87,6 +89,26 @@ Status read_norm(const ropekit_tensor& tensor, TensorArgs& args) {
   return {};
 }
 
+bool has_layer(const ropekit_tensor& tensor) {
+  return tensor.query_of != nullptr || tensor.key_of != nullptr;
+}
+
+Status read_layer(const ropekit_tensor& tensor, TensorArgs& args) {
+  const bool is_query = tensor.query_of != nullptr;
+  ROPEKIT_TRY(refuse_unused(is_query && tensor.key_of != nullptr, "key_of", "so is query_of"));
+  const bool has_norm = tensor.norm != ROPEKIT_NO_NORM || tensor.norm_plus_one != 0 ||
+                        !detail::is_zero(tensor.norm_epsilon);
+  ROPEKIT_TRY(
+      refuse_unused(has_norm, "norm, norm_plus_one or norm_epsilon", "the layer gives the norm"));
+  const ropekit_array& weight = tensor.norm_weight;
+  ROPEKIT_TRY(check_array("norm_weight", weight));
+  if (weight.count != 0) ROPEKIT_TRY(check_float_type("the dtype of norm_weight", weight.dtype));
+  detail::set_layer(args, is_query ? detail::Role::query : detail::Role::key,
+                    (is_query ? tensor.query_of : tensor.key_of)->attention,
+                    {weight.data, weight.count, static_cast<DType>(weight.dtype)});
+  return {};
+}
+
 Status read_output(const ropekit_tensor& tensor, TensorArgs& args) {
   const ropekit_view& out = tensor.out;
   const detail::Storage storage = detail::storage_of(static_cast<DType>(out.dtype));
@@ -133,7 +155,7 @@ Status read_tensor(const ropekit_tensor& tensor, TensorArgs& args) {
   }
   args.rotary_dims = static_cast<detail::RotaryDims>(tensor.turning);
   args.rotary_offset = tensor.rotary_offset;
-  ROPEKIT_TRY(read_norm(tensor, args));
+  ROPEKIT_TRY(has_layer(tensor) ? read_layer(tensor, args) : read_norm(tensor, args));
   return read_output(tensor, args);
 }
 
@@ -198,8 +220,13 @@ Status read_positions(const ropekit_angles& angles, detail::PositionRule& rule) 
   return {};
 }
 
+// A caller's struct may end before `made_for`, and its rotation then gives no positions.
+Status check_rotation(const ropekit_rotation* rotation) {
+  return check_struct("rotation", rotation, offsetof(ropekit_rotation, made_for));
+}
+
 Status read_rotation(const ropekit_rotation* rotation, AngleSource& source) {
-  ROPEKIT_TRY(check_struct("rotation", rotation));
+  ROPEKIT_TRY(check_rotation(rotation));
   if (rotation->plan == nullptr) {
     return argument_error("the rotation is empty; create it with ropekit_make_rotation");
   }
@@ -211,7 +238,14 @@ Status read_rotation(const ropekit_rotation* rotation, AngleSource& source) {
       floats > rotation->count || (floats > 0 && rotation->storage == nullptr)) {
     return argument_error("the storage of the rotation is null, or too small for its tokens");
   }
-  source = AngleSource({rotary, batch, rotation->tokens, rotation->storage});
+  const uint64_t origin =
+      detail::origin_of(rotation->plan->plans, static_cast<int64_t>(rotation->plan->count));
+  source = AngleSource(detail::rotation_in(rotation->storage, rotation->count, rotary, origin,
+                                           batch, rotation->tokens));
+  // The positions follow the rows that were made, so a call for fewer tokens cannot find them.
+  if (rotation->size < sizeof *rotation || rotation->made_for != batch * rotation->tokens) {
+    source.stored.has_positions = false;
+  }
   return {};
 }
 
@@ -266,14 +300,17 @@ int32_t ropekit_run(const ropekit_angles* angles, const ropekit_tensor* tensors,
     ROPEKIT_TRY(check_enum("count", count, 1, max_tensors));
     TensorArgs args[max_tensors];
     detail::Call call(source);
-    ROPEKIT_TRY(for_each_struct("tensors", tensors, count, [&](const ropekit_tensor& tensor) {
-      if (tensor.norm != ROPEKIT_NO_NORM && source.kind == AngleSource::Kind::shift) {
-        return Status(argument_error("a shift takes no norm, which cached keys have had already"));
+    const auto add = [&](const ropekit_tensor& tensor) -> Status {
+      const bool may_be_normed = tensor.norm != ROPEKIT_NO_NORM || has_layer(tensor);
+      if (may_be_normed && source.kind == AngleSource::Kind::shift) {
+        return argument_error("a shift takes no norm or layer, which cached keys have had already");
       }
       TensorArgs& own = args[call.count];
       call.add(own);
       return read_tensor(tensor, own);
-    }));
+    };
+    ROPEKIT_TRY(
+        for_each_struct("tensors", tensors, count, add, offsetof(ropekit_tensor, query_of)));
     return detail::dispatch_call(call, part_of(part, parts));
   });
 }
@@ -310,12 +347,15 @@ int32_t ropekit_make_rotation(const ropekit_angles* angles, ropekit_rotation* ro
     AngleSource source;
     ROPEKIT_TRY(read_angles(angles, source));
     ROPEKIT_TRY(check_given("the plan of angles", angles->plan));
-    ROPEKIT_TRY(check_struct("rotation", rotation));
+    ROPEKIT_TRY(check_rotation(rotation));
+    const int64_t batch = rotation->batch == 0 ? 1 : rotation->batch;
     ROPEKIT_TRY(check_buffer("storage", {rotation->storage, rotation->count, ROPEKIT_F32}));
     ROPEKIT_TRY(detail::active_kernels().make_rotation(
-        source, rotation->batch == 0 ? 1 : rotation->batch, rotation->tokens,
+        source, batch, rotation->tokens,
         {rotation->storage, static_cast<std::size_t>(rotation->count)}, part_of(part, parts)));
-    if (part == 0) rotation->plan = angles->plan;
+    if (part != 0) return {};
+    rotation->plan = angles->plan;
+    if (rotation->size >= sizeof *rotation) rotation->made_for = batch * rotation->tokens;
     return {};
   });
 }

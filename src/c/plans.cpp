@@ -15,6 +15,8 @@ namespace {
 
 static_assert(static_cast<int>(Pairing::adjacent) == ROPEKIT_ADJACENT);
 static_assert(static_cast<int>(Numerics::transformers) == ROPEKIT_TRANSFORMERS);
+static_assert(vision_layer == ROPEKIT_VISION_TOWER && indexer_layer == ROPEKIT_INDEXER);
+static_assert(mtp_layer(1) == ROPEKIT_FIRST_MTP_LAYER - 1);
 
 Status check_key(const ropekit_key& key) {
   ROPEKIT_TRY(check_given("the name of a key", key.name));
@@ -52,11 +54,14 @@ Status read_gguf_key(const ropekit_key& key, GgufMetadata& metadata) {
       metadata.arrays.contains(key.name) || metadata.tensors.contains(key.name)) {
     return argument_error("{} is given twice", detail::printable(key.name).c_str());
   }
+  const std::string_view name = key.name;
   if (key.text != nullptr) {
     metadata.strings[key.name] = key.text;
+  } else if (name.ends_with(".weight") && !name.starts_with("rope_")) {
+    metadata.tensor_names.insert(key.name);
   } else if (values->empty()) {
     metadata.numbers[key.name] = key.number;
-  } else if (std::string_view(key.name).starts_with("rope_")) {
+  } else if (name.starts_with("rope_")) {
     std::vector<float>& tensor = metadata.tensors[key.name] = {};
     for (const double value : *values) tensor.push_back(static_cast<float>(value));
   } else {
@@ -219,12 +224,14 @@ int32_t ropekit_load(const ropekit_source* source, ropekit_model** model, ropeki
     ROPEKIT_TRY(loaded);
     auto handle = std::make_unique<ropekit_model>();
     handle->model = *loaded;
-    for (const Plan& plan : handle->model.plans()) handle->plans.push_back({&plan});
-    const std::vector<int>& layers = handle->model.layers();
-    const auto unrotated = std::find(layers.begin(), layers.end(), Model::no_plan);
-    if (unrotated != layers.end()) {
-      handle->plans.push_back(
-          {&*handle->model.layer(static_cast<int>(unrotated - layers.begin()))});
+    const auto add_plan = [&](int layer) {
+      const Plan* const plan = &*handle->model.layer(layer);
+      handle->plans.try_emplace(plan, ropekit_plan{plan});
+    };
+    for (const int layer : loaded->other_layers()) add_plan(layer);
+    for (int layer = 0; layer < loaded->layer_count(); ++layer) {
+      add_plan(layer);
+      if (loaded->attentions) handle->attentions.push_back({*loaded->attention(layer)});
     }
     *model = handle.release();
     return {};
@@ -259,9 +266,7 @@ int32_t ropekit_layer_plan(const ropekit_model* model, int32_t layer, const rope
     ROPEKIT_TRY(check_given("model", model));
     ROPEKIT_TRY(check_given("plan", plan));
     ROPEKIT_TRY(model->model.layer(layer));
-    const int index = model->model.layers()[static_cast<std::size_t>(layer)];
-    *plan = index == Model::no_plan ? &model->plans.back()
-                                    : &model->plans[static_cast<std::size_t>(index)];
+    *plan = &model->plans.at(&*model->model.layer(layer));
     return {};
   });
 }
@@ -278,9 +283,7 @@ int32_t ropekit_model_plan(const ropekit_model* model, int32_t layer, int64_t le
                            ropekit_plan** plan, ropekit_error* error) {
   return guarded(error, [&]() -> Status {
     ROPEKIT_TRY(check_given("model", model));
-    if (layer != ROPEKIT_VISION_TOWER) return hand_over(model->model.plan(layer, length), plan);
-    if (!model->model.vision) return argument_error("the model has no vision tower with RoPE");
-    return hand_over(make_plan(*model->model.vision), plan);
+    return hand_over(model->model.plan(layer, length), plan);
   });
 }
 

@@ -8,22 +8,27 @@ ropekit_link_package(ropekit_formats minizip)
 set_target_properties(ropekit_formats PROPERTIES UNITY_BUILD ON)
 ropekit_light_target(ropekit_formats)
 
-# There are two groups of sources, since their headers take longer to compile than they do. This
-# one loops over no tensor, and without optimisation it compiles in half the time.
+# There are two groups of sources, since their headers take longer to compile than they do. As
+# libraries, they need not wait for the kernels.
+add_library(ropekit_cli_tensors OBJECT apply.cpp examine.cpp inputs.cpp table.cpp)
+ropekit_light_target(ropekit_cli_tensors)
+
+# This group loops over no tensor, and without optimisation it compiles in half the time.
 add_library(ropekit_cli_text OBJECT arguments.cpp check.cpp diff.cpp emit.cpp load.cpp main.cpp
-                                    outputs.cpp pictures.cpp plan.cpp positions.cpp vectors.cpp)
+                                    outputs.cpp pictures.cpp plan.cpp positions.cpp summary.cpp
+                                    vectors.cpp)
 ropekit_link_package(ropekit_cli_text CLI11)
 ropekit_developer_target(ropekit_cli_text CPU_FLAGS ${ropekit_baseline})
 ropekit_with_exceptions(ropekit_cli_text)
 target_compile_options(ropekit_cli_text PRIVATE -O0)
 
 # The kernels are linked in, so that the installed command needs no shared library of ours.
-add_executable(ropekit_cli apply.cpp examine.cpp inputs.cpp table.cpp ${ropekit_dispatch_objects})
-set_target_properties(ropekit_cli PROPERTIES OUTPUT_NAME ropekit)
-target_link_libraries(ropekit_cli PRIVATE ropekit_formats ropekit_readers_object ropekit_cli_text)
-ropekit_light_target(ropekit_cli)
+add_executable(ropekit_cli ${ropekit_dispatch_objects})
+set_target_properties(ropekit_cli PROPERTIES OUTPUT_NAME ropekit LINKER_LANGUAGE CXX)
+target_link_libraries(ropekit_cli PRIVATE ropekit_formats ropekit_readers_object ropekit_cli_tensors
+                                          ropekit_cli_text)
 
-foreach(target IN ITEMS ropekit_cli ropekit_cli_text)
+foreach(target IN ITEMS ropekit_cli_tensors ropekit_cli_text)
   target_include_directories(${target} PRIVATE formats)
   target_link_libraries(${target} PRIVATE ropekit::config)
   ropekit_link_package(${target} fmt)

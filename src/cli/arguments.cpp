@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "emit.hpp"
+#include "layers.hpp"
 #include "messages.hpp"
 #include "ropekit/core/version.hpp"
 #include "ropekit/read/named_scheme.hpp"
@@ -158,8 +159,15 @@ class Command {
   }
 
   Command& layer() {
-    return whole_number("--layer", 0, std::numeric_limits<int>::max(), "the layer, from 0",
-                        [&to = to_](std::int64_t layer) { to.layer = static_cast<int>(layer); });
+    return option(
+        "--layer", "N", "the layer, from 0; or vision, indexer, mtp or mtp.N",
+        [&to = to_](const std::string& word) {
+          to.layer = layer_of_word(word);
+          if (to.layer) return;
+          throw CLI::ValidationError(fmt::format(
+              "\"{}\" is not a whole number from 0, vision, indexer, mtp, or mtp.0 to mtp.{}",
+              printable(word), max_mtp_layers - 1));
+        });
   }
 
   Command& length() {
@@ -209,7 +217,7 @@ void declare_commands(CLI::App& app, Arguments& to) {
       .svg("draw the wavelengths")
       .length()
       .numerics();
-  Command(app, "diff", "say how two models rotate differently", to)
+  Command(app, "diff", "say how two models differ in RoPE, norms and scales", to)
       .file("OTHER", to.input,
             "another MODEL; --pairing, --theta, --scaling and --like leave it alone")
       .json()

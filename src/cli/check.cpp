@@ -4,6 +4,7 @@
 #include "describe.hpp"
 #include "examine.hpp"
 #include "json.hpp"
+#include "layers.hpp"
 #include "outputs.hpp"
 #include "pictures.hpp"
 
@@ -76,8 +77,8 @@ std::string as_text(const Findings& findings, const std::vector<SharedFault>& fa
   const char* const verdict = status == Exit::success        ? "ok"
                               : status == Exit::inconclusive ? "inconclusive"
                                                              : "wrong";
-  std::string text =
-      fmt::format("{}: layer {}, {} tokens\n", verdict, findings.layer, findings.tensors[0].tokens);
+  std::string text = fmt::format("{}: {}, {} tokens\n", verdict, layer_title(findings.layer),
+                                 findings.tensors[0].tokens);
   for (const SharedFault& shared : faults) {
     text += fmt::format("{} ({}): {}\n  try: {}\n", kind_of(shared.fault),
                         fmt::join(shared.tensors, ", "), shared.fault.message, shared.fault.cure);
@@ -106,7 +107,7 @@ Json as_json(const Findings& findings, const std::vector<SharedFault>& faults) {
     }
   }
   return {{"ok", status_of(findings, faults) == Exit::success},
-          {"layer", findings.layer},
+          {"layer", findings.layer >= 0 ? Json(findings.layer) : Json(layer_word(findings.layer))},
           {"faults", named},
           {"notes", merge_notes(findings)},
           {"measured", measured}};

@@ -31,6 +31,9 @@ inline const char* name_of(Numerics numerics) {
 Result<Model> load(const std::string& path, LoadOptions options);
 // The same, but a GGUF file is read as llama.cpp reads it.
 Result<Model> load_as_run(const std::string& path, LoadOptions options);
+// A load leaves the vision tower and the indexer's pairing as the file has them. This gives the
+// overrides to whichever of the two --layer names.
+Result<Model> with_layer_overridden(Model model, const Arguments& arguments);
 // --layer, or else the first that rotates, with a warning if the layers differ. For a command whose
 // output names the layer.
 int layer_or_first(const Model& model, const Arguments& arguments);

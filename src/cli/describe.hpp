@@ -14,9 +14,8 @@ namespace ropekit::cli {
 
 inline std::string hex(std::uint64_t fingerprint) { return fmt::format("{:016x}", fingerprint); }
 
-// "layers 0-4, 6": those whose entry in Model::layers is `index`. Empty if there are none.
-inline std::string layers_with(const Model& model, int index) {
-  const std::vector<int>& layers = model.layers();
+// "layers 0-4, 6": those whose entry in `layers` is `index`. Empty if there are none.
+inline std::string layers_with(const std::vector<int>& layers, int index) {
   std::string text;
   for (std::size_t first = 0, end = 0; first < layers.size(); first = end) {
     while (end < layers.size() && layers[end] == layers[first]) ++end;

@@ -19,12 +19,19 @@ Result<Output> run_diff(const Model& model, const Arguments& arguments) {
   if ((model.vision && other->is_gguf) || (other->vision && model.is_gguf)) {
     text += "note: a GGUF file has no vision tower, so only the text models were compared\n";
   }
+  const bool has_attention = model.attentions && other->attentions;
+  if (has_attention && is_same) text += "their heads, norms and scales are the same too\n";
+  if (!has_attention) {
+    text += fmt::format("note: heads, norms and scales were not compared: {}\n",
+                        (model.attentions ? *other : model).attentions.error().message);
+  }
   Json list = Json::array();
   for (const Difference& difference : *differences) {
     text += fmt::format("{}: {}\n", name_of(difference.kind), difference.message);
     list.push_back(json_of(difference));
   }
-  return Output{arguments.json ? line_of({{"same", is_same}, {"differences", list}}) : text,
+  const Json json{{"same", is_same}, {"differences", list}, {"attention_compared", has_attention}};
+  return Output{arguments.json ? line_of(json) : text,
                 is_same ? Exit::success : Exit::found_something};
 }
 

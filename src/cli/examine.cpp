@@ -1,8 +1,7 @@
 #include "examine.hpp"
 
-#include <charconv>
-
 #include "inputs.hpp"
+#include "layers.hpp"
 #include "messages.hpp"
 #include "ropekit/diagnose.hpp"
 
@@ -76,10 +75,10 @@ Result<std::vector<std::string>> names_in(const TensorFile& file, const Argument
 
 // `ropekit vectors` records its layer.
 int layer_of(const Model& model, const TensorFile& file, const Arguments& arguments) {
-  int layer = 0;
-  const std::string recorded = file.metadata().contains("layer") ? file.metadata().at("layer") : "";
-  const auto parsed = std::from_chars(recorded.data(), recorded.data() + recorded.size(), layer);
-  return arguments.layer || parsed.ec != std::errc{} ? layer_or_first(model, arguments) : layer;
+  const auto recorded = file.metadata().find("layer");
+  const std::optional<int> layer =
+      recorded == file.metadata().end() ? std::nullopt : layer_of_word(recorded->second);
+  return arguments.layer || !layer ? layer_or_first(model, arguments) : *layer;
 }
 
 }  // namespace

@@ -97,14 +97,14 @@ std::vector<NamedLayout> readings_of(const std::vector<std::int64_t>& s, std::in
 struct Clues {
   std::vector<std::int64_t> widths;
   std::optional<std::int64_t> tokens;  // of one sequence, as the positions have them
-  const Model& model;
+  int query_heads, key_heads;          // as the model has them; 0 if it does not say
   const Arguments& arguments;
 
   // What the model says of this tensor's heads; 0 if nothing.
   int heads_of(const std::string& name) const {
     const bool is_key = name == arguments.k || name == arguments.k_rotated ||
                         is_one_of(name, {"k", "k_rotated"}) || name == arguments.k + "_rotated";
-    return is_key ? model.key_heads : model.query_heads;
+    return is_key ? key_heads : query_heads;
   }
 };
 
@@ -321,7 +321,13 @@ Result<Inputs> find_inputs(const TensorFile& file, const std::vector<std::string
                            const Arguments& arguments) {
   ROPEKIT_TRY(model.layer(layer));
   const Plan& plan = *model.layer(layer);
-  Clues clues{{plan.unrotated ? no_rope.head_dim : plan.head_dim}, {}, model, arguments};
+  const int width = plan.unrotated ? no_rope.head_dim : plan.head_dim;
+  const bool has_text_heads = layer != vision_layer && layer != indexer_layer;
+  Clues clues{{width},
+              {},
+              has_text_heads ? model.query_heads : 0,
+              has_text_heads ? model.key_heads : 0,
+              arguments};
   if (arguments.command == "check" && plan.rotary_dim > 0) clues.widths.push_back(plan.rotary_dim);
   const auto given = file.find(positions);
   if (given) {

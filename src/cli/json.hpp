@@ -16,7 +16,9 @@ inline std::string line_of(const Json& json) {
 
 inline const char* name_of(Difference::Kind kind) {
   constexpr const char* names[] = {
-      "layers", "window", "pairing", "frequencies", "gain", "softmax_multiplier", "axes"};
+      "layers",        "window",     "pairing", "frequencies", "gain", "softmax_multiplier",
+      "axes",          "layer_kind", "heads",   "clip",        "norm", "query_scale",
+      "softmax_scale", "softcap"};
   return names[static_cast<int>(kind)];
 }
 

@@ -38,6 +38,21 @@ Result<Model> load_as_run(const std::string& path, LoadOptions options) {
   return load(path, options);
 }
 
+Result<Model> with_layer_overridden(Model model, const Arguments& arguments) {
+  const int layer = arguments.layer.value_or(0);
+  if ((layer != vision_layer && layer != indexer_layer) || model.spec(layer) == nullptr)
+    return model;
+  const LoadOptions& options = arguments.options;
+  Spec spec = *model.spec(layer);
+  spec.pairing = options.pairing.value_or(spec.pairing);
+  if (layer == vision_layer) {
+    spec.theta = options.theta.value_or(spec.theta);
+    spec.scaling = options.scaling.value_or(spec.scaling);
+  }
+  ROPEKIT_TRY(model.set_other_layer(layer, &spec, options.sequence_length));
+  return model;
+}
+
 int layer_or_first(const Model& model, const Arguments& arguments) {
   if (arguments.layer || !layers_differ(model)) return arguments.layer.value_or(0);
   const std::vector<int>& layers = model.layers();

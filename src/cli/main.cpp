@@ -17,8 +17,10 @@ Result<Output> run(const Arguments& arguments) {
       {"vectors", run_vectors}, {"apply", run_apply}, {"positions", run_positions},
       {"table", run_table},     {"emit", run_emit}};
   if (arguments.command.empty()) return Output{arguments.answer};
-  const Result<Model> model =
+  const Result<Model> loaded =
       (arguments.command == "diff" ? load_as_run : load)(arguments.model, arguments.options);
+  ROPEKIT_TRY(loaded);
+  const Result<Model> model = with_layer_overridden(*loaded, arguments);
   ROPEKIT_TRY(model);
   return commands.at(arguments.command)(*model, arguments);
 }

@@ -15,6 +15,7 @@
 namespace ropekit::cli {
 
 using detail::labelled;
+using detail::layer_title;
 using detail::printable;
 
 // A name that the user chose keeps its accents, as a path does.

@@ -148,7 +148,7 @@ std::string draw_plan(const Model& model, std::size_t index) {
 
   std::string svg = heading(
       fmt::format("plan {}: {}, theta {:.10g}; {}", index, named_scheme(spec.scaling).rope_type,
-                  spec.theta, printable(layers_with(model, static_cast<int>(index)), 44)));
+                  spec.theta, printable(layers_with(model.layers(), static_cast<int>(index)), 44)));
   svg += draw_axes(scales) + draw_bands(pairs);
   if (context > 0) {
     svg += level(scales.y(context), "stroke='#222' stroke-dasharray='5 4'");
@@ -228,8 +228,8 @@ std::string draw_findings(const Model& model, const Findings& findings) {
     const Result<Plan> expected = model.plan(findings.layer, tensor.length);
     panels.push_back(svg::draw_tensor(expected ? *expected : no_rope, tensor));
   }
-  return svg::page(fmt::format("{}, layer {}: measured RoPE", model.model_type, findings.layer),
-                   panels);
+  return svg::page(
+      fmt::format("{}, {}: measured RoPE", model.model_type, layer_title(findings.layer)), panels);
 }
 
 bool is_own_picture(std::string_view first_line) {

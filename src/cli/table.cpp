@@ -15,7 +15,7 @@ Result<Output> run_table(const Model& model, const Arguments& arguments) {
   const auto plan = choose_plan(model, *layer, arguments, rows);
   ROPEKIT_TRY(plan);
   if (plan->rotary_dim == 0) {
-    return bad_argument("layer {} rotates nothing, so it has no table", *layer);
+    return bad_argument("{} rotates nothing, so it has no table", layer_title(*layer));
   }
   const bool is_vllm = arguments.layout.empty() || arguments.layout == "vllm";
   const bool is_onnx = arguments.layout == "onnx";

@@ -7,6 +7,7 @@
 #include "commands.hpp"
 #include "describe.hpp"
 #include "inputs.hpp"
+#include "layers.hpp"
 #include "outputs.hpp"
 
 namespace ropekit::cli {
@@ -99,15 +100,15 @@ Result<Output> run_vectors(const Model& model, const Arguments& arguments) {
   const Result<Plan> shortest = model.plan(layer, 0);
   ROPEKIT_TRY(shortest);
   if (shortest->rotary_dim == 0) {
-    return bad_argument("layer {} rotates nothing, so it has no vectors", layer);
+    return bad_argument("{} rotates nothing, so it has no vectors", layer_title(layer));
   }
   // Within the trained length, as an engine's table is, unless the plan changes only after it.
   const int axes = shortest->axis_count;
   const std::int64_t limit = shortest->max_length;
-  std::int64_t end = model.trained_length > 0 ? model.trained_length : axes > 1 ? 1024 : 131072;
+  const std::int64_t trained = layer == vision_layer ? 0 : model.trained_length;
+  std::int64_t end = trained > 0 ? trained : axes > 1 ? 1024 : 131072;
   if (end <= limit && limit < max_sequence_length) end = std::min(2 * limit, max_sequence_length);
-  const int index = model.layers()[static_cast<std::size_t>(layer)];
-  const std::int64_t served = model.specs()[static_cast<std::size_t>(index)].max_length;
+  const std::int64_t served = model.spec(layer)->max_length;
   if (served != 0) end = std::min(end, served);
   const Result<Plan> plan = model.plan(layer, end);
   ROPEKIT_TRY(plan);
@@ -126,7 +127,7 @@ Result<Output> run_vectors(const Model& model, const Arguments& arguments) {
                                  {"positions", "q", "q_rotated", "k", "k_rotated",
                                   "positions_short", "q_short", "q_short_rotated"},
                                  vectors.tensors,
-                                 {{"layer", std::to_string(layer)},
+                                 {{"layer", layer_word(layer)},
                                   {"pairing", name_of(plan->pairing)},
                                   {"fingerprint", hex(fingerprint(*plan))}}));
   return Output{};

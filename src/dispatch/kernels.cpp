@@ -24,10 +24,15 @@ void run(const Call& call, Part part) {
   BoundKernel kernels[max_tensors];
   for (int i = 0; i < call.count; ++i) {
     const TensorArgs& tensor = *call.tensors[i];
+    if (is_normed_after_rotation(tensor, call.angles.rotary)) {
+      kernels[i] = bind_norm_after_rotation<RunTimePlan>(InputTypes{}, OutputTypes{}, tensor,
+                                                         call.angles.rotary);
+      continue;
+    }
     with_type(InputTypes{}, tensor.in_type, [&]<DType In>() {
       with_type(OutputTypes{}, tensor.out_type, [&]<DType Out>() {
-        kernels[i] = tensor.has_norm ? bind_types<In, Out, true>(tensor, call.angles.rotary)
-                                     : bind_types<In, Out, false>(tensor, call.angles.rotary);
+        kernels[i] = has_factors(tensor) ? bind_types<In, Out, true>(tensor, call.angles.rotary)
+                                         : bind_types<In, Out, false>(tensor, call.angles.rotary);
       });
     });
   }

@@ -1,5 +1,5 @@
 set(configs "${CMAKE_CURRENT_SOURCE_DIR}/configs")
-ropekit_add_test(cli_test SOURCES cli_test.cpp porting_test.cpp emit_test.cpp
+ropekit_add_test(cli_test SOURCES cli_test.cpp porting_test.cpp emit_test.cpp layers_test.cpp
                  LIBRARIES ropekit::config ropekit::dispatch ropekit::readers ropekit_formats)
 set_target_properties(cli_test PROPERTIES UNITY_BUILD ON)
 target_compile_options(cli_test PRIVATE -O0)  # half the time to compile
@@ -8,7 +8,7 @@ string(JOIN " " emulator ${CMAKE_CROSSCOMPILING_EMULATOR})
 target_compile_definitions(cli_test PRIVATE
   "ROPEKIT_COMMAND=\"${emulator} '$<TARGET_FILE:ropekit_cli>'\"" "ROPEKIT_CONFIGS=\"${configs}/\"")
 
-foreach(name IN ITEMS nope longrope vision listed_axes)
+foreach(name IN ITEMS nope longrope vision listed_axes layered indexed)
   add_custom_command(
     OUTPUT ${name}_plans.hpp
     COMMAND ropekit_cli emit "${configs}/${name}.json" --namespace emitted::${name} --lenient

@@ -38,7 +38,8 @@ TEST_CASE("bad usage exits with 2, and bad input with 1") {
   folder.check_fails("plan missing.json", 1, "missing.json: cannot read it");
   folder.check_fails("plan nope.json --svg missing/a.svg", 1, "cannot write it");
   folder.check_fails("plan nope.json >&-", 1, "cannot write the output");
-  for (const std::string name : {"int", "a::class", "linux", "free", "__x"}) {
+  for (const std::string name :
+       {"int", "a::class", "linux", "free", "__x", "a::", "::a", "1a", "a:b"}) {
     folder.check_fails("emit nope.json --namespace " + name, 2, "is taken");
   }
   CHECK(folder.run("emit nope.json --namespace integer::free").status == 0);
@@ -211,7 +212,7 @@ TEST_CASE("plan") {
        "original_max_position_embeddings": 8192}})");
   const Outcome llama = folder.run("plan . --svg plan.svg");
   for (const char* part :
-       {"layers 0-31", "0-28 ", "29-34 ", "35-63        8 times", "8192 trained"}) {
+       {"layers 0-31", "0-28 ", "29-34 ", "35-63         8 times", "8192 trained"}) {
     CHECK(contains(llama.out, part));
   }
   CHECK(llama.err.empty());
@@ -366,6 +367,9 @@ TEST_CASE("positions") {
                    "video_grid_thw": [[4, 2, 2]], "second_per_grid_ts": [0.75]})")["positions"]
                                                                                   [0] ==
         json::parse("[0, 0, 1, 3, 4]"));
+  CHECK(answer(R"({"input_ids": [9, 9, 9, 9], "video_grid_thw": [[4, 2, 2]],
+                   "video_second_per_grid": [0.75]})")["positions"][0] ==
+        json::parse("[0, 1, 3, 4]"));
   folder.check_fails("positions nope.json request", 1, "smollm3");
 
   const char* const cases[][2] = {{"[]", "JSON object"},

@@ -1,10 +1,13 @@
 // The headers are written by `ropekit emit` during the build.
 #include <type_traits>
 
+#include "indexed_plans.hpp"
+#include "layered_plans.hpp"
 #include "listed_axes_plans.hpp"
 #include "longrope_plans.hpp"
 #include "nope_plans.hpp"
 #include "ropekit/cpu/apply.hpp"
+#include "ropekit/diagnose/attention.hpp"
 #include "ropekit/readers.hpp"
 #include "support/catch.hpp"
 #include "vision_plans.hpp"
@@ -22,6 +25,9 @@ static_assert(emitted::nope::layer_count == 4 && emitted::nope::layer(3).rotary_
 static_assert(emitted::nope::layer(3).head_dim == 4);
 static_assert(emitted::longrope::max_length == 4096);
 static_assert(emitted::longrope::layer_at_length(0, 4097)->inv_freq[0] == 1 / 2.5);
+static_assert(emitted::layered::layer_attention(3)->query_scale.period == 8);
+static_assert(emitted::indexed::layer(indexer_layer).head_dim == 12);
+static_assert(emitted::indexed::layer(mtp_layer()).head_dim == 16 && !is_layer<indexer_layer>);
 
 Model load(const std::string& name, std::int64_t length = 0) {
   return *readers::load_model(ROPEKIT_CONFIGS + name + ".json",
@@ -46,6 +52,19 @@ TEST_CASE("emitted plans have the bits of loaded ones") {
           [](int i) { return *emitted::longrope::layer_at_length(i, 5000); });
   CHECK(fingerprint(emitted::vision::vision) == fingerprint(*make_plan(*load("vision").vision)));
   CHECK(!emitted::nope::layer_at_length(4, 1));
+}
+
+TEST_CASE("emitted attention is the loaded one") {
+  const Model model = load("layered");
+  for (int i = 0; i < model.layer_count(); ++i) {
+    const Attention attention = *emitted::layered::layer_attention(i);
+    const auto facts = detail::facts_of(attention);
+    const auto loaded = detail::facts_of(*model.attention(i));
+    for (std::size_t j = 0; j < facts.size(); ++j) CHECK(facts[j].values == loaded[j].values);
+    CHECK(attention.plan_origin == model.attention(i)->plan_origin);
+  }
+  CHECK(!emitted::layered::layer_attention(4));
+  CHECK(!emitted::indexed::layer_attention(indexer_layer));
 }
 
 TEST_CASE("an emitted layer is a template argument, and pairing decides the result") {

@@ -48,7 +48,7 @@ TEST_CASE("diff compares vision towers, and takes no doubtful config") {
   json config = json::parse(folder.read("vision.json"));
   config["vision_config"]["rope_theta"] = 77;
   folder.write("other.json", config.dump());
-  CHECK(folder.run("diff vision.json other.json").out.starts_with("frequencies: vision tower"));
+  CHECK(folder.run("diff vision.json other.json").out.starts_with("frequencies: the vision tower"));
   config.erase("vision_config");
   folder.write("other.json", config.dump());
   CHECK(folder.run("diff vision.json other.json").status == 3);

@@ -19,6 +19,10 @@ void launch(const ropekit::Spec& late, float* out) {
   angles<<<1, 64>>>(ropekit::cuda::device_plan(ropekit::make_plan(late).value()).value(), 1, out);
 }
 
+ropekit::Status in_a_layer(ropekit::View<float> q, const ropekit::Attention& attention) {
+  return ropekit::apply<early>(ropekit::Positions::start(0), as_query(q, attention));
+}
+
 ropekit::Status on_the_host(ropekit::View<float> q, ropekit::View<ropekit::Float8E4M3> cache) {
   const ropekit::RmsNormOf<void> norm{.size = 128, .epsilon = 1e-6F};
   return ropekit::apply<early>(ropekit::Positions::start(0),

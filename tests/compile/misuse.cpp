@@ -21,6 +21,8 @@ ropekit::Status use(ropekit::View<float> x, [[maybe_unused]] ropekit::View<ropek
   ropekit::into(ropekit::View<std::int8_t>{}, x);
 #elif defined(MISUSE_TWO_OUTPUTS)
   ropekit::into(ropekit::into(x, x), half);
+#elif defined(MISUSE_TWO_NORMS)
+  ropekit::as_key(ropekit::normed(x, {}), {});
 #elif defined(MISUSE_TENSOR_AFTER_PART)
   ropekit::apply(plan, first, x, ropekit::Part{}, half);
 #elif defined(MISUSE_FIVE_TENSORS)

@@ -81,10 +81,36 @@ std::uint64_t hash_step(DType type) {
   return hash.value;
 }
 
+// A layer's norm on either side of the rotation, and Q's scale with and without one.
+std::uint64_t hash_layer(DType type) {
+  detail::Hash hash;
+  const std::int64_t ids[] = {5, 8191, 1'000'000};
+  for (int form = 0; form < 16; ++form) {
+    Spec spec = test::scaled(128, 3, form < 8 ? Pairing::half : Pairing::adjacent);
+    spec.rotary_dim = form % 3 == 0 ? 128 : 76;
+    Attention layer{.kind = LayerKind::full, .query_heads = 2, .head_dim = 128};
+    layer.query_scale = {.beta = 0.1, .period = 8192, .offset = 1};
+    const bool has_norm = form % 8 < 6;
+    if (has_norm) layer.query_norm = {Norm::Kind::rms, 1e-6, Norm::Weights::per_head};
+    layer.query_norm.after_rotation = form % 2 == 1;
+    layer.query_norm.whole_projection = form % 4 >= 2;
+    test::Tensor x(type, test::dense(1, 3, 2, 128), 1);
+    test::Tensor stored(DType::bf16, test::dense(1, 1, 2, 128), 2);
+    const std::span weights(stored.view<BFloat16>().data, has_norm ? 256 : 0);
+    x.visit([&](auto view) {
+      dispatch::apply(test::plan_of(spec), Positions::ids(ids), as_query(view, layer, weights))
+          .value();
+    });
+    add(hash, x);
+  }
+  return hash.value;
+}
+
 Hashes hash_outputs() {
   Hashes hashes;
   for (const DType type : {DType::f32, DType::f16, DType::bf16}) {
     hashes[std::string("step/") + test::name_of(type) + "/exact"] = hash_step(type);
+    hashes[std::string("layer/") + test::name_of(type) + "/exact"] = hash_layer(type);
   }
   for (int which = 0; which < test::scheme_count; ++which) {
     for (const DType type : {DType::f32, DType::f16, DType::bf16}) {

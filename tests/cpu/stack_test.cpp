@@ -36,7 +36,13 @@ TEST_CASE("a call takes under 64 KiB of stack") {
   const RmsNormOf<void> norm{.size = 1000, .epsilon = 1e-6F};
   const auto q = normed(thd(x.data(), 2, 1, 1000), norm);
   const auto k = into(normed(thd(x.data() + 2000, 2, 1, 1000), norm), cache, slots);
-  const auto other = normed(thd(wide.data(), 2, 1, 1000), norm);
+  const Attention layer{
+      .kind = LayerKind::full,
+      .query_heads = 1,
+      .head_dim = 1000,
+      .query_norm = {Norm::Kind::rms, 1e-6, {}, false, false, /*whole*/ true, /*after*/ true},
+      .query_scale = {.beta = 0.1, .period = 1}};
+  const auto other = as_query(thd(wide.data(), 2, 1, 1000), layer);
   Status status;
   const std::size_t used =
       test::stack_used_by([&] { status = apply(late, Positions::start(0), q, k, other); });

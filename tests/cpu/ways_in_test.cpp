@@ -203,6 +203,40 @@ TEST_CASE("the whole step has the same bits by every way in, and allocates nothi
   CHECK((want == result_of([&](auto... x) { return kernels::apply(llama3, at, x...); })));
 }
 
+TEST_CASE("a layer has the same bits by every way in, and allocates nothing") {
+  using ropekit::Norm;
+  const std::vector<float> stored(128, 0.5F);
+  const Positions at = Positions::start(77);
+  for (int form = 0; form < 12; ++form) {
+    const bool has_norm = form % 3 != 0;
+    ropekit::Attention layer{ropekit::LayerKind::full, 2, 2, 128};
+    if (has_norm) layer.query_norm = {Norm::Kind::rms, 1e-6, Norm::Weights::shared};
+    layer.query_norm.after_rotation = form % 3 == 2;
+    if (form % 2 == 1) layer.query_scale = {.beta = 0.1, .period = 16};
+    const auto result_of = [&](auto call) {
+      Tensor q(DType::bf16, dense(1, 1 + form / 6, 2, 128), 1);
+      const std::span weights(stored.data(), has_norm ? 128 : 0);
+      const int before = allocations;
+      const ropekit::Status status = call(as_query(q.view<ropekit::BFloat16>(), layer, weights));
+      const int made = allocations - before;
+      CHECK(made == 0);
+      REQUIRE_OK(status);
+      return q.bytes;
+    };
+    const auto want = result_of([&](auto q) { return kernels::apply(llama3, at, q); });
+    CHECK((want == result_of([&](auto q) { return ropekit::apply(llama3, at, q); })));
+    CHECK((want == result_of([&](auto q) { return ropekit::prepare<llama3>(at, q)->run(); })));
+  }
+
+  // Whether a layer has a norm is known only at run time, so this plan must compile with one.
+  Tensor q(DType::bf16, dense(1, 1, 1, 42), 1);
+  ropekit::Attention layer{ropekit::LayerKind::full, 1, 1, 42};
+  REQUIRE_OK(ropekit::apply<parity>(at, as_query(q.view<ropekit::BFloat16>(), layer)));
+  layer.query_norm = {Norm::Kind::rms, 1e-6};
+  CHECK_REFUSED(invalid_argument, "exact",
+                ropekit::apply<parity>(at, as_query(q.view<ropekit::BFloat16>(), layer)));
+}
+
 TEST_CASE("an unqualified apply is not taken for std::apply") {
   using namespace std;
   vector<float> storage(rotation_floats_per_token(llama3));

@@ -76,7 +76,8 @@ void launch_tensor(AngleSource source, TensorArgs tensor) {
   call.add(tensor);
   with_type(InputTypes{}, tensor.in_type, [&]<DType In>() {
     with_type(OutputTypes{}, tensor.out_type, [&]<DType Out>() {
-      const Status queued = gpu::launch_with<gpu::LargePool, gpu::Types<In, Out>>(launch, call);
+      const Status queued =
+          gpu::launch_with<gpu::LargePool, gpu::Types<In, Out, true>>(launch, call);
       if (!queued) test::stop(queued.error().message);
     });
   });

@@ -191,6 +191,37 @@ TEST_CASE("a bad value on the device skips its token and sets a refusal") {
   CHECK((!kept(0) && kept(1)));
 }
 
+TEST_CASE("a layer has the CPU's bits, and its scale skips a token at a negative position") {
+  using ropekit::Norm;
+  for (const bool after : {false, true}) {
+    ropekit::Attention layer{ropekit::LayerKind::full, 22, 2, 128};
+    layer.query_norm = {Norm::Kind::rms, 1e-6, Norm::Weights::shared};
+    layer.query_norm.after_rotation = after;
+    layer.query_scale = {.beta = 0.1, .period = 8192};
+    layer.plan_origin = yarn.origin;
+    const auto query = [&](__nv_bfloat16* x, const __nv_bfloat16* weights) {
+      return as_query(thd(x, 3, 22, 128), layer, std::span(weights, 128));
+    };
+    Step cpu(3);
+    REQUIRE_OK(kernels::apply(
+        yarn, Positions::ids(cpu.ids),
+        query(cpu.qkv.view<__nv_bfloat16>().data, cpu.weight.view<__nv_bfloat16>().data)));
+    Step s(3);
+    s.ids[1] = -1;
+    s.upload();
+    const auto q = query(s.d_qkv.at(s.qkv.view<__nv_bfloat16>().data),
+                         s.d_weight.at(s.weight.view<__nv_bfloat16>().data));
+    CHECK_REFUSED(invalid_argument, "another spec",
+                  cuda::apply(s.launch(), plan_of(plain(128)), s.device_ids(), q));
+    REQUIRE_OK(cuda::apply<yarn>(s.launch(), s.device_ids(), q));
+    s.download();
+    CHECK((s.refusals[0] == cuda::bad_position && s.skipped(1)));
+    if (std::string_view(kernels::instruction_set()) == "sse2") std::exit(77);
+    for_each_head(s.qkv.layout,
+                  [&](Index i) { CHECK((i.t == 1 || s.qkv.head(i) == cpu.qkv.head(i))); });
+  }
+}
+
 TEST_CASE("what CUDA leaves out is refused by name") {
   Step s(1);
   const auto x = thd(s.d_qkv.at(s.qkv.view<__half>().data), 1, 1, 128);

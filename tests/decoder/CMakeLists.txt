@@ -1,10 +1,11 @@
 # Eigen must have the same flags in all of these, since they pass its matrices to each other.
-add_library(ropekit_decoder STATIC block.cpp checkpoint.cpp decoder.cpp step.cpp)
+add_library(ropekit_decoder STATIC block.cpp checkpoint.cpp decoder.cpp matrix.cpp
+                                   self_attention.cpp step.cpp)
 target_link_libraries(ropekit_decoder PUBLIC ropekit::config ropekit::readers ropekit::dispatch
                                              ropekit::eigen ropekit_formats)
 ropekit_light_target(ropekit_decoder)
 set_target_properties(ropekit_decoder PROPERTIES UNITY_BUILD ON)
-set_source_files_properties(block.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+set_source_files_properties(matrix.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_compile_options(ropekit_decoder PUBLIC ${ropekit_eigen_warnings})
 
 ropekit_add_test(decoder_test SOURCES decoder_test.cpp LIBRARIES ropekit_decoder LABELS decoder)
@@ -43,7 +44,7 @@ function(ropekit_add_mpi_test name mode first second)
 endfunction()
 
 foreach(mode pipeline tensor)
-  foreach(name llama-llama3 qwen3-linear qwen3_moe-llama3 qwen3_vl)
+  foreach(name llama-llama3 qwen3-linear qwen3_moe-llama3 qwen3_vl llama4_text)
     ropekit_add_mpi_test(${mode}_${name} ${mode} ${name} ${name})
   endforeach()
   ropekit_add_mpi_test(${mode}_mismatch ${mode} qwen3 qwen3-linear

@@ -10,43 +10,50 @@
 namespace decoder {
 namespace {
 
-Result<Sizes> read_sizes(const nlohmann::json& root, const std::string& type) {
-  const nlohmann::json& config = root.contains("text_config") ? root["text_config"] : root;
-  std::string missing;
-  const auto size = [&](const char* key) -> Index {
-    const auto found = config.find(key);
-    if (found != config.end() && found->is_number_integer() && *found > 0) return *found;
-    missing = key;
-    return 1;
+using Json = nlohmann::json;
+
+Result<Sizes> read_sizes(const Json& root, const Json& config) {
+  // Gives the first of these keys that the config has.
+  const auto size = [&](auto... keys) -> Index {
+    for (const char* key : {keys...}) {
+      if (config.contains(key) && config[key].is_number_unsigned()) return config[key];
+    }
+    return 0;
   };
-  const auto flag = [](const nlohmann::json& from, const char* key) {
-    return from.contains(key) && from[key] == true;
-  };
-  Sizes sizes{.vocabulary = size("vocab_size"),
-              .hidden = size("hidden_size"),
-              .heads = size("num_attention_heads"),
-              .kv_heads = size("num_key_value_heads"),
-              .qk_norm = type.starts_with("qwen3"),
-              .tied_embeddings = flag(root, "tie_word_embeddings")};
-  sizes.mlp = size(type == "qwen3_moe" ? "moe_intermediate_size" : "intermediate_size");
-  if (type == "qwen3_moe") {
-    sizes.experts = size(config.contains("num_experts") ? "num_experts" : "num_local_experts");
-    sizes.experts_per_token = std::min(size("num_experts_per_tok"), sizes.experts);
-    sizes.normalise_experts = flag(config, "norm_topk_prob");
+  const Json epsilon = config.value("rms_norm_eps", Json());
+  const Index experts = size("num_experts", "num_local_experts");
+  if (!epsilon.is_number() || size("vocab_size") <= 0 || size("hidden_size") <= 0) {
+    return error("config.json needs a positive vocab_size, hidden_size and rms_norm_eps");
   }
-  if (type == "deepseek_v3") {
-    sizes.latent = size("kv_lora_rank");
-    sizes.value_dim = size("v_head_dim");
+  return Sizes{.vocabulary = size("vocab_size"),
+               .hidden = size("hidden_size"),
+               .mlp = size("intermediate_size_mlp", "intermediate_size"),
+               .latent = size("kv_lora_rank"),
+               .value_dim = size("v_head_dim"),
+               .experts = experts,
+               .experts_per_token = std::min(size("num_experts_per_tok"), experts),
+               .expert_mlp = size("moe_intermediate_size", "intermediate_size"),
+               .normalise_experts = config.value("norm_topk_prob", Json()) == true,
+               .tied_embeddings = root.value("tie_word_embeddings", Json()) == true,
+               .epsilon = epsilon};
+}
+
+// These keys change the result and have no tensor to show for it.
+Status check_outside_attention(const Json& config) {
+  const Json supported = {{"hidden_act", "silu"},
+                          {"hidden_activation", "silu"},
+                          {"embedding_multiplier", 1},
+                          {"residual_multiplier", 1},
+                          {"logits_scaling", 1},
+                          {"scale_emb", 1},
+                          {"final_logit_softcapping", nullptr}};
+  for (const auto& entry : supported.items()) {
+    const Json found = config.value(entry.key(), entry.value());
+    if (found == entry.value()) continue;
+    return error(entry.key() + " is " + found.dump() + "; this decoder has only " +
+                 entry.value().dump());
   }
-  if (!config.contains("rms_norm_eps") || !config["rms_norm_eps"].is_number())
-    missing = "rms_norm_eps";
-  if (!missing.empty()) return error("config.json needs a positive " + missing);
-  sizes.epsilon = config["rms_norm_eps"];
-  for (const char* key : {"attention_bias", "mlp_bias", "use_sliding_window"}) {
-    if (flag(config, key)) return error(std::string("this decoder has no ") + key);
-  }
-  if (sizes.heads % sizes.kv_heads != 0) return error("the KV heads must divide the heads");
-  return sizes;
+  return {};
 }
 
 template <class T>
@@ -68,22 +75,16 @@ Result<Checkpoint> Checkpoint::load(const std::filesystem::path& folder,
                                     const ropekit::LoadOptions& options) {
   auto rope = ropekit::readers::load_model(folder, options);
   ROPEKIT_TRY(rope);
-  const std::string type = rope->model_type;
-  if (type != "llama" && type != "qwen3" && type != "qwen3_moe" && type != "qwen3_vl" &&
-      type != "deepseek_v3") {
-    return error("model_type is " + type +
-                 "; this decoder runs llama, qwen3, qwen3_moe, qwen3_vl and deepseek_v3");
-  }
-  const auto sizes = read_sizes(
-      nlohmann::json::parse(std::ifstream(folder / "config.json"), nullptr, false), type);
+  const Json root = Json::parse(std::ifstream(folder / "config.json"), nullptr, false);
+  const Json& config = root.contains("text_config") ? root["text_config"] : root;
+  if (!config.is_object()) return error("the folder needs a config.json as transformers saves it");
+  const auto sizes = read_sizes(root, config);
   ROPEKIT_TRY(sizes);
   auto file = ropekit::safetensors::File::read(folder / "model.safetensors");
   ROPEKIT_TRY(file);
-  Checkpoint checkpoint{*std::move(rope), *sizes,
-                        type == "qwen3_vl" ? "model.language_model." : "model.", *std::move(file)};
-  checkpoint.sizes.head_dim = checkpoint.rope.plans().front().head_dim;
-  if (sizes->latent == 0) checkpoint.sizes.value_dim = checkpoint.sizes.head_dim;
-  return checkpoint;
+  const bool is_nested = file->tensors().contains("model.language_model.norm.weight");
+  return Checkpoint{*std::move(rope), *sizes, check_outside_attention(config),
+                    is_nested ? "model.language_model." : "model.", *std::move(file)};
 }
 
 Status Checkpoint::read(const std::string& name, Index rows, Index columns, Matrix& out) const {
@@ -103,6 +104,55 @@ Status Checkpoint::read(const std::string& name, Index rows, Index columns, Matr
     out = widen<Eigen::bfloat16>(tensor->bytes, rows, columns);
   } else {
     return error(name + " is " + tensor->dtype + "; it must be F32, F16 or BF16");
+  }
+  return {};
+}
+
+LayerWeights::LayerWeights(const Checkpoint& checkpoint, int layer, const std::string& part,
+                           Index rank, Index ranks)
+    : checkpoint_(checkpoint),
+      prefix_(checkpoint.prefix + "layers." + std::to_string(layer) + "." + part),
+      rank_(rank),
+      ranks_(ranks) {}
+
+bool LayerWeights::has(const std::string& name) const {
+  return checkpoint_.file.tensors().contains(prefix_ + name + ".weight");
+}
+
+Matrix LayerWeights::whole(const std::string& name, Index rows, Index columns) {
+  const std::string key = prefix_ + name + ".weight";
+  read_.insert(key);
+  Matrix weight;
+  if (status_) status_ = checkpoint_.read(key, rows, columns, weight);
+  return weight;
+}
+
+Index LayerWeights::share(const std::string& name, Index size) {
+  if (size % ranks_ != 0) {
+    status_ = error("the number of ranks must divide " + name + "'s " + std::to_string(size));
+  }
+  return size / ranks_;
+}
+
+Matrix LayerWeights::share_of_rows(const std::string& name, Index rows, Index columns) {
+  const Matrix weight = whole(name, rows, columns);
+  const Index count = share(name, weight.rows());
+  return weight.middleRows(rank_ * count, count);
+}
+
+Matrix LayerWeights::share_of_columns(const std::string& name, Index rows, Index columns) {
+  const Matrix weight = whole(name, rows, columns);
+  const Index count = share(name, weight.cols());
+  return weight.middleCols(rank_ * count, count);
+}
+
+Status LayerWeights::finish(const std::string& read_elsewhere) const {
+  ROPEKIT_TRY(status_);
+  for (const auto& [name, tensor] : checkpoint_.file.tensors()) {
+    if (!name.starts_with(prefix_) || read_.contains(name)) continue;
+    if (!read_elsewhere.empty() && name.starts_with(prefix_ + read_elsewhere)) continue;
+    // Old checkpoints store RoPE's frequencies, which transformers ignores too.
+    if (!name.ends_with(".inv_freq")) return error("this decoder has no use for " + name);
   }
   return {};
 }

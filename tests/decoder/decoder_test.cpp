@@ -12,11 +12,13 @@ namespace {
 
 namespace fs = std::filesystem;
 const fs::path checkpoints = ROPEKIT_SOURCE_DIR "/tests/decoder/checkpoints";
+constexpr float score_tolerance = 1e-5F;
 
 #define SCALED                                                                            \
   "llama-llama3", "qwen3-linear", "qwen3-llama3", "qwen3_moe-linear", "qwen3_moe-llama3", \
-      "deepseek_v3-yarn"
-#define ANY_CHECKPOINT GENERATE(as<std::string>{}, SCALED, "qwen3", "qwen3_moe", "qwen3_vl")
+      "deepseek_v3-yarn", "hunyuan_v1_dense", "ministral3"
+#define SPLITTABLE SCALED, "qwen3", "qwen3_moe", "qwen3_vl", "llama4_text"
+#define ANY_CHECKPOINT GENERATE(as<std::string>{}, SPLITTABLE, "olmo2")
 
 Forward whole_model(const Recording& r, const BlockOptions& options = {},
                     const Hook& hook = add_deepstack) {
@@ -45,6 +47,63 @@ TEST_CASE("logits and tokens are those of transformers, fused or not") {
     return;  // its norm is always fused, which needs exact numerics
   const Recording parity(checkpoints / name, {.numerics = ropekit::Numerics::transformers});
   CHECK(parity.error_of(whole_model(parity, {.fused = false})) <= logit_tolerance);
+}
+
+// The rest of these models' blocks is not the decoder's, so each layer gets transformers' input.
+TEST_CASE("attention scores are those of transformers in each layer, fused or not") {
+  const std::string name = GENERATE("gemma2", "gemma3_text", "granite");
+  const bool fused = GENERATE(true, false);
+  const Checkpoint checkpoint = *Checkpoint::load(checkpoints / name);
+  const auto file = *ropekit::safetensors::File::read(checkpoints / name / "expected.safetensors");
+  for (int layer = 0; layer < checkpoint.rope.layer_count(); ++layer) {
+    const Matrix input = matrix_in(file, "input" + std::to_string(layer));
+    const Matrix expected = matrix_in(file, "scores" + std::to_string(layer));
+    const Index length = input.rows();
+    SelfAttention attention =
+        *SelfAttention::make(checkpoint, layer, *checkpoint.rope.layer(layer), {.fused = fused});
+    Matrix scores = Matrix::Zero(length, expected.cols());
+    std::vector<Request> batch(1);
+    Index begin = 0;
+    for (const Index end : {length - 2, length - 1, length}) {  // A prompt, then single tokens.
+      batch[0].tokens.resize(static_cast<std::size_t>(end));
+      Step step = *Step::make(batch, {begin}, length);
+      const Matrix q = *attention.project(step, input.middleRows(begin, end - begin));
+      for (Index head = 0; head < expected.cols() / length; ++head) {
+        scores.block(begin, head * length, end - begin, end) =
+            attention.scores(step, step.spans[0], q, head);
+      }
+      begin = end;
+    }
+    const float error = distance(scores, expected);
+    if (fused) {
+      std::printf("%s, layer %d: scores within %.1e\n", name.c_str(), layer,
+                  static_cast<double>(error));
+    }
+    CHECK(error <= score_tolerance);
+  }
+}
+
+TEST_CASE("a model that needs more outside its attention is refused") {
+  CHECK_REFUSED(invalid_argument, "hidden_activation is \"gelu_pytorch_tanh\"",
+                Decoder::make(*Checkpoint::load(checkpoints / "gemma3_text")));
+  CHECK_REFUSED(invalid_argument, "residual_multiplier is 0.5",
+                Decoder::make(*Checkpoint::load(checkpoints / "granite")));
+  Checkpoint gemma = *Checkpoint::load(checkpoints / "gemma3_text");
+  gemma.outside_attention = {};  // Its tensors give it away too.
+  CHECK_REFUSED(invalid_argument, "no use for model.layers.0.post_feedforward_layernorm.weight",
+                Decoder::make(gemma));
+}
+
+TEST_CASE("a layer refuses the rotation of another") {
+  const Checkpoint checkpoint =
+      *Checkpoint::load(checkpoints / GENERATE("gemma3_text", "llama4_text"));
+  const int layer = GENERATE(0, 1);
+  SelfAttention attention =
+      *SelfAttention::make(checkpoint, layer, *checkpoint.rope.layer(1 - layer));
+  const std::vector<Request> batch{{.tokens = {9, 20}}};
+  Step step = *Step::make(batch, {0}, 2);
+  CHECK_REFUSED(invalid_argument, "not that of the layer",
+                attention.project(step, Matrix::Ones(2, checkpoint.sizes.hidden)));
 }
 
 TEST_CASE("an fp8 cache gives the logits of transformers with such a cache") {
@@ -116,6 +175,9 @@ TEST_CASE("with no image and no hook, Qwen3-VL has the bits of the plain path") 
   spec.axes = ropekit::OneAxis{};
   static_cast<ropekit::ModelPlans&>(r.checkpoint.rope) =
       *ropekit::ModelPlans::make({spec}, r.checkpoint.rope.layers());
+  std::vector<ropekit::Attention> layers = *r.checkpoint.rope.attentions;
+  for (ropekit::Attention& layer : layers) layer.plan_origin = 0;  // They must take that plan.
+  r.checkpoint.rope.attentions = layers;
   CHECK((logits_of(whole_model(r, {}, nullptr), {.tokens = text.tokens}, 4) == multimodal));
 }
 
@@ -165,7 +227,7 @@ TEST_CASE("two pipeline stages have the bits of the single run") {
 }
 
 TEST_CASE("two tensor-parallel ranks match the single run", "[threads]") {
-  const Recording r(checkpoints / ANY_CHECKPOINT);
+  const Recording r(checkpoints / GENERATE(as<std::string>{}, SPLITTABLE));
   // Not std::barrier: libc++ has it compiled, where the thread sanitizer cannot see it.
   std::atomic<int> arrivals = 0;
   const auto wait_for_both = [&] {
@@ -188,6 +250,11 @@ TEST_CASE("two tensor-parallel ranks match the single run", "[threads]") {
   other.join();
   CHECK(errors[0] <= logit_tolerance);
   CHECK(errors[1] <= logit_tolerance);
+}
+
+TEST_CASE("a norm over the whole projection is not split between ranks") {
+  CHECK_REFUSED(invalid_argument, "normed over all their heads",
+                Decoder::make(*Checkpoint::load(checkpoints / "olmo2"), {.ranks = 2}));
 }
 
 // A copy of a checkpoint to spoil.

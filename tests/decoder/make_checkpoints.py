@@ -44,6 +44,53 @@ SCALINGS: dict[str, Json] = {
     },
 }
 
+# Each of these makes its family's norms, scales and masks matter in a prompt this short.
+LAYER_SIZES: Json = SIZES | {"num_hidden_layers": 2, "rms_norm_eps": 0.02, "pad_token_id": None}
+BY_LOGITS: dict[str, Json] = {
+    "olmo2": {},
+    "hunyuan_v1_dense": {
+        "rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4, "alpha": 50.0, "factor": 1.0}
+    },
+    "llama4_text": {
+        "moe_layers": [],
+        "intermediate_size_mlp": 40,
+        "no_rope_layers": [1, 0],
+        "attention_chunk_size": 12,
+        "floor_scale": 7,
+        "attn_scale": 0.3,
+    },
+    "ministral3": {
+        "sliding_window": 12,
+        "max_position_embeddings": 128,
+        "rope_parameters": {
+            "rope_type": "yarn",
+            "rope_theta": 1e4,
+            "factor": 8.0,
+            "original_max_position_embeddings": 16,
+            "mscale": 1.0,
+            "mscale_all_dim": 1.0,
+            "llama_4_scaling_beta": 0.3,
+        },
+    },
+}
+GEMMA: Json = {
+    "query_pre_attn_scalar": 40,
+    "sliding_window": 6,
+    "layer_types": ["sliding_attention", "full_attention"],
+}
+# The decoder has the attention of these, and lacks something in the rest of their blocks.
+BY_SCORES: dict[str, Json] = {
+    "gemma2": GEMMA | {"attn_logit_softcapping": 2.0},
+    "gemma3_text": GEMMA
+    | {
+        "rope_parameters": {
+            "sliding_attention": {"rope_type": "default", "rope_theta": 1e2},
+            "full_attention": {"rope_type": "linear", "rope_theta": 1e4, "factor": 8.0},
+        }
+    },
+    "granite": {"attention_multiplier": 0.4, "residual_multiplier": 0.5},
+}
+
 
 def seeded(model: Any) -> Any:
     """Weights large enough for positions to matter, and exact in bfloat16."""
@@ -74,8 +121,7 @@ def decode(model: Any, prompt: list[int], inputs: Json) -> Json:
     return {"tokens": out.sequences[0].int(), "logits": torch.cat(out.logits)}
 
 
-def record(name: str, model: Any, prompt: list[int], inputs: Json, extra: Json) -> None:
-    results = decode(model, prompt, inputs) | extra
+def record(name: str, model: Any, results: Json) -> None:
     model.bfloat16().save_pretrained(FOLDER / name)
     (FOLDER / name / "generation_config.json").unlink()
     save_file(results, FOLDER / name / "expected.safetensors")
@@ -127,7 +173,7 @@ def record_latent() -> None:
         rope_parameters={"rope_type": "yarn", "rope_theta": 1e4, "mscale_all_dim": 1.0, **yarn},
     )
     model = seeded(transformers.AutoModelForCausalLM.from_config(config))
-    record("deepseek_v3-yarn", model, text_prompt(40), {}, {})
+    record("deepseek_v3-yarn", model, decode(model, text_prompt(40), {}))
 
 
 def record_text(model_type: str, scaling: str) -> None:
@@ -138,7 +184,37 @@ def record_text(model_type: str, scaling: str) -> None:
         rope_parameters={"rope_theta": 1e4, **SCALINGS[scaling]},
     )
     model = seeded(transformers.AutoModelForCausalLM.from_config(config))
-    record(f"{model_type}-{scaling}".rstrip("-"), model, text_prompt(40), {}, {})
+    record(f"{model_type}-{scaling}".rstrip("-"), model, decode(model, text_prompt(40), {}))
+
+
+def small_model(model_type: str, keys: Json) -> Any:
+    config = transformers.AutoConfig.for_model(model_type, **LAYER_SIZES | keys)
+    # Only the eager attention gives out its scores.
+    auto = transformers.AutoModelForCausalLM
+    return seeded(auto.from_config(config, attn_implementation="eager"))
+
+
+def scores(model: Any, prompt: list[int]) -> Json:
+    """Each attention's input, and its scores after the softmax as [tokens, heads x tokens]."""
+    results = {}
+
+    def note(attention: Any, _args: Any, inputs: Json, outputs: Any) -> None:
+        results[f"input{attention.layer_idx}"] = inputs["hidden_states"][0]
+        results[f"scores{attention.layer_idx}"] = outputs[1][0].transpose(0, 1).flatten(1)
+
+    for layer in model.model.layers:
+        layer.self_attn.register_forward_hook(note, with_kwargs=True)
+    model(torch.tensor([prompt]))
+    return results
+
+
+def record_layers() -> None:
+    for model_type, keys in BY_LOGITS.items():
+        model = small_model(model_type, keys)
+        record(model_type, model, decode(model, text_prompt(40), {}))
+    for model_type, keys in BY_SCORES.items():
+        model = small_model(model_type, keys)
+        record(model_type, model, scores(model, text_prompt(16)))
 
 
 def record_image() -> None:
@@ -175,7 +251,7 @@ def record_image() -> None:
         "mm_token_type_ids": (torch.tensor([prompt]) == IMAGE_TOKEN).int(),
     }
     extra = {"grid": grid[0].int(), "image": seen.pooler_output, **features}
-    record("qwen3_vl", model, prompt, inputs, extra)
+    record("qwen3_vl", model, decode(model, prompt, inputs) | extra)
 
 
 def main() -> None:
@@ -187,6 +263,7 @@ def main() -> None:
                 record_text(model_type, scaling)
         record_image()
         record_latent()
+        record_layers()
         record_fp8("qwen3-llama3")
 
 

@@ -14,6 +14,13 @@ inline float distance(const Matrix& a, const Matrix& b) {
   return (a - b).cwiseAbs().maxCoeff<Eigen::PropagateNaN>();
 }
 
+inline Matrix matrix_in(const ropekit::safetensors::File& file, const std::string& name) {
+  const auto& tensor = *file.find(name);
+  Matrix out(tensor.shape[0], tensor.shape[1]);
+  std::memcpy(out.data(), tensor.bytes.data(), tensor.bytes.size());
+  return out;
+}
+
 struct Recording {
   explicit Recording(const std::filesystem::path& folder, const ropekit::LoadOptions& options = {},
                      const char* results = "expected.safetensors")
@@ -33,12 +40,7 @@ struct Recording {
     }
   }
 
-  Matrix matrix(const std::string& name) const {
-    const auto& tensor = *file.find(name);
-    Matrix out(tensor.shape[0], tensor.shape[1]);
-    std::memcpy(out.data(), tensor.bytes.data(), tensor.bytes.size());
-    return out;
-  }
+  Matrix matrix(const std::string& name) const { return matrix_in(file, name); }
 
   std::vector<std::int32_t> integers(const std::string& name) const {
     const auto& tensor = *file.find(name);

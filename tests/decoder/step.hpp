@@ -33,6 +33,7 @@ class Step {
 
   // cos and sin are computed for the first layer that asks, and reused by all with that plan.
   Result<ropekit::Rotation> rotation(const ropekit::Plan& plan);
+  std::int64_t position(Index row) const { return positions_[0][static_cast<std::size_t>(row)]; }
 
   std::vector<Span> spans;
   std::vector<std::int32_t> tokens;

@@ -19,6 +19,15 @@ ropekit_add_example(dispatch LIBRARIES ropekit::dispatch)
 ropekit_add_example(attention LIBRARIES ropekit::ropekit ropekit::readers
                     ARGUMENTS "${PROJECT_SOURCE_DIR}/tools/demo"
                     PRINTS "0.116 0.373 0.008 0.000 0.000 0.000 0.035 0.468")
+# A short prompt takes LongRoPE's short factors, though the cache is longer than they serve: this is
+# the softmax of 1.5 x 64 cos((7 - t) / 20) / 2. Gemma 3's is that of 16 cos(7 - t) / 12, in its window.
+function(ropekit_test_guide name weights)
+  add_test(NAME example_attention_${name}
+           COMMAND example_attention "${CMAKE_CURRENT_SOURCE_DIR}/configs/${name}.json")
+  set_tests_properties(example_attention_${name} PROPERTIES PASS_REGULAR_EXPRESSION "0: ${weights}\n")
+endfunction()
+ropekit_test_guide(longrope "0.013 0.029 0.055 0.094 0.143 0.192 0.230 0.244")
+ropekit_test_guide(gemma3 "0.089 0.320 0.591")
 if(ROPEKIT_EXTENDED_TESTS)
   ropekit_add_example(config LIBRARIES ropekit::config)
 endif()

@@ -34,7 +34,11 @@ GgufMetadata choose_metadata(FuzzedDataProvider& input) {
       "rope.scaling.factor rope.scaling.alpha rope.scaling.attn_factor rope.scaling.finetuned "
       "rope.scaling.original_context_length rope.scaling.yarn_log_multiplier "
       "rope.scaling.yarn_beta_fast rope.scaling.yarn_ext_factor rope.scaling.yarn_attn_factor "
-      "rope.scaling.yarn_truncate";
+      "rope.scaling.yarn_truncate attention.compress_ratios attention.compress_rope_freq_base "
+      "attention.indexer.key_length attention.cross_attention_layers attention.shared_kv_layers "
+      "attention.layer_norm_rms_epsilon attention.scale attention.temperature_scale expert_count "
+      "feed_forward_length rope.mrope_section rope.partial_rotary_factor rope.swa.freq_base "
+      "rope.scaling.mscale rope.scaling.mscale_all_dim rope.scaling.beta_fast";
   const std::string name = pick(input, input.PickValueInArray(detail::gguf::architectures).names);
   GgufMetadata metadata;
   metadata.strings = {{"general.architecture", name},
@@ -45,14 +49,18 @@ GgufMetadata choose_metadata(FuzzedDataProvider& input) {
   metadata.numbers[name + ".embedding_length"] = 32;
   while (input.remaining_bytes() > 0) {
     const std::string key = name + "." + pick(input, keys);
-    const int kind = input.ConsumeIntegralInRange(0, 5);
+    const int kind = input.ConsumeIntegralInRange(0, 6);
     if (kind == 0) metadata.arrays[key].push_back(choose_number(input));
     if (kind == 1) {
       metadata.tensors[pick(input, "rope_freqs rope_factors_long rope_factors_short") + ".weight"]
           .resize(input.ConsumeIntegralInRange<std::size_t>(0, 5),
                   static_cast<float>(choose_number(input)));
     }
-    if (kind > 1) metadata.numbers[key] = choose_number(input);
+    if (kind == 2) {
+      metadata.tensor_names.insert(
+          pick(input, "blk.0.attn_q_norm. blk.3.nextn.eh_proj. mtp.layers.0."));
+    }
+    if (kind > 2) metadata.numbers[key] = choose_number(input);
   }
   return metadata;
 }
@@ -61,6 +69,11 @@ void check(const Result<Model>& model) {
   if (!model) return;
   for (const Plan& plan : model->plans()) {
     if (!std::isfinite(plan.gain * plan.softmax_multiplier * plan.inv_freq[0])) std::abort();
+  }
+  for (int i = 0; i < model->layer_count(); ++i) {
+    const Result<Attention> layer = model->attention(i);
+    if (!layer || layer->kind == LayerKind::none) continue;
+    if (!std::isfinite(layer->softmax_scale) || layer->head_dim <= 0) std::abort();
   }
   if (const auto differences = diff(*model, *model); differences && !differences->empty())
     std::abort();

@@ -25,6 +25,19 @@ std::vector<std::int64_t> list(FuzzedDataProvider& input) {
   return values;
 }
 
+Attention layer_from(FuzzedDataProvider& input) {
+  return {.kind = LayerKind::full,
+          .query_heads = static_cast<int>(number(input, 1, 3)),
+          .head_dim = static_cast<int>(number(input, 4, 4)),
+          .query_norm = {.kind = input.PickValueInArray({Norm::Kind::none, Norm::Kind::rms}),
+                         .epsilon = 1,
+                         .weights = static_cast<Norm::Weights>(number(input, 0, 2)),
+                         .whole_projection = input.ConsumeBool(),
+                         .after_rotation = input.ConsumeBool()},
+          .query_scale = {input.PickValueInArray({0.0, 0.1}), number(input, 1, 3),
+                          number(input, 0, 1)}};
+}
+
 // Counts each use of a byte; false if the view is large or leaves the arena.
 template <class T>
 bool mark(const View<T>& view, const float* arena, Uses& uses) {
@@ -84,7 +97,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const auto indices = list(input);
   const Angles angles =
       input.ConsumeBool() ? Angles(plans, indices, positions) : Angles(plan, positions);
-  const bool has_values = input.ConsumeBool();
+  const bool wants_values = input.ConsumeBool();
+  const bool is_in_layer = input.ConsumeBool();
+  // The call in a layer takes no V, so V's views must not count among what it writes.
+  const bool has_values = wants_values && !is_in_layer;
+  const std::vector<float> weights(4 * input.ConsumeIntegralInRange<std::size_t>(0, 3), 2);
+  const Attention layer = layer_from(input);
+  const auto query = as_query(q, layer, weights);
 
   Uses reads{};
   Uses writes{};
@@ -94,7 +113,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
                                           mark(scales, base, writes)));
   // With a plan for each sequence the check visits every token, of which there may be 2^50.
   if (!is_inside && detail::source_of(angles).plan_count > 1) return 0;
-  const auto call = has_values ? prepare(angles, q, keys, values) : prepare(angles, q, keys);
+  // So does the check of Q's scale.
+  const auto call = is_in_layer && is_inside ? prepare(angles, query, keys)
+                    : has_values             ? prepare(angles, q, keys, values)
+                                             : prepare(angles, q, keys);
   if (!is_inside) return 0;
   if (call) call->run().value();
   const std::vector<float> before(arena_size, 1);
@@ -106,6 +128,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   // Only this form has the short cut for one token, which must take nothing that prepare refuses.
   if (bool{apply(plan, positions, q, k)} != bool{prepare({plan, positions}, q, k)})
+    __builtin_trap();
+  if (bool{apply(plan, positions, query)} != bool{prepare({plan, positions}, query)})
     __builtin_trap();
   return 0;
 }

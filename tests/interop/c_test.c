@@ -433,6 +433,129 @@ static void test_prompts(void) {
   CHECK(whole[2] == 1 && whole[9] == 1);
 }
 
+static ropekit_model* model_of(const char* json) {
+  NEW(ropekit_source, source, .json = json);
+  ropekit_model* model = NULL;
+  OK(ropekit_load(&source, &model, &error));
+  return model;
+}
+
+/* Gemma 3 with a sliding and a full layer. Pair 0 turns a radian a token in both. */
+static void test_layers(void) {
+  ropekit_model* const model = model_of(
+      "{\"model_type\": \"gemma3_text\", \"num_hidden_layers\": 2, \"head_dim\": 4,"
+      "\"num_attention_heads\": 2, \"num_key_value_heads\": 1, \"sliding_window_pattern\": 2,"
+      "\"sliding_window\": 5, \"query_pre_attn_scalar\": 16, \"rms_norm_eps\": 3}");
+  const ropekit_attention *sliding = NULL, *full = NULL;
+  NEW(ropekit_attention_fields, fields, .kind = 0);
+  OK(ropekit_layer_attention(model, 0, &sliding, &error));
+  OK(ropekit_layer_attention(model, 1, &full, &error));
+  REFUSED("outside", ropekit_layer_attention(model, 2, &full, &error));
+  OK(ropekit_read_attention(sliding, &fields, &error));
+  CHECK(fields.kind == ROPEKIT_SLIDING && fields.window == 5 && fields.softmax_scale == 0.25);
+  CHECK(fields.query_heads == 2 && fields.key_heads == 1 && fields.head_dim == 4);
+  CHECK(fields.key_norm.kind == ROPEKIT_RMS_NORM && fields.key_norm.epsilon == 3);
+  CHECK(fields.key_norm.weights == ROPEKIT_SHARED_WEIGHTS && fields.key_norm.plus_one);
+
+  float storage[64], x[4] = {2};
+  const float weights[4] = {0.5F};
+  NEW(ropekit_angles, angles, .start = 3);
+  NEW(ropekit_rotation, rotation, .tokens = 1, .storage = storage, .count = 64);
+  NEW(ropekit_angles, stored, .rotation = &rotation);
+  NEW(ropekit_tensor, k, .in = heads(x, ROPEKIT_F32, 1, 1), .key_of = full,
+      .norm_weight = {weights, 4, ROPEKIT_F32});
+  OK(ropekit_layer_plan(model, 0, &angles.plan, &error));
+  OK(ropekit_make_rotation(&angles, &rotation, 0, 1, &error));
+  REFUSED("not that of the layer", ropekit_run(&stored, &k, 1, 0, 1, &error));
+  k.query_of = k.key_of = sliding;
+  REFUSED("so is query_of", ropekit_run(&stored, &k, 1, 0, 1, &error));
+  k.query_of = NULL;
+  k.norm = ROPEKIT_HEAD_NORM;
+  REFUSED("the layer gives the norm", ropekit_run(&stored, &k, 1, 0, 1, &error));
+  k.norm = ROPEKIT_NO_NORM;
+  OK(ropekit_run(&stored, &k, 1, 0, 1, &error));
+  NEAR(x[0], 2 / sqrt(1 + 3.0) * 1.5 * cos(3));
+
+  /* A struct from a header that ended before `query_of` is not read past its end. */
+  k.size = offsetof(ropekit_tensor, query_of);
+  k.norm_weight = (ropekit_array){NULL, 0, 0};
+  OK(ropekit_run(&angles, &k, 1, 0, 1, &error));
+  NEAR(x[0], 1.5 * cos(6));
+  ropekit_free_model(model);
+}
+
+static void test_scale_by_position(void) {
+  ropekit_model* const model = model_of(
+      "{\"model_type\": \"llama4_text\", \"num_hidden_layers\": 4, \"head_dim\": 4,"
+      "\"floor_scale\": 8, \"attn_scale\": 0.5}");
+  float storage[2], x[4] = {1};
+  NEW(ropekit_angles, angles, .start = 23);
+  NEW(ropekit_rotation, rotation, .tokens = 1, .storage = storage, .count = 2);
+  NEW(ropekit_angles, stored, .rotation = &rotation);
+  NEW(ropekit_tensor, q, .in = heads(x, ROPEKIT_F32, 1, 1));
+  OK(ropekit_layer_plan(model, 3, &angles.plan, &error));
+  OK(ropekit_layer_attention(model, 3, &q.query_of, &error));
+  OK(ropekit_make_rotation(&angles, &rotation, 0, 1, &error));
+  OK(ropekit_run(&stored, &q, 1, 0, 1, &error));
+  NEAR(x[0], 1 + 0.5 * log(4));
+
+  NEW(ropekit_attention_fields, fields, .kind = 0);
+  ropekit_attention* edited = NULL;
+  OK(ropekit_read_attention(q.query_of, &fields, &error));
+  fields.query_scale_period = 3;
+  OK(ropekit_make_attention(&fields, &edited, &error));
+  q.query_of = edited;
+  x[0] = 1;
+  OK(ropekit_run(&stored, &q, 1, 0, 1, &error));
+  NEAR(x[0] / (1 + 0.5 * log(9)), 1);
+
+  rotation.tokens = 2;
+  OK(ropekit_make_rotation(&angles, &rotation, 0, 1, &error));
+  rotation.tokens = 1;
+  REFUSED("for the tokens of this call", ropekit_run(&stored, &q, 1, 0, 1, &error));
+  ropekit_free_attention(edited);
+  ropekit_free_model(model);
+}
+
+/* Only its tensors show whether a GLM-4.5 file has norms. */
+static void test_tensor_names(void) {
+  const ropekit_key keys[] = {KEY("general.architecture", .text = "glm4moe"),
+                              KEY("glm4moe.block_count", .number = 1),
+                              KEY("glm4moe.attention.key_length", .number = 4),
+                              KEY("glm4moe.attention.head_count", .number = 2),
+                              KEY("glm4moe.attention.layer_norm_rms_epsilon", .number = 0.5),
+                              KEY("blk.0.attn_q_norm.weight", .number = 0),
+                              KEY("blk.0.attn_k_norm.weight", .number = 0)};
+  NEW(ropekit_source, source, .gguf_keys = keys, .gguf_key_count = 7);
+  NEW(ropekit_attention_fields, fields, .kind = 0);
+  ropekit_model* model = NULL;
+  const ropekit_attention* attention = NULL;
+  OK(ropekit_load(&source, &model, &error));
+  OK(ropekit_layer_attention(model, 0, &attention, &error));
+  OK(ropekit_read_attention(attention, &fields, &error));
+  CHECK(fields.query_norm.kind == ROPEKIT_RMS_NORM && fields.key_norm.epsilon == 0.5);
+  ropekit_free_model(model);
+}
+
+static void test_other_layers(void) {
+  ropekit_model* const model = model_of(
+      "{\"model_type\": \"deepseek_v32\", \"num_hidden_layers\": 2,"
+      "\"num_nextn_predict_layers\": 1}");
+  const ropekit_plan* plan = NULL;
+  const ropekit_attention* attention = NULL;
+  NEW(ropekit_plan_fields, fields, .gain = 0);
+  OK(ropekit_layer_plan(model, ROPEKIT_INDEXER, &plan, &error));
+  OK(ropekit_read_plan(plan, &fields, &error));
+  CHECK(fields.head_dim == 128 && fields.rotary_offset == 0 && fields.pairing == ROPEKIT_HALF);
+  OK(ropekit_layer_plan(model, ROPEKIT_FIRST_MTP_LAYER, &plan, &error));
+  OK(ropekit_read_plan(plan, &fields, &error));
+  CHECK(fields.head_dim == 192 && fields.pairing == ROPEKIT_ADJACENT);
+  REFUSED("prediction layer 1",
+          ropekit_layer_plan(model, ROPEKIT_FIRST_MTP_LAYER - 1, &plan, &error));
+  REFUSED("only the text", ropekit_layer_attention(model, ROPEKIT_INDEXER, &attention, &error));
+  ropekit_free_model(model);
+}
+
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
   test_short_way(argv[1]);
@@ -444,5 +567,9 @@ int main(int argc, char** argv) {
   test_unread_members();
   test_specs();
   test_prompts();
+  test_layers();
+  test_scale_by_position();
+  test_tensor_names();
+  test_other_layers();
   return failures != 0;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <set>
 
 #include "ropekit/plan/make_plan.hpp"
 #include "ropekit/plan/model_plans.hpp"
@@ -25,6 +26,45 @@ static_assert(
     make_plan({.head_dim = 192, .theta = 1e4, .pairing = Pairing::half, .rotary_offset = 128})
         ->rotary_dim == 64);
 static_assert(!make_plan(plain(127)) && !make_plan({.head_dim = 8, .theta = 1e4}));
+
+static_assert(standard.origin != 0 && standard.origin != no_rope.origin && no_rope.origin != 0);
+
+TEST_CASE("a plan's origin tells its spec from others, at every length and numerics") {
+  std::set<std::uint64_t> seen{0, no_rope.origin};
+  const auto check_new = [&](Spec spec) {
+    const std::uint64_t origin = make_plan(spec)->origin;
+    CHECK(seen.insert(origin).second);
+    spec.numerics = Numerics::transformers;
+    CHECK(plan_of(spec).origin == origin);
+  };
+  for (int which = 0; which < scheme_count * axis_layout_count; ++which) {
+    Spec spec = scaled(128, which % scheme_count);
+    spec.axes = axis_layout(which / scheme_count, 64);
+    check_new(spec);
+  }
+  const auto check_edited = [&](auto member, auto value) {
+    Spec spec = scaled(128, 1);
+    spec.*member = value;
+    check_new(spec);
+  };
+  check_edited(&Spec::head_dim, 64);
+  check_edited(&Spec::theta, 1e6);
+  check_edited(&Spec::pairing, Pairing::adjacent);
+  check_edited(&Spec::scaling, Linear{4});
+  check_edited(&Spec::scaling, NtkAlpha{3});
+  check_edited(&Spec::rotary_dim, 64);
+  check_edited(&Spec::rotary_offset, 64);
+  check_edited(&Spec::reversed, true);
+  check_edited(&Spec::softmax_multiplier, 2);
+  check_edited(&Spec::gain, 2);
+  check_edited(&Spec::divisors, ramp(64, 1, 1));
+
+  Spec spelt_out = plain(128);
+  spelt_out.rotary_dim = 128;
+  CHECK(make_plan(spelt_out)->origin == standard.origin);
+  CHECK(plan_from_fields(standard)->origin == 0);
+  CHECK(fingerprint(*plan_from_fields(standard)) == fingerprint(standard));
+}
 
 TEST_CASE("every scheme, on every axis layout, follows its formula") {
   for (int which = 0; which < scheme_count * axis_layout_count; ++which) {
@@ -186,6 +226,27 @@ TEST_CASE("a plan can be made again from its visible fields") {
   CHECK_REFUSED(invalid_spec, "pairing", with([](Plan& p) { p.pairing = {}; }));
   CHECK_REFUSED(invalid_spec, "axis[3] is 1", with([](Plan& p) { p.axis[3] = 1; }));
   CHECK_REFUSED(invalid_spec, "inv_freq[2] is NaN", with([](Plan& p) { p.inv_freq[2] = NAN; }));
+}
+
+TEST_CASE("the other rotations go with a stage and with another length, and into no fingerprint") {
+  const Spec text{4, 1e4, Pairing::half};
+  const Spec dynamic{4, 1e4, Pairing::adjacent, DynamicNtk{2, 8}};
+  ModelPlans model = *ModelPlans::make({text}, {0, 0});
+  const std::uint64_t before = fingerprint(model);
+  CHECK_REFUSED(invalid_argument, "no indexer", model.layer(indexer_layer));
+  REQUIRE(model.set_other_layer(indexer_layer, &text));
+  REQUIRE(model.set_other_layer(indexer_layer, &dynamic));
+  REQUIRE(model.set_other_layer(mtp_layer(0), nullptr));
+  CHECK_REFUSED(invalid_argument, "is no vision_layer", model.set_other_layer(2, &text));
+  CHECK_REFUSED(invalid_argument, "prediction layer 1", model.layer(mtp_layer(1)));
+  CHECK(fingerprint(model) == before);
+
+  const ModelPlans longer = *model.stage(1, 2)->at_length(16);
+  CHECK(!longer.layer(0));
+  CHECK(longer.layer(mtp_layer(0))->unrotated);
+  // Theta grows by (2 x 16 / 8 - 1)^2, so pair 1 is three times slower.
+  CHECK(std::abs(longer.layer(indexer_layer)->inv_freq[1] - 0.01 / 3) < 1e-15);
+  CHECK(model.plan(indexer_layer, 16)->inv_freq[1] == longer.layer(indexer_layer)->inv_freq[1]);
 }
 
 TEST_CASE("a stage takes its layers by global number") {

@@ -59,23 +59,53 @@ struct RotationArgs {
   RotaryArgs rotary{};
   std::int64_t batch{}, tokens{};
   const float* table{};
-  std::uint32_t checksum{};  // of the last row as it was stored; 0 if it is not known
+  std::uint64_t origin{};
+  bool has_positions = false;  // as an int32 for each token, after all rows
+  // Of the rows and of the last position as they were stored; 0 if that is not known.
+  std::uint32_t checksum{}, position_checksum{};
 };
 
-// Mixes a few of a token's cos and sin, to tell them from those of another plan or position. The
-// result is never 0.
-ROPEKIT_INLINE std::uint32_t checksum_of(const float* row, int width) {
+ROPEKIT_INLINE const float* positions_of(const RotationArgs& stored) {
+  return stored.table + stored.batch * stored.tokens * row_floats(stored.rotary.width);
+}
+
+// The origin that all of these plans have, as far as theirs are known.
+ROPEKIT_INLINE std::uint64_t origin_of(const Plan* plans, std::int64_t count) {
+  std::uint64_t origin = plans[0].origin;
+  for (std::int64_t i = 1; i < count; ++i) {
+    const std::uint64_t own = plans[i].origin;
+    if (own != 0 && own != origin) origin = origin == 0 ? own : no_layers_origin;
+  }
+  return origin;
+}
+
+// The Rotation in `size` floats of storage, which must hold its rows.
+ROPEKIT_INLINE RotationArgs rotation_in(const float* storage, std::int64_t size,
+                                        const RotaryArgs& rotary, std::uint64_t origin,
+                                        std::int64_t batch, std::int64_t tokens) {
+  const std::int64_t spare = size - batch * tokens * row_floats(rotary.width);
+  return {rotary, batch, tokens, storage, origin, spare >= batch * tokens};
+}
+
+// Mixes a Rotation's first cos with a few values of its last row, to tell them from those of
+// another plan or position. The result is never 0.
+ROPEKIT_INLINE std::uint32_t checksum_of(float first, const float* row, int width) {
   const float* const sin = row + padded_pairs(width);
   const std::uint32_t sum = as<std::uint32_t>(row[0]) + 3 * as<std::uint32_t>(sin[width / 4]) +
-                            5 * as<std::uint32_t>(sin[width / 2 - 1]);
+                            5 * as<std::uint32_t>(sin[width / 2 - 1]) +
+                            6 * as<std::uint32_t>(first);
   return sum << 1 | 1;
+}
+
+ROPEKIT_INLINE std::uint32_t checksum_of(std::int32_t position) {
+  return static_cast<std::uint32_t>(position) << 1 | 1;
 }
 
 }  // namespace detail
 
-/// The cos and sin of one step, for all layers that share a plan. It borrows the storage given to
-/// make_rotation. Kernels refuse a default-constructed one, and one whose storage they find filled
-/// again since.
+/// The cos, sin and positions of one step, for all layers that share a plan. It borrows the storage
+/// given to make_rotation. Kernels refuse a default-constructed one, and one whose storage they
+/// find filled again since.
 class Rotation {
  public:
   ROPEKIT_INLINE constexpr Rotation() noexcept = default;
@@ -88,9 +118,9 @@ class Rotation {
   detail::RotationArgs data_;
 };
 
-/// The floats of storage that make_rotation needs for each token.
+/// The floats of storage for each token of a Rotation: its cos and sin, and one for its position.
 ROPEKIT_INLINE constexpr std::size_t rotation_floats_per_token(const Plan& plan) noexcept {
-  return static_cast<std::size_t>(detail::row_floats(plan.rotary_dim));
+  return static_cast<std::size_t>(detail::row_floats(plan.rotary_dim) + 1);
 }
 
 /// The shape of one row of a table, for a window of r dims.
@@ -192,6 +222,11 @@ struct AngleSource {
   union { Integers plan_indices; TableArgs table; };
   // clang-format on
 };
+
+ROPEKIT_INLINE std::uint64_t origin_of(const AngleSource& source) {
+  return source.kind == AngleSource::Kind::stored ? source.stored.origin
+                                                  : origin_of(source.plans, source.plan_count);
+}
 
 ROPEKIT_INLINE AngleSource shift_source(const Plan& plan, const PositionRule& deltas) {
   return {AngleSource::Kind::shift, plan, deltas};

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "ropekit/core/numbers.hpp"
+#include "ropekit/plan/attention.hpp"
 
 ROPEKIT_BEGIN_INTRINSICS
 namespace ropekit::detail::inline ROPEKIT_ISA {
@@ -107,10 +108,34 @@ ROPEKIT_HOST_DEVICE std::uint32_t phase_of_part(double part, std::uint32_t whole
   return static_cast<std::uint32_t>(static_cast<std::int64_t>(step * part));
 }
 
-// What RMSNorm multiplies by. The root is a double's, for which -ffast-math has no estimate.
-ROPEKIT_HOST_DEVICE float norm_factor(double sum_of_squares, std::int64_t count, float epsilon) {
+// What RMSNorm multiplies by, times Q's `scale`. The root is a double's, for which -ffast-math has
+// no estimate.
+ROPEKIT_HOST_DEVICE float norm_factor(double sum_of_squares, std::int64_t count, float epsilon,
+                                      float scale = 1) {
   const auto size = static_cast<double>(count);
-  return static_cast<float>(square_root(size / (sum_of_squares + size * epsilon)));
+  return static_cast<float>(square_root(size / (sum_of_squares + size * epsilon)) * scale);
+}
+
+// Within 2e-9 for any n from 1. It takes integers alone, so every CPU and GPU gets the same bits.
+ROPEKIT_HOST_DEVICE double binary_log(std::uint32_t n) {
+  std::uint64_t log = 31;
+  std::uint64_t mantissa = n;  // from 1 to 2, with 31 bits after the point
+  for (; mantissa >> 31 == 0; mantissa <<= 1) --log;
+  for (int i = 0; i < 30; ++i) {  // Squaring doubles the logarithm, which brings up its next bit.
+    const std::uint64_t square = mantissa * mantissa;
+    log = 2 * log + (square >> 63);
+    mantissa = square >> (31 + (square >> 63));
+  }
+  return static_cast<double>(static_cast<std::int64_t>(log)) * 0x1p-30;
+}
+
+// The scale must have been checked, and the position must not be negative.
+ROPEKIT_HOST_DEVICE float query_scale_at(const QueryScale& scale, std::int32_t position) {
+  const std::int64_t periods = (position + scale.offset) / scale.period;
+  if (periods == 0) return 1;
+  return fused_multiply_add(static_cast<float>(scale.beta * 0x1.62e42fefa39efp-1),  // ln 2
+                            static_cast<float>(binary_log(static_cast<std::uint32_t>(periods + 1))),
+                            1);
 }
 
 // The scale of an int8 head, from the bits of its largest magnitude.

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "ropekit/call/angles.hpp"
-#include "ropekit/call/operand.hpp"
+#include "ropekit/call/layer.hpp"
 #include "ropekit/core/part.hpp"
 
 namespace ropekit {
@@ -30,6 +30,7 @@ struct Call {
 struct StaticCall {
   int count = 0;       // of tensors; 0 if not known
   bool plain = false;  // no tensor has a norm or an output
+  bool may_have_layers = true;
 
   ROPEKIT_INLINE constexpr int count_or(int found) const { return count != 0 ? count : found; }
 };
@@ -96,7 +97,9 @@ ROPEKIT_INLINE bool has_temporary_list(const Call& call) {
                (angles.positions.list.is_temporary() || angles.positions.starts.is_temporary() ||
                 (angles.kind == Kind::plan_by_sequence && angles.plan_indices.is_temporary()));
   for (int i = 0; i < call.count; ++i) {
-    found = found || (call.tensors[i]->has_slots && call.tensors[i]->slots.is_temporary());
+    const TensorArgs& tensor = *call.tensors[i];
+    found = found || (tensor.has_slots && tensor.slots.is_temporary()) ||
+            (tensor.has_layer && tensor.layer.has_temporary_weights);
   }
   return found;
 }
@@ -143,8 +146,8 @@ class PreparedCall {
 ROPEKIT_INLINE Result<PreparedCall> detail::prepared(const Call& checked, Runner runner) noexcept {
   if (has_temporary_list(checked)) {
     return argument_error(
-        "a list of positions, slots or plan_indices is a temporary, which would be gone when the "
-        "call runs; keep it in a variable");
+        "a list of weights, positions, slots or plan_indices is a temporary, which would be gone "
+        "when the call runs; keep it in a variable");
   }
   PreparedCall call;
   if (checked.angles.plans != nullptr) call.plan_ = *checked.angles.plans;

@@ -134,8 +134,8 @@ ROPEKIT_INLINE bool reads_from(const Written& region, AngleSource::Kind kind,
   using Kind = AngleSource::Kind;
   if (kind == Kind::stored) {
     const RotationArgs& stored = source.stored;
-    return overlap(region, stored.table,
-                   stored.batch * stored.tokens * row_floats(stored.rotary.width), 4);
+    const std::int64_t each = row_floats(stored.rotary.width) + int{stored.has_positions};
+    return overlap(region, stored.table, stored.batch * stored.tokens * each, 4);
   }
   const TableArgs& table = source.table;
   const PositionRule& rule = source.positions;

@@ -5,6 +5,7 @@
 
 #include "ropekit/call/call.hpp"
 #include "ropekit/call/check_angles.hpp"
+#include "ropekit/call/check_layer.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
@@ -77,7 +78,7 @@ ROPEKIT_NOINLINE inline Status check_norm(const char* name, const TensorArgs& te
         "the norm of {} is without weights, so it takes neither weight nor plus_one", name);
   }
   const std::int64_t size = dense_stride(norm.whole_projection ? layout.heads : 1, layout.head_dim);
-  if (norm.size != size) {
+  if (!tensor.has_layer && norm.size != size) {
     return argument_error("the norm of {} has {} weights; it needs {}head_dim, {}", name, norm.size,
                           norm.whole_projection ? "heads x " : "", size);
   }
@@ -147,9 +148,11 @@ ROPEKIT_NOINLINE inline Status check_output(const char* name, const TensorArgs& 
 }
 
 template <StaticCall Known>
-ROPEKIT_INLINE Status check_tensor(const char* name, const TensorArgs& tensor,
-                                   const RotaryArgs& rotary, Footprint& footprint) {
+ROPEKIT_INLINE Status check_tensor(const char* name, const TensorArgs& tensor, const Call& call,
+                                   Footprint& footprint) {
+  const RotaryArgs& rotary = call.angles.rotary;
   ROPEKIT_TRY(measure(name, tensor.in, tensor.in_layout, size_of(tensor.in_type), footprint.in));
+  if (Known.may_have_layers && tensor.has_layer) ROPEKIT_TRY(check_layer(name, tensor, call));
   if (tensor.rotary_dims != RotaryDims::as_planned || rotary.width == 0 ||
       tensor.in_layout.head_dim != rotary.head_dim) {
     ROPEKIT_TRY(check_width(name, tensor, rotary));
@@ -198,12 +201,11 @@ ROPEKIT_INLINE Status check_written(const Region& region, int writer, AngleSourc
 
 template <StaticCall Known>
 ROPEKIT_INLINE Status check_shapes(AngleSource::Kind kind, const Call& call) {
-  const RotaryArgs& rotary = call.angles.rotary;
-  ROPEKIT_TRY(check_rotary(rotary));
+  ROPEKIT_TRY(check_rotary(call.angles.rotary));
   Footprint footprints[max_tensors];
   const Layout& first = call.shape();
   for (int i = 0; i < Known.count_or(call.count); ++i) {
-    ROPEKIT_TRY(check_tensor<Known>(name_of(call, i), *call.tensors[i], rotary, footprints[i]));
+    ROPEKIT_TRY(check_tensor<Known>(name_of(call, i), *call.tensors[i], call, footprints[i]));
     const Layout& own = call.tensors[i]->in_layout;
     if (own.batch != first.batch || own.tokens != first.tokens) {
       return argument_error("q has a batch of {} with {} tokens, but {} has {} with {}",

@@ -9,6 +9,7 @@
 
 #include "ropekit/core/integers.hpp"
 #include "ropekit/core/view.hpp"
+#include "ropekit/plan/attention.hpp"
 
 namespace ropekit {
 
@@ -31,11 +32,29 @@ namespace detail {
 
 struct NormArgs {
   const void* weight{};
-  std::int64_t size{};
+  std::int64_t size{};  // more than head_dim if each head has weights of its own
   float epsilon{};
   DType weight_type{};  // unknown if there are no weights
   bool plus_one = false;
   bool whole_projection = false;
+  bool after_rotation = false;
+};
+
+enum class Role : std::uint8_t { query, key };
+
+// What as_query and as_key keep of an Attention, beside the tensor's NormArgs.
+struct LayerArgs {
+  std::uint64_t plan_origin{};
+  QueryScale query_scale{};
+  LayerKind kind{};
+  Norm::Kind norm_kind{};
+  Norm::Weights weights{};
+  int heads{}, head_dim{};
+  Role role{};
+  bool has_bias = false;
+  bool has_clip = false;
+  bool is_made_earlier = false;  // K, in a layer that takes an earlier one's
+  bool has_temporary_weights = false;
 };
 
 // The scales of an 8-bit output. Given scales are a list of 1 or one for each head, or else
@@ -72,13 +91,21 @@ struct TensorArgs {
   RotaryDims rotary_dims = RotaryDims::as_planned;
   bool has_output = false;  // else in place
   bool has_norm = false;
+  bool has_layer = false;  // then `norm` is set too, even without `has_norm`
   bool has_slots = false;
+  bool has_query_scale = false;
   // clang-format off
   union { OutputArgs out; };
   union { NormArgs norm; };
   union { Integers slots; };
+  union { LayerArgs layer; };
   // clang-format on
 };
+
+// Q's scale alone takes a norm's kernels too, with weights of 1.
+ROPEKIT_INLINE bool has_factors(const TensorArgs& tensor) {
+  return tensor.has_norm || tensor.has_query_scale;
+}
 
 // Where a tensor's result goes.
 enum class Target { none, in_place, elsewhere };
@@ -90,7 +117,13 @@ struct StaticTensor {
   Target target;
   bool normed = false;
   bool rotates = true;
+  bool in_layer = false;  // then `normed` says only that it may be
 };
+
+// The same tensor if its layer turns out to have neither norm nor scale.
+consteval StaticTensor without_layer(StaticTensor tensor) {
+  return {tensor.in, tensor.out, tensor.target, tensor.normed && !tensor.in_layer, tensor.rotates};
+}
 
 template <StaticTensor Tensor>
 inline constexpr bool only_rotates_in_place =
@@ -139,7 +172,7 @@ ROPEKIT_INLINE auto output_of(const View<T>& view, const ScaleArgs& scales) {
 template <class T>
 concept Rotatable = detail::OperandOf<T>::known.target != detail::Target::none;
 
-/// What `shift` takes: a Rotatable without a norm, which cached keys have had already.
+/// What `shift` takes: a Rotatable without a norm or a layer, which cached keys have had already.
 template <class T>
 concept CachedKeys = Rotatable<T> && !detail::OperandOf<T>::known.normed;
 
@@ -175,7 +208,8 @@ ROPEKIT_INLINE auto windowed(const X& x, int rotary_offset) noexcept {
 template <class X>
 ROPEKIT_INLINE auto unrotated(const X& x) noexcept {
   constexpr detail::StaticTensor given = detail::OperandOf<X>::known;
-  detail::Operand<detail::StaticTensor{given.in, given.out, given.target, given.normed, false}>
+  detail::Operand<detail::StaticTensor{given.in, given.out, given.target, given.normed, false,
+                                       given.in_layer}>
       operand{detail::operand_of(x).args};
   operand.args.rotary_dims = detail::RotaryDims::none;
   return operand;
@@ -211,7 +245,7 @@ ROPEKIT_INLINE auto into(const X& x, const detail::Output<Type>& out) noexcept {
   constexpr detail::StaticTensor given = detail::OperandOf<X>::known;
   static_assert(given.target != detail::Target::elsewhere, "this tensor already has an output");
   detail::Operand<detail::StaticTensor{given.in, Type, detail::Target::elsewhere, given.normed,
-                                       given.rotates}>
+                                       given.rotates, given.in_layer}>
       operand{detail::operand_of(x).args};
   operand.args.has_output = true;
   operand.args.out = out.args;

@@ -143,6 +143,13 @@ ROPEKIT_HOST_DEVICE std::int64_t count_sequences(const PositionRule& rule, std::
   return rule.kind == PositionRule::Kind::packed ? rule.list.size() - 1 : batch;
 }
 
+// Why a token has no position for Q's scale. These stand in place of one, and are negative.
+struct NoPosition {
+  static constexpr std::int32_t negative = -0x7fffffff;  // As floats in storage, none is a NaN.
+  static constexpr std::int32_t axes_differ = negative + 1;
+  static constexpr std::int32_t hidden = negative + 2;  // behind the row numbers of a table
+};
+
 // Finds each token's position, by a rule whose shape has been checked against `tokens`.
 class PositionReader {
   using Kind = PositionRule::Kind;
@@ -188,6 +195,16 @@ class PositionReader {
     }
     const std::int64_t s = sequence(b, t);
     return plus(rule_.starts.size() == 0 ? 0 : rule_.starts[s], t - list[s]);
+  }
+
+  // The token's one position, which must be in range, or a NoPosition. Pads count as position 0.
+  ROPEKIT_HOST_DEVICE std::int32_t scale_position(std::int64_t b, std::int64_t t) {
+    const std::int64_t first = position(b, t);
+    for (int axis = 1; axis < rule_.axes; ++axis) {
+      if (whole_id(rule_, index(b, t, axis)) != first) return NoPosition::axes_differ;
+    }
+    if (first >= 0) return static_cast<std::int32_t>(first);
+    return rule_.kind == Kind::left_padded ? 0 : NoPosition::negative;
   }
 
   // What position() leaves out, from 0 to 1.

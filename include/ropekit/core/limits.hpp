@@ -15,6 +15,8 @@ inline constexpr int max_axes = 4;
 inline constexpr int max_tensors = 4;
 /// Most layers in a model.
 inline constexpr int max_layers = 4096;
+/// Most multi-token-prediction layers in a model.
+inline constexpr int max_mtp_layers = 16;
 /// Largest magnitude of a position or a shift, in tokens.
 inline constexpr std::int64_t max_position = (std::int64_t{1} << 31) - 1;
 /// Longest sequence, in tokens.

@@ -26,33 +26,45 @@ Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std
   const Layout layout = bthd(storage.data(), batch, tokens, 1, row).layout;
   Region region{};
   ROPEKIT_TRY(measure("the storage", storage.data(), layout, 4, region));
-  if (static_cast<std::size_t>(batch * tokens * row) > storage.size()) {
-    return argument_error("the storage has {} floats; {} tokens need {}", storage.size(),
-                          batch * tokens, batch * tokens * row);
+  const auto size = static_cast<std::int64_t>(storage.size());
+  if (batch * tokens * row > size) {
+    return argument_error("the storage has {} floats; {} tokens need {}", size, batch * tokens,
+                          batch * tokens * (row + 1));
   }
   ROPEKIT_TRY(check_angle_shape(Source::kind, source, batch, tokens));
   ROPEKIT_TRY(Source::check_values(source, batch, tokens));
-  if (reads_from(region, Source::kind, source)) {
+  RotationArgs stored =
+      rotation_in(storage.data(), size, source.rotary, origin_of(source), batch, tokens);
+  if (batch * tokens == 0) return Rotation(stored);
+  const auto begin = reinterpret_cast<std::uintptr_t>(storage.data());
+  const auto floats = static_cast<std::size_t>(batch * tokens * (row + int{stored.has_positions}));
+  if (floats != 0 && reads_from(ByteRange{begin, begin + 4 * floats}, Source::kind, source)) {
     return argument_error("the storage overlaps the positions or the table");
   }
+  const Range share = share_of(batch * tokens, part);
   Source angles(source, batch, tokens);
-  for_each_tile(share_of(batch * tokens, part), tokens, tile_floats, [&](const Tile& tile) {
+  for_each_tile(share, tokens, tile_floats, [&](const Tile& tile) {
     float* const target = storage.data() + (tile.sequence * tokens + tile.first_token) * row;
     const float* const rows = angles.rows(tile.sequence, tile.first_token, tile.tokens, target);
     if (rows != target && row != 0) {
       copy_bytes(target, rows, static_cast<std::size_t>(tile.tokens * row) * sizeof(float));
     }
   });
-  std::uint32_t checksum = 0;
-  if (batch * tokens * row != 0) {
-    // Another part may not have written the last row yet.
-    alignas(64) float scratch[row_floats(max_head_dim)];
-    checksum = checksum_of(
-        part.count == 1 ? storage.data() + (batch * tokens - 1) * row
-                        : Source(source, batch, tokens).rows(batch - 1, tokens - 1, 1, scratch),
-        source.rotary.width);
+  if (stored.has_positions) {
+    stored.position_checksum =
+        store_positions(source, batch, tokens, share, storage.data() + batch * tokens * row);
   }
-  return Rotation({source.rotary, batch, tokens, storage.data(), checksum});
+  if (row != 0) {
+    // Another part may not have written these rows yet.
+    alignas(64) float scratch[row_floats(max_head_dim)];
+    const auto row_at = [&](std::int64_t b, std::int64_t t) -> const float* {
+      if (part.count == 1) return storage.data() + (b * tokens + t) * row;
+      return Source(source, batch, tokens).rows(b, t, 1, scratch);
+    };
+    const float first = *row_at(0, 0);
+    stored.checksum = checksum_of(first, row_at(batch - 1, tokens - 1), source.rotary.width);
+  }
+  return Rotation(stored);
 }
 
 inline Result<Rotation> store_any_angles(const AngleSource& source, std::int64_t batch,
@@ -186,7 +198,7 @@ Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) n
 
 /// Puts the cos and sin of [batch, tokens] positions into `storage`. With parts, each returns the
 /// same Rotation, which is ready once all have returned.
-/// Errors: too little storage; angles that apply would refuse.
+/// Errors: too little storage for the cos and sin; angles that apply would refuse.
 inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
   return detail::store_any_angles(detail::source_of(angles), batch, tokens, storage, part);

@@ -56,7 +56,8 @@ struct Prefetch {
 struct HeadExtras {
   const NormArgs* norm{};
   const float* weights{};        // of the norm, for one head
-  const float* shared_factor{};  // of a norm over the whole projection
+  const float* shared_factor{};  // of a norm over the whole projection, or of Q's scale alone
+  float query_scale = 1;         // for the factors that a kernel finds itself
   HeadCursor scales{};           // of an 8-bit output
   Prefetch out_prefetch{};
 };

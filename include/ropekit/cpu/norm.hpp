@@ -48,6 +48,7 @@ ROPEKIT_NOINLINE void find_norm_factors(const Heads& heads, float* factors) {
   }
   const int size = heads.window.head_dim;
   const float epsilon = heads.extras->norm->epsilon;
+  const float scale = heads.extras->query_scale;
   // Memory should be busy all the time, so the norm asks for the lines that the rotation leaves
   // out.
   Prefetch prefetch = heads.prefetch;
@@ -68,20 +69,20 @@ ROPEKIT_NOINLINE void find_norm_factors(const Heads& heads, float* factors) {
       out_prefetch(out, size * size_of(Type));
     }
   }
-  for (int h = 0; h < count; ++h) factors[h] = norm_factor(factors[h], size, epsilon);
+  for (int h = 0; h < count; ++h) factors[h] = norm_factor(factors[h], size, epsilon, scale);
 }
 
-// The factor of a norm over the whole projection, for the token whose first head is `in`.
-inline float projection_factor(const TensorArgs& tensor, HeadCursor in) {
+// For a norm over the whole projection.
+inline double sum_squares_of_heads(DType type, HeadCursor in, std::int64_t count, int head_dim) {
   double sum = 0;
-  with_type(InputTypes{}, tensor.in_type, [&]<DType Type>() {
-    for (std::int64_t h = 0; h < tensor.in_layout.heads; ++h, in.advance()) {
+  with_type(InputTypes{}, type, [&]<DType Type>() {
+    for (std::int64_t h = 0; h < count; ++h, in.advance()) {
       float own = 0;
-      sum_squares<Type, 1>(in, static_cast<int>(tensor.in_layout.head_dim), &own);
+      sum_squares<Type, 1>(in, head_dim, &own);
       sum += own;
     }
   });
-  return norm_factor(sum, tensor.norm.size, tensor.norm.epsilon);
+  return sum;
 }
 
 // The weights from `first` on as float32, in `scratch` unless they are that already.
@@ -145,6 +146,24 @@ void normalise_heads(const Heads& heads) {
   float factors[Heads::most];
   find_norm_factors<In>(heads, factors);
   copy_rest<In, Out, true>(heads, factors);
+}
+
+// The stage of a norm after the rotation, which works in place on float32 heads.
+inline void normalise_rotated(const Heads& heads) {
+  float factors[Heads::most];
+  find_norm_factors<DType::f32>(heads, factors);
+  const bool plus_one = heads.extras->norm->plus_one;
+  const float* const weights = heads.extras->weights;
+  const int size = heads.window.head_dim;
+  HeadCursor head = heads.in;
+  for (std::int64_t h = 0, all = heads.count; h < all; ++h, head.advance()) {
+    const Floats factor(factors[h]);
+    for_each_vector<lanes>(size, [&](int at, int count) ROPEKIT_HOT_LAMBDA {
+      const Floats weight = full_weight(plus_one, load<DType::f32>(weights, at, count));
+      const Floats x = load<DType::f32>(head.get(), at, count);
+      store<DType::f32>(head.get(), at, x * weight * factor, count);
+    });
+  }
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -10,15 +10,6 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-// Calls visit(at, count) over `size` elements, with a constant count for all but a last part.
-template <int Step, class Visit>
-ROPEKIT_HOT void for_each_vector(int size, Visit visit) {
-  const int whole = size - size % Step;
-  ROPEKIT_UNROLL(2)
-  for (int at = 0; at < whole; at += Step) visit(at, Step);
-  if (whole < size) visit(whole, size - whole);
-}
-
 // Finds the largest magnitude by comparing integers, as which magnitudes keep their order.
 template <DType In>
 ROPEKIT_HOT float int8_scale(const char* head, int size) {

@@ -64,9 +64,13 @@ ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
 template <class Source, StaticCall Known>
 ROPEKIT_INLINE Status check_values(const Call& call) {
   if constexpr (!Known.plain) ROPEKIT_TRY(check_slots_and_scales(call));
-  return with_source<Source>(call.angles, [&]<class Own>() ROPEKIT_HOT_LAMBDA {
+  ROPEKIT_TRY(with_source<Source>(call.angles, [&]<class Own>() ROPEKIT_HOT_LAMBDA {
     return Own::check_values(call.angles, call.shape().batch, call.shape().tokens);
-  });
+  }));
+  for (int i = 0; Known.may_have_layers && i < Known.count_or(call.count); ++i) {
+    if (call.tensors[i]->has_query_scale) return check_scale_positions(call);
+  }
+  return {};
 }
 
 template <class Source, StaticCall Known>
@@ -115,8 +119,11 @@ ROPEKIT_INLINE void run_call(const Call& call, const BoundKernel* kernels, Part 
 // The bytes of a tensor that is one token's heads side by side, and is only rotated in place. Any
 // other tensor gives an empty range.
 template <StaticCall Known>
-ROPEKIT_HOT ByteRange bytes_of_token(const TensorArgs& tensor, const RotaryArgs& rotary) {
-  if (!Known.plain && (tensor.has_output || tensor.has_norm)) return {};
+ROPEKIT_HOT ByteRange bytes_of_token(const TensorArgs& tensor, const AngleSource& angles,
+                                     const RotaryArgs& rotary) {
+  if (!Known.plain && (tensor.has_output || tensor.has_norm || tensor.has_layer)) {
+    if (tensor.has_output || tensor.has_norm || !layer_only_rotates(tensor, angles)) return {};
+  }
   const Layout& layout = tensor.in_layout;
   const bool is_dense = layout.batch == 1 && layout.tokens == 1 && layout.heads > 0 &&
                         layout.heads <= 1 << 20 && layout.head_dim == rotary.head_dim &&
@@ -155,7 +162,7 @@ ROPEKIT_HOT bool rotate_one_token(Types types, const Call& call, Part part) {
   ByteRange written[max_tensors];
   ROPEKIT_UNROLL(4)
   for (int i = 0; i < count; ++i) {
-    written[i] = bytes_of_token<Known>(*call.tensors[i], rotary);
+    written[i] = bytes_of_token<Known>(*call.tensors[i], call.angles, rotary);
     if (written[i].end <= written[i].begin) return false;
     for (int earlier = 0; earlier < i; ++earlier) {
       if (overlap(written[earlier], written[i])) return false;
@@ -212,10 +219,11 @@ struct HeaderBackEnd {
  private:
   template <StaticTensor... Tensors>
   static constexpr StaticCall known{
-      sizeof...(Tensors), ((Tensors.target == Target::in_place && !Tensors.normed) && ...)};
+      sizeof...(Tensors), ((Tensors.target == Target::in_place && !Tensors.normed) && ...),
+      (Tensors.in_layer || ...)};
 
   template <StaticTensor... Tensors>
-  static constexpr bool may_take_short_cut = (only_rotates_in_place<Tensors> && ...);
+  static constexpr bool may_take_short_cut = (only_rotates_in_place<without_layer(Tensors)> && ...);
 
   template <StaticTensor... Tensors>
   ROPEKIT_HOT static bool took_short_cut(const Call& call, Part part) {
@@ -245,7 +253,7 @@ struct HeaderBackEnd {
   template <StaticTensor... Tensors>
   ROPEKIT_INLINE static void run(const Call& call, Part part) {
     const TensorArgs* const* tensor = call.tensors;
-    const BoundKernel kernels[] = {bind<Plans, Tensors>(**tensor++, call.angles.rotary)...};
+    const BoundKernel kernels[] = {bind_operand<Plans, Tensors>(**tensor++, call.angles.rotary)...};
     run_call<Source>(call, kernels, part);
   }
 };

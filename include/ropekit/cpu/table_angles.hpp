@@ -10,6 +10,11 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
+ROPEKIT_INLINE Error storage_changed() {
+  return argument_error(
+      "the storage of this rotation has changed since make_rotation; each needs its own");
+}
+
 class StoredAngles {
  public:
   static constexpr AngleSource::Kind kind = AngleSource::Kind::stored;
@@ -20,12 +25,12 @@ class StoredAngles {
     const RotationArgs& stored = source.stored;
     const int width = stored.rotary.width;
     if (stored.checksum == 0 ||
-        stored.checksum ==
-            checksum_of(stored.table + (batch * tokens - 1) * row_floats(width), width)) {
+        stored.checksum == checksum_of(stored.table[0],
+                                       stored.table + (batch * tokens - 1) * row_floats(width),
+                                       width)) {
       return {};
     }
-    return argument_error(
-        "the storage of this rotation has changed since make_rotation; each needs its own");
+    return storage_changed();
   }
 
   ROPEKIT_INLINE StoredAngles(const AngleSource& source, std::int64_t /*batch*/,

@@ -6,6 +6,7 @@
 
 #include "ropekit/core/part.hpp"
 #include "ropekit/cpu/output.hpp"
+#include "ropekit/cpu/query_scale.hpp"
 #include "ropekit/cpu/rotate.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
@@ -62,8 +63,13 @@ struct BoundKernel {
   // `table` holds the tile's rows of cos and sin.
   void (*walk)(const BoundKernel&, const Call& call, const Tile& tile, const float* table){};
   HeadsKernel rotate{}, finish{};
-  bool streams{};  // `finish` is stream_heads
+  HeadsKernel normalise{};  // between the two, for a norm after the rotation
+  bool streams{};           // `finish` is stream_heads
 };
+
+ROPEKIT_INLINE bool is_normed_after_rotation(const TensorArgs& tensor, const RotaryArgs& rotary) {
+  return tensor.has_norm && tensor.norm.after_rotation && window_for(tensor, rotary).width != 0;
+}
 
 // Zen's own prefetcher follows one steady stream best if only one line of each head is asked for.
 // It does not keep up with the many streams of [B,H,T,D], nor with the pauses between two stages.
@@ -123,11 +129,32 @@ ROPEKIT_INLINE void rotate_and_finish(const BoundKernel& bound, Heads& heads, He
   heads.out = buffer;
   bound.rotate(heads);
   heads.in = buffer;
-  heads.out = out;
   heads.prefetch = {};
+  if (bound.normalise != nullptr) bound.normalise(heads);
+  heads.out = out;
   bound.finish(heads);
   heads.in = in;
   heads.prefetch = prefetch;
+}
+
+// The factor of a norm over the whole projection, for the token whose first head is `heads.in`.
+ROPEKIT_NOINLINE inline float projection_factor(const BoundKernel& bound, Heads heads,
+                                                HeadCursor buffer) {
+  const TensorArgs& tensor = *bound.tensor;
+  const std::int64_t count = tensor.in_layout.heads;
+  const int head_dim = heads.window.head_dim;
+  double sum = 0;
+  if (bound.normalise == nullptr) {
+    sum = sum_squares_of_heads(tensor.in_type, heads.in, count, head_dim);
+  } else {
+    heads.count = 1;
+    heads.out = buffer;
+    for (std::int64_t h = 0; h < count; ++h, heads.in.advance()) {
+      bound.rotate(heads);
+      sum += sum_squares_of_heads(DType::f32, buffer, 1, head_dim);
+    }
+  }
+  return norm_factor(sum, count * head_dim, tensor.norm.epsilon, heads.extras->query_scale);
 }
 
 // Walks any tensor, one token at a time.
@@ -151,12 +178,13 @@ inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile
   // Streaming takes little at a time, so that memory is read and written at once.
   const int staged_floats = bound.streams ? max(256, head_dim) : max_head_dim;
   int group = is_staged ? min(staged_floats / head_dim, Heads::most) : Heads::most;
-  if (whole_projection) {
-    group = 1;  // each head has weights of its own
-    extras.shared_factor = &factor;
-  } else if (tensor.has_norm) {
+  const bool weighs_each_head = tensor.has_norm && norm.size > head_dim;
+  if (weighs_each_head) {
+    group = 1;
+  } else if (has_factors(tensor)) {
     extras.weights = float_weights(norm, 0, head_dim, weights);
   }
+  if (whole_projection || !tensor.has_norm) extras.shared_factor = &factor;
   if (tensor.has_output && !bound.streams && heads.prefetch.ahead != 0) {
     // The next token mostly takes the next slot.
     extras.out_prefetch = {dense_stride(to.token_stride, size_of(tensor.out_type)), 64};
@@ -164,6 +192,9 @@ inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile
   for (int i = 0; i < tile.tokens; ++i) {
     TokenIndex token{tile.sequence, tile.first_token + i};
     heads.in = heads.out = cursor_at(tensor.in, from, token, tensor.in_type);
+    if (tensor.has_query_scale) {
+      factor = extras.query_scale = query_scale_of(tensor, call.angles, token.b, token.t);
+    }
     if (tensor.has_slots) {
       const std::int64_t slot = tensor.slots[token.b * from.tokens + token.t];
       if (slot < 0) continue;
@@ -174,10 +205,10 @@ inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile
       extras.scales = scales_of(tensor, token);
     }
     heads.table = table + row_floats(call.angles.rotary.width) * i;
-    if (whole_projection) factor = projection_factor(tensor, heads.in);
+    if (whole_projection) factor = projection_factor(bound, heads, buffer);
     for (std::int64_t head = 0; head < from.heads; head += group) {
       heads.count = min<std::int64_t>(group, from.heads - head);
-      if (whole_projection) {
+      if (weighs_each_head) {
         extras.weights = float_weights(norm, head * head_dim, head_dim, weights);
       }
       if (is_staged) {
@@ -194,6 +225,8 @@ inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile
 
 // These two pick the kernel that rotates. A plan that is known at compile time needs only one.
 struct RunTimePlan {
+  static constexpr bool may_be_exact = true;
+
   template <DType In, DType Out, bool Normed>
   ROPEKIT_INLINE static HeadsKernel kernel(const RotaryArgs& rotary) {
     return rotary.pairing == Pairing::half
@@ -205,11 +238,11 @@ struct RunTimePlan {
 template <const Plan& P>
 struct StaticPlan {
   static_assert(check_rotary(rotary_args_of(P)), "the plan must come from make_plan");
+  static constexpr bool may_be_exact = P.numerics == Numerics::exact;
 
   template <DType In, DType Out, bool Normed>
   ROPEKIT_INLINE static HeadsKernel kernel(const RotaryArgs& /*rotary*/) {
-    static_assert(P.numerics == Numerics::exact || !Normed,
-                  "a fused norm needs a plan with exact numerics");
+    static_assert(may_be_exact || !Normed, "a fused norm needs a plan with exact numerics");
     return rotate_heads<StaticKernel{In, Out, Normed, P.pairing, P.numerics, P.rotary_dim}>;
   }
 };
@@ -237,6 +270,34 @@ ROPEKIT_INLINE BoundKernel bind(const TensorArgs& tensor, const RotaryArgs& rota
         Tensor.normed || tensor.has_slots || bound.streams ? walk_by_token : walk_in_blocks;
   }
   return bound;
+}
+
+// A norm after the rotation is a stage of its own, so it sees what a gain or a table really gave.
+// `ins` and `outs` list the types that the tensor may have.
+template <class Plans, class Ins, class Outs>
+ROPEKIT_INLINE BoundKernel bind_norm_after_rotation(Ins ins, Outs outs, const TensorArgs& tensor,
+                                                    const RotaryArgs& rotary) {
+  constexpr DType staged = DType::f32;
+  BoundKernel bound{.tensor = &tensor, .walk = walk_by_token, .normalise = normalise_rotated};
+  with_type(ins, tensor.in_type,
+            [&]<DType In>() { bound.rotate = Plans::template kernel<In, staged, false>(rotary); });
+  with_type(outs, tensor.out_type, [&]<DType Out>() { bound.finish = narrow_heads<staged, Out>; });
+  return bound;
+}
+
+// As bind, and for a tensor in a layer too, whose norm is known only at run time.
+template <class Plans, StaticTensor Tensor>
+ROPEKIT_INLINE BoundKernel bind_operand(const TensorArgs& tensor, const RotaryArgs& rotary) {
+  if constexpr (Tensor.in_layer && Plans::may_be_exact) {
+    if constexpr (Tensor.rotates) {
+      if (is_normed_after_rotation(tensor, rotary)) {
+        return bind_norm_after_rotation<Plans>(DTypes<Tensor.in>{}, DTypes<Tensor.out>{}, tensor,
+                                               rotary);
+      }
+    }
+    if (has_factors(tensor)) return bind<Plans, Tensor>(tensor, rotary);
+  }
+  return bind<Plans, without_layer(Tensor)>(tensor, rotary);
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -19,14 +19,14 @@ ROPEKIT_DEVICE float rounded_sum(float a, float b) { return fused_multiply_add(a
 
 // Sums in 16 columns, which are then folded in half: the order of cpu/norm.hpp. No lane returns
 // before all have read, so the head may then be written.
-template <DType In>
-ROPEKIT_DEVICE float sum_of_squares(const char* head, int size) {
+template <class ValueAt>
+ROPEKIT_DEVICE float sum_of_squares(int size, const ValueAt& value_at) {
   float even = 0;
   float odd = 0;
   ROPEKIT_UNROLL(8)
   for (int at = 2 * lane_in_group(); at < size; at += max_lanes) {
-    const float a = load<In, 1>(head, at).x[0];
-    const float b = at + 1 < size ? load<In, 1>(head, at + 1).x[0] : 0;
+    const float a = value_at(at);
+    const float b = at + 1 < size ? value_at(at + 1) : 0;
     even = fused_multiply_add(a, a, even);
     odd = fused_multiply_add(b, b, odd);
   }
@@ -44,6 +44,22 @@ struct alignas(16) SharedAngles {
   float sin[max_pairs];
 };
 
+// One dim of a head as the rotation alone leaves it.
+template <DType In>
+ROPEKIT_DEVICE float rotated_dim(const DeviceTensor& tensor, const char* head,
+                                 const SharedAngles& angles, bool adjacent, int dim) {
+  using Math = Arithmetic<ScalarLanes>;
+  const float x = load<In, 1>(head, dim).x[0];
+  const int at = dim - tensor.rotary_offset;
+  if (at < 0 || at >= 2 * tensor.pairs) return x;
+  const int gap = adjacent ? 1 : tensor.pairs;
+  const bool is_first = adjacent ? at % 2 == 0 : at < gap;
+  const int pair = adjacent ? at / 2 : is_first ? at : at - gap;
+  const float partner = load<In, 1>(head, is_first ? dim + gap : dim - gap).x[0];
+  return is_first ? Math::rotate<true>(x, partner, angles.cos[pair], angles.sin[pair])
+                  : Math::rotate<false>(x, partner, angles.cos[pair], angles.sin[pair]);
+}
+
 // A lane takes `Count` pairs at a time, as two runs of `Count` dims.
 template <DType In, int Count>
 struct HeadReader {
@@ -52,7 +68,8 @@ struct HeadReader {
   const DeviceTensor& tensor;
   const char* in;
   std::int64_t first_weight;
-  float factor;  // of the norm
+  float factor;  // of the norm and Q's scale
+  bool is_normed_after;
 
   // Calls emit(dim, run) for this lane's share of the window.
   template <class Emit>
@@ -62,7 +79,7 @@ struct HeadReader {
       const int first = tensor.rotary_offset + (adjacent ? 2 * pair : pair);
       const int second = first + (adjacent ? Count : tensor.pairs);
       Run runs[] = {load<In, Count>(in, first), load<In, Count>(in, second)};
-      const Run weight[] = {weights(first), weights(second)};
+      const Run weight[] = {weights(first, !is_normed_after), weights(second, !is_normed_after)};
       const Run cos = load<DType::f32, Count>(angles.cos, pair);
       const Run sin = load<DType::f32, Count>(angles.sin, pair);
       if (adjacent) {
@@ -70,8 +87,8 @@ struct HeadReader {
       } else {
         rotate_runs<false>(runs, weight, cos, sin);
       }
-      emit(first, runs[0]);
-      emit(second, runs[1]);
+      emit(first, is_normed_after ? normed_run(runs[0], first) : runs[0]);
+      emit(second, is_normed_after ? normed_run(runs[1], second) : runs[1]);
     }
   }
 
@@ -85,9 +102,13 @@ struct HeadReader {
   }
 
   ROPEKIT_DEVICE Run outside_window(int dim) const {
-    Run run = load<In, Count>(in, dim);
-    if (!tensor.has_norm) return run;
-    const Run weight = weights(dim);
+    const Run run = load<In, Count>(in, dim);
+    return tensor.has_factors ? normed_run(run, dim) : run;
+  }
+
+ private:
+  ROPEKIT_DEVICE Run normed_run(Run run, int dim) const {
+    const Run weight = weights(dim, true);
     ROPEKIT_UNROLL(8)
     for (int i = 0; i < Count; ++i) {
       run.x[i] = rounded_product(rounded_product(run.x[i], weight.x[i]), factor);
@@ -95,13 +116,12 @@ struct HeadReader {
     return run;
   }
 
- private:
-  ROPEKIT_DEVICE Run weights(int dim) const {
+  ROPEKIT_DEVICE Run weights(int dim, bool are_due) const {
     const NormArgs& norm = tensor.norm;
     Run weight;
     ROPEKIT_UNROLL(8)
     for (int i = 0; i < Count; ++i) weight.x[i] = 1;
-    if (!tensor.has_norm) return weight;
+    if (!tensor.has_norm || !are_due) return weight;
     with_type(InputTypes{}, norm.weight_type,
               [&]<DType Type>() { weight = load<Type, Count>(norm.weight, first_weight + dim); });
     ROPEKIT_UNROLL(8)
@@ -111,12 +131,13 @@ struct HeadReader {
     return weight;
   }
 
-  // As on the CPU, a norm's weights are folded into cos and sin. Without one they and `factor`
-  // are 1.
+  // As on the CPU, a norm's weights are folded into cos and sin. Without a norm before the
+  // rotation, they are 1.
   template <bool Adjacent>
   ROPEKIT_DEVICE void rotate_runs(Run (&runs)[2], const Run (&weight)[2], const Run& cos,
                                   const Run& sin) const {
     using Math = Arithmetic<ScalarLanes>;
+    const float own_factor = is_normed_after ? 1 : factor;
     ROPEKIT_UNROLL(8)
     for (int i = 0; i < Count; ++i) {
       const int a = Adjacent ? 2 * i : i;
@@ -129,8 +150,8 @@ struct HeadReader {
                                                  rounded_product(sin.x[i], y_weight));
       const float rotated_y = Math::rotate<false>(y, x, rounded_product(cos.x[i], y_weight),
                                                   rounded_product(sin.x[i], x_weight));
-      x = rounded_product(rotated_x, factor);
-      y = rounded_product(rotated_y, factor);
+      x = rounded_product(rotated_x, own_factor);
+      y = rounded_product(rotated_y, own_factor);
     }
   }
 };
@@ -167,7 +188,7 @@ ROPEKIT_DEVICE void write_head(const HeadReader<In, Count>& head, const SharedAn
     store<Out, Count>(out, dim, run);
   };
   head.rotate_window(angles, adjacent, put);
-  if (In != Out || head.tensor.has_norm) {
+  if (In != Out || head.tensor.has_factors) {
     head.for_each_outside([&](int dim) { put(dim, head.outside_window(dim)); });
   } else if (head.in != out) {  // these dims keep their bits
     head.for_each_outside([&](int dim) { Words<In, Count>::load(head.in, dim).store(out, dim); });

@@ -14,6 +14,7 @@ struct Token {
   std::uint32_t b, t;
   int plan;
   std::int32_t position[max_axes];
+  std::int32_t scale_position;
 
   // Indexing the list would move it from registers to memory.
   ROPEKIT_DEVICE std::int32_t position_on(int axis) const {
@@ -26,7 +27,7 @@ struct Token {
 
 // Fills in the plan and the positions of a token, and returns its refusals. The lists are in device
 // memory, so this is their only check.
-template <class Pool>
+template <bool MayScale, class Pool>
 ROPEKIT_DEVICE unsigned locate(const DeviceCall& call, const Pool& plans, Token& token) {
   const PositionRule& rule = call.positions;
   PositionReader reader(rule, call.tokens);
@@ -44,7 +45,9 @@ ROPEKIT_DEVICE unsigned locate(const DeviceCall& call, const Pool& plans, Token&
     if (at < -max_position || at > plans.last_position[token.plan]) return cuda::bad_position;
     token.position[axis] = static_cast<std::int32_t>(at);
   }
-  return 0;
+  if (!MayScale || !call.has_query_scale) return 0;
+  token.scale_position = reader.scale_position(token.b, token.t);
+  return token.scale_position < 0 ? cuda::bad_position : 0U;
 }
 
 ROPEKIT_DEVICE unsigned slot_refusal(const DeviceTensor& tensor, const Token& token) {
@@ -55,28 +58,46 @@ ROPEKIT_DEVICE unsigned slot_refusal(const DeviceTensor& tensor, const Token& to
 }
 
 // A tensor's types, which pick the kernel.
-template <DType In, DType Out>
+template <DType In, DType Out, bool InLayer>
 struct Types {
   static constexpr DType in = In;
   static constexpr DType out = Out;
+  static constexpr bool in_layer = InLayer;  // Only then may it have a scale, or a late norm.
 };
 
-// The norm's one factor for a token whose first head is `in`. The whole block takes part.
-template <DType In>
-ROPEKIT_DEVICE float projection_factor(const DeviceTensor& tensor, const char* in,
-                                       float* shared_sums) {
+// The sum of squares that the norm takes of one head.
+template <class T>
+ROPEKIT_DEVICE float sum_for_norm(const DeviceTensor& tensor, const char* head,
+                                  const SharedAngles& angles, bool adjacent) {
+  const auto size = static_cast<int>(tensor.in_layout.head_dim);
+  if (T::in_layer && tensor.norm.after_rotation) {
+    return sum_of_squares(
+        size, [&](int dim) { return rotated_dim<T::in>(tensor, head, angles, adjacent, dim); });
+  }
+  return sum_of_squares(size, [&](int dim) { return load<T::in, 1>(head, dim).x[0]; });
+}
+
+struct SharedMemory {
+  SharedAngles angles;
+  float sums[max_projection_heads];
+};
+
+// The same over all heads of a token, whose first is `in`. The whole block takes part.
+template <class T>
+ROPEKIT_DEVICE double sum_of_projection(const DeviceTensor& tensor, const char* in,
+                                        SharedMemory& shared, bool adjacent) {
   const Layout& layout = tensor.in_layout;
   __syncthreads();  // an earlier tensor may still be reading the sums
   for (int head = static_cast<int>(threadIdx.x) / lanes_per_head; head < layout.heads;
        head += heads_per_pass) {
-    const float sum = sum_of_squares<In>(in + head * layout.head_stride * size_of(In),
-                                         static_cast<int>(layout.head_dim));
-    if (lane_in_group() == 0) shared_sums[head] = sum;
+    const float sum = sum_for_norm<T>(tensor, in + head * layout.head_stride * size_of(T::in),
+                                      shared.angles, adjacent);
+    if (lane_in_group() == 0) shared.sums[head] = sum;
   }
   __syncthreads();
   double total = 0;
-  for (int head = 0; head < layout.heads; ++head) total += shared_sums[head];
-  return norm_factor(total, tensor.norm.size, tensor.norm.epsilon);
+  for (int head = 0; head < layout.heads; ++head) total += shared.sums[head];
+  return total;
 }
 
 // As integers, positive floats keep their order, and fast math cannot drop the test for NaN.
@@ -84,11 +105,6 @@ ROPEKIT_DEVICE bool is_usable_scale(float scale) {
   return as<std::uint32_t>(scale) >= as<std::uint32_t>(least_scale) &&
          as<std::uint32_t>(scale) <= as<std::uint32_t>(greatest_scale);
 }
-
-struct SharedMemory {
-  SharedAngles angles;
-  float sums[max_projection_heads];
-};
 
 // `passes` counts those of earlier tensors.
 template <class T>
@@ -109,10 +125,15 @@ ROPEKIT_DEVICE void do_tensor(const DeviceCall& call, const DeviceTensor& tensor
     t = static_cast<std::uint32_t>(slot) - b * static_cast<std::uint32_t>(to.tokens);
   }
   const bool is_whole = tensor.has_norm && tensor.norm.whole_projection;
-  float factor = 1;
+  const bool is_after = T::in_layer && tensor.norm.after_rotation;
+  const float query_scale = T::in_layer && tensor.has_query_scale
+                                ? query_scale_at(tensor.query_scale, token.scale_position)
+                                : 1;
+  float factor = query_scale;
   if (is_whole && heads > 0) {
-    factor = projection_factor<T::in>(
-        tensor, tensor.in + index_of(from, token.b, token.t, 0) * size_of(T::in), shared.sums);
+    const char* const first = tensor.in + index_of(from, token.b, token.t, 0) * size_of(T::in);
+    factor = norm_factor(sum_of_projection<T>(tensor, first, shared, call.adjacent),
+                         heads * from.head_dim, tensor.norm.epsilon, query_scale);
   }
 
   const auto first_head =
@@ -130,16 +151,16 @@ ROPEKIT_DEVICE void do_tensor(const DeviceCall& call, const DeviceTensor& tensor
       }
     }
     if (tensor.has_norm && !is_whole) {
-      factor = norm_factor(sum_of_squares<T::in>(in, static_cast<int>(from.head_dim)),
-                           from.head_dim, tensor.norm.epsilon);
+      factor = norm_factor(sum_for_norm<T>(tensor, in, shared.angles, call.adjacent), from.head_dim,
+                           tensor.norm.epsilon, query_scale);
     }
-    const std::int64_t first_weight = is_whole ? head * from.head_dim : 0;
+    const std::int64_t first_weight = tensor.norm.size > from.head_dim ? head * from.head_dim : 0;
     if (tensor.is_aligned) {
-      write_head<T::out>(HeadReader<T::in, wide>{tensor, in, first_weight, factor}, shared.angles,
-                         call.adjacent, out, scale);
+      write_head<T::out>(HeadReader<T::in, wide>{tensor, in, first_weight, factor, is_after},
+                         shared.angles, call.adjacent, out, scale);
     } else {
-      write_head<T::out>(HeadReader<T::in, 1>{tensor, in, first_weight, factor}, shared.angles,
-                         call.adjacent, out, scale);
+      write_head<T::out>(HeadReader<T::in, 1>{tensor, in, first_weight, factor, is_after},
+                         shared.angles, call.adjacent, out, scale);
     }
     if (storage_of(T::out).scale == Scale::computed && lane_in_group() == 0) {
       scales.data[index_of(scales.layout, b, t, head)] = scale;
@@ -154,8 +175,8 @@ __global__ void __launch_bounds__(block_threads, 5)
   __shared__ SharedMemory shared;
   const DeviceCall& call = params.call;
   // Every thread finds the same, so a block leaves as one.
-  Token token{blockIdx.x, blockIdx.x / call.tokens, blockIdx.x % call.tokens, 0, {}};
-  unsigned refusals = locate(call, params.plans, token);
+  Token token{blockIdx.x, blockIdx.x / call.tokens, blockIdx.x % call.tokens, 0, {}, 0};
+  unsigned refusals = locate<(T::in_layer || ...)>(call, params.plans, token);
   ROPEKIT_UNROLL(4)
   for (const DeviceTensor& tensor : params.tensors) refusals |= slot_refusal(tensor, token);
   if (refusals != 0) {

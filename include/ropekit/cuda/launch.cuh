@@ -83,9 +83,12 @@ inline DeviceTensor device_tensor(const TensorArgs& args, const RotaryArgs& plan
       args.has_output ? args.out : OutputArgs{const_cast<void*>(args.in), args.in_layout},
       args.has_norm ? args.norm : NormArgs{},
       args.has_slots ? args.slots : Integers{},
+      args.has_query_scale ? args.layer.query_scale : QueryScale{},
       window.offset,
       window.width / 2,
       args.has_norm,
+      args.has_query_scale,
+      has_factors(args),
       args.has_slots,
       false};
   tensor.is_aligned = (window.head_dim | window.offset | tensor.pairs) % wide == 0 &&
@@ -119,7 +122,8 @@ inline DeviceCall device_call(const Call& call, unsigned* refusals) {
           source.rotary.width / 2,
           has_indices &&
               source.plan_indices.size() != count_sequences(source.positions, call.shape().batch),
-          source.rotary.pairing == Pairing::adjacent};
+          source.rotary.pairing == Pairing::adjacent,
+          false};
 }
 
 // Below this many tokens a GPU has idle multiprocessors, so each pass gets a block of its own.
@@ -147,6 +151,7 @@ Status launch_with(const cuda::Launch& launch, const Call& call) {
         device_tensor(*call.tensors[i], call.angles.rotary);
     ROPEKIT_TRY(check_tensor_limits(name_of(call, i), tensor, *call.tensors[i]));
     passes += (tensor.in_layout.heads + heads_per_pass - 1) / heads_per_pass;
+    params.call.has_query_scale = params.call.has_query_scale || tensor.has_query_scale;
     needs_one_block = needs_one_block || tensor.norm.whole_projection;
   }
   const std::int64_t tokens = call.shape().batch * call.shape().tokens;
@@ -166,7 +171,8 @@ Status launch_with(const cuda::Launch& launch, const Call& call) {
 template <class Pool, StaticTensor... Tensors>
 Status launch_operands(const cuda::Launch& launch, const AngleSource& source,
                        const Operand<Tensors>&... operands) {
-  return launch_with<Pool, Types<Tensors.in, Tensors.out>...>(launch, call_of(source, operands...));
+  return launch_with<Pool, Types<Tensors.in, Tensors.out, Tensors.in_layer>...>(
+      launch, call_of(source, operands...));
 }
 
 // Takes the smaller pool if the plans fit it.

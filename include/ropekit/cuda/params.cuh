@@ -14,7 +14,7 @@ namespace ropekit::cuda {
 /// Why a kernel left something unwritten: a bad value in device memory, which the host cannot
 /// check. These are bits.
 enum Refusal : unsigned {
-  bad_position = 1,    ///< Out of range, or bad padding or lengths. The token is skipped.
+  bad_position = 1,    ///< Out of range, bad padding or lengths, or none for Q's scale: skipped.
   bad_slot = 2,        ///< Past the cache. The token is skipped, in every tensor.
   bad_plan_index = 4,  ///< The token is skipped.
   bad_scale = 8,       ///< An fp8 scale outside 1e-30 to 1e30. Its heads are not written.
@@ -52,8 +52,9 @@ struct DeviceTensor {
   OutputArgs out;  // the input again, if in place
   NormArgs norm;
   Integers slots;
+  QueryScale query_scale;
   int rotary_offset, pairs;
-  bool has_norm, has_slots;
+  bool has_norm, has_query_scale, has_factors, has_slots;
   bool is_aligned;  // for wide accesses
 };
 
@@ -78,7 +79,7 @@ struct DeviceCall {
   unsigned* refusals;
   std::uint32_t tokens;  // of one sequence
   int plan_count, pairs;
-  bool index_by_token, adjacent;
+  bool index_by_token, adjacent, has_query_scale;
 };
 
 template <class Pool, int Tensors>

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <map>
 #include <optional>
@@ -13,24 +14,12 @@
 #include <utility>
 #include <vector>
 
+#include "ropekit/diagnose/attention.hpp"
 #include "ropekit/read/model.hpp"
 #include "ropekit/read/named_scheme.hpp"
 #include "ropekit/read/text.hpp"
 
 namespace ropekit {
-
-/// One way in which two rotations differ.
-struct Difference {
-  enum class Kind { layers, window, pairing, frequencies, gain, softmax_multiplier, axes } kind{};
-  std::string message{};  ///< It states all of the below, the first side's values first.
-  std::vector<int> layers{};
-  std::vector<int> pairs{};  ///< For `frequencies` and `axes`.
-  /// The worst ratio of frequencies, gains or multipliers, as a number above 1. It is 0 for the
-  /// other kinds, and where a pair stands still or rotates the other way on one side.
-  double ratio = 0;
-  std::int64_t from_position = 0;  ///< About where an angle is first 0.1 radians off.
-  std::int64_t from_length = 0;    ///< It shows only in sequences of this many tokens or more.
-};
 
 namespace detail {
 
@@ -140,14 +129,14 @@ inline std::vector<Difference> compare_plans(const Plan& a, const Plan& b) {
 // Compares at one length, and then just before the next change or at twice the last one, where a
 // scheme that changes with each token has had room to show.
 inline Result<std::vector<Difference>> compare_specs(const Spec& a, const Spec& b,
-                                                     std::int64_t length, bool may_be_reordered) {
+                                                     std::int64_t length, bool ignores_pairing) {
   Plan first{};
   Plan second{};
   std::vector<Difference> found;
   const auto compare_at = [&](std::int64_t tokens, std::int64_t from_length) -> Status {
     ROPEKIT_TRY(fill_plan(a, tokens, first));
     ROPEKIT_TRY(fill_plan(b, tokens, second));
-    if (may_be_reordered) second.pairing = first.pairing;
+    if (ignores_pairing) second.pairing = first.pairing;
     for (Difference& difference : compare_plans(first, second)) {
       const auto is_same = [&](const Difference& old) { return old.message == difference.message; };
       if (std::any_of(found.begin(), found.end(), is_same)) continue;
@@ -163,6 +152,11 @@ inline Result<std::vector<Difference>> compare_specs(const Spec& a, const Spec& 
     ROPEKIT_TRY(compare_at(min(2 * *limit, *std::next(limit)), *limit + 1));
   }
   return found;
+}
+
+inline bool may_be_reordered(const Model& a, const Model& b, const Spec& first,
+                             const Spec& second) {
+  return a.source_pairing == second.pairing || b.source_pairing == first.pairing;
 }
 
 inline std::vector<Difference> compare_layers(const Model& a, const Model& b) {
@@ -189,21 +183,84 @@ inline std::vector<Difference> compare_layers(const Model& a, const Model& b) {
   return found;
 }
 
-// A GGUF file leaves its tower to another file, so its lack of one is no difference.
-inline Result<std::vector<Difference>> compare_towers(const Model& a, const Model& b) {
-  if (a.is_gguf || b.is_gguf || (!a.vision && !b.vision)) return std::vector<Difference>{};
-  if (a.vision && b.vision)
-    return compare_specs(*a.vision, *b.vision, 0, /*may_be_reordered=*/false);
+// A GGUF file leaves its tower to another file, and converters drop the other rotations that
+// llama.cpp does not run. So its lack of one is no difference.
+inline Result<std::vector<Difference>> compare_others(const Model& a, const Model& b, int layer,
+                                                      std::int64_t length) {
+  const Spec* const first = a.spec(layer);
+  const Spec* const second = b.spec(layer);
+  if (first != nullptr && second != nullptr) {
+    const bool is_text = layer != vision_layer;
+    return compare_specs(*first, *second, is_text ? length : 0,
+                         mtp_number(layer) >= 0 && may_be_reordered(a, b, *first, *second));
+  }
+  const Model& lacking = first == nullptr ? a : b;
+  if (first == second || (lacking.is_gguf && !lacking.layer(layer)))
+    return std::vector<Difference>{};
   return std::vector<Difference>{
       {Difference::Kind::layers,
-       message("only the {} model has one that ropekit knows", a.vision ? "first" : "second")}};
+       message("only the {} model has {}", first != nullptr ? "first" : "second",
+               lacking.layer(layer) ? "one that rotates" : "one that ropekit knows")}};
+}
+
+// Counts must be equal, and other numbers close.
+inline bool is_same_value(double a, double b) {
+  return a == std::floor(a) && b == std::floor(b) ? a == b : is_close(a, b);
+}
+
+// The differences name no layer.
+inline std::vector<Difference> compare_attention(const Model& a, const Model& b, int layer) {
+  const Attention first = *a.attention(layer);
+  Attention second = *b.attention(layer);
+  if (a.is_gguf != b.is_gguf) {  // The converter adds the 1 to the weights.
+    second.query_norm.plus_one = first.query_norm.plus_one;
+    second.key_norm.plus_one = first.key_norm.plus_one;
+  }
+  // What the plans' multipliers explain has been reported with those.
+  if (is_close(first.softmax_scale / a.layer(layer)->softmax_multiplier,
+               second.softmax_scale / b.layer(layer)->softmax_multiplier)) {
+    second.softmax_scale = first.softmax_scale;
+  }
+  const std::vector<AttentionFact> ours = facts_of(first);
+  const std::vector<AttentionFact> theirs = facts_of(second);
+  const bool both_attend = first.kind != LayerKind::none && second.kind != LayerKind::none;
+  std::vector<Difference> found;
+  for (std::size_t i = 0; i < (both_attend ? ours.size() : 1); ++i) {
+    const auto& [kind, name, text, values] = ours[i];
+    const std::vector<double>& others = theirs[i].values;
+    if (std::equal(values.begin(), values.end(), others.begin(), others.end(), is_same_value))
+      continue;
+    found.push_back({kind, message("{}: {}; against {}", name, text, theirs[i].text)});
+    if (kind == Difference::Kind::softmax_scale) {
+      found.back().ratio = ratio_of(first.softmax_scale, second.softmax_scale);
+    }
+  }
+  return found;
+}
+
+// Layers that differ in the same way share a Difference.
+inline void add_attention_differences(const Model& a, const Model& b,
+                                      std::vector<Difference>& found) {
+  if (!a.attentions || !b.attentions) return;
+  std::map<std::string, std::size_t> by_message;
+  for (int layer = 0; layer < min(a.layer_count(), b.layer_count()); ++layer) {
+    for (const Difference& difference : compare_attention(a, b, layer)) {
+      const auto [entry, is_new] = by_message.try_emplace(difference.message, found.size());
+      if (is_new) found.push_back(difference);
+      found[entry->second].layers.push_back(layer);
+    }
+  }
+  for (const auto& [text, index] : by_message) {
+    found[index].message = numbered("layer", found[index].layers) + ", " + text;
+  }
 }
 
 }  // namespace detail
 
 /// How the layers of `a` and `b` rotate differently, in a sequence of `length` tokens, or with 0 at
-/// any length. Float32 rounding is no difference, nor is a pairing that the GGUF converter's
-/// reordering of Q and K explains. A difference between the vision towers names no layer.
+/// any length; and how their Attention differs, if both have it described. Float32 rounding is no
+/// difference, nor is what the GGUF converter makes up for in the weights. A difference between
+/// vision towers, indexers or multi-token-prediction layers has no `layers`.
 /// Errors: as make_plan.
 inline Result<std::vector<Difference>> diff(const Model& a, const Model& b,
                                             std::int64_t length = 0) {
@@ -216,9 +273,8 @@ inline Result<std::vector<Difference>> diff(const Model& a, const Model& b,
   for (const auto& [indices, layers] : layers_by_specs) {
     const Spec& first = a.specs()[indices.first];
     const Spec& second = b.specs()[indices.second];
-    const auto differences = detail::compare_specs(
-        first, second, length,
-        a.source_pairing == second.pairing || b.source_pairing == first.pairing);
+    const auto differences =
+        detail::compare_specs(first, second, length, detail::may_be_reordered(a, b, first, second));
     ROPEKIT_TRY(differences);
     for (Difference difference : *differences) {
       const std::int64_t shortest = difference.from_length;
@@ -230,10 +286,18 @@ inline Result<std::vector<Difference>> diff(const Model& a, const Model& b,
       found.push_back(std::move(difference));
     }
   }
-  const auto in_towers = detail::compare_towers(a, b);
-  ROPEKIT_TRY(in_towers);
-  for (const Difference& difference : *in_towers) {
-    found.emplace_back(difference).message = "vision tower: " + difference.message;
+  detail::add_attention_differences(a, b, found);
+  std::set<int, std::greater<>> others;
+  for (const Model* const model : {&a, &b}) {
+    others.insert(model->other_layers().begin(), model->other_layers().end());
+  }
+  for (const int layer : others) {
+    const auto differences = detail::compare_others(a, b, layer, length);
+    ROPEKIT_TRY(differences);
+    for (const Difference& difference : *differences) {
+      found.emplace_back(difference).message =
+          detail::layer_title(layer) + ": " + difference.message;
+    }
   }
   return found;
 }

@@ -136,26 +136,25 @@ inline void add_stored_divisors(const Plan& right, std::vector<Suspect>& suspect
 inline std::vector<Suspect> list_suspects(const Model& model, int layer, int head_dim,
                                           std::int64_t length) {
   const std::vector<int>& layers = model.layers();
-  const int own = layers[static_cast<std::size_t>(layer)];
-  const auto spec_at = [&](int index) {
-    const auto i = static_cast<std::size_t>(index);
-    return spec_for_width(model.specs()[i], model.plans()[i], head_dim);
-  };
+  const Spec* const own = model.spec(layer);
+  const Plan& own_plan = *model.layer(layer);
   std::vector<Suspect> suspects;
-  if (own != Model::no_plan) suspects.push_back({*spec_at(own), length});
-  for (int index = 0; index < min(static_cast<int>(model.specs().size()), 16); ++index) {
-    const std::optional<Spec> spec = spec_at(index);
-    if (index == own || !spec) continue;
-    const auto user = std::find(layers.begin(), layers.end(), index) - layers.begin();
+  if (own != nullptr) suspects.push_back({*spec_for_width(*own, own_plan, head_dim), length});
+  for (std::size_t i = 0; i < min<std::size_t>(model.specs().size(), 16); ++i) {
+    const std::optional<Spec> spec = spec_for_width(model.specs()[i], model.plans()[i], head_dim);
+    const bool is_own = layer >= 0 ? &model.specs()[i] == own
+                                   : fingerprint(model.plans()[i]) == fingerprint(own_plan);
+    if (is_own || !spec) continue;
+    const auto user = std::find(layers.begin(), layers.end(), static_cast<int>(i)) - layers.begin();
     suspects.push_back(
         {*spec, length,
          Fault{Fault::Kind::layer,
-               message("layer {} took the rotation of layer {} (theta {}, {} scaling)", layer, user,
-                       spec->theta, scheme_name(spec->scaling)),
+               message("{} took the rotation of layer {} (theta {}, {} scaling)",
+                       layer_title(layer), user, spec->theta, scheme_name(spec->scaling)),
                "this model's layers differ, so pick each layer's own plan; or the dump is from "
                "another layer"}});
   }
-  if (own == Model::no_plan) return suspects;
+  if (own == nullptr) return suspects;
   if (const Result<Plan> shortest = make_plan(suspects[0].spec)) {
     add_scaling_suspects(shortest->max_length, suspects);
     add_stored_divisors(*shortest, suspects);

@@ -35,6 +35,7 @@ enum { ROPEKIT_I32 = 64, ROPEKIT_I64, ROPEKIT_F64 };
 
 typedef struct ropekit_model ropekit_model;
 typedef struct ropekit_plan ropekit_plan;
+typedef struct ropekit_attention ropekit_attention;
 
 typedef struct ropekit_error {
   int32_t code;
@@ -77,6 +78,9 @@ int32_t ropekit_layer_count(const ropekit_model* model);
  * lenient load has any. */
 const char* ropekit_warning(const ropekit_model* model, int32_t index);
 
+/* In place of a layer. Multi-token-prediction layer n is ROPEKIT_FIRST_MTP_LAYER - n. */
+enum { ROPEKIT_VISION_TOWER = -1000, ROPEKIT_INDEXER = -1001, ROPEKIT_FIRST_MTP_LAYER = -2000 };
+
 /* The plan lives as long as the model. A layer without RoPE has one that changes nothing. */
 int32_t ropekit_layer_plan(const ropekit_model* model, int32_t layer, const ropekit_plan** plan,
                            ropekit_error* error);
@@ -112,7 +116,8 @@ typedef struct ropekit_source {
   size_t size;
   const char* path; /* a config, a GGUF file or a folder */
   const char* json; /* the text of a config */
-  /* A GGUF file that you have parsed: its keys, and its RoPE tensors as keys with values. */
+  /* A GGUF file that you have parsed: its keys, its RoPE tensors as keys with values, and
+   * optionally all its other names that end in ".weight", as keys without. */
   const ropekit_key* gguf_keys;
   int32_t gguf_key_count;
   const char* label; /* names the last two in messages */
@@ -171,8 +176,6 @@ typedef struct ropekit_ggml_rope {
   int32_t n_offs, no_truncate, backward;
 } ropekit_ggml_rope;
 
-enum { ROPEKIT_VISION_TOWER = -1000 }; /* in place of a layer */
-
 enum {
   ROPEKIT_INVERSE = 1, /* of one plan */
   ROPEKIT_PINNED,      /* of one plan */
@@ -209,6 +212,49 @@ typedef struct ropekit_plan_fields {
 int32_t ropekit_read_plan(const ropekit_plan* plan, ropekit_plan_fields* fields,
                           ropekit_error* error);
 
+/* ---- A layer's heads, norms and scales. ---- */
+
+/* The attention lives as long as the model. A family that was not observed is an error. */
+int32_t ropekit_layer_attention(const ropekit_model* model, int32_t layer,
+                                const ropekit_attention** attention, ropekit_error* error);
+
+enum { ROPEKIT_NO_ATTENTION, ROPEKIT_FULL, ROPEKIT_SLIDING, ROPEKIT_LATENT };
+enum { ROPEKIT_RMS_NORM = 1, ROPEKIT_LAYER_NORM };
+enum { ROPEKIT_NO_WEIGHTS, ROPEKIT_SHARED_WEIGHTS, ROPEKIT_WEIGHTS_PER_HEAD };
+
+/* A Norm. Its `kind` is 0 if there is none. */
+typedef struct ropekit_norm {
+  int32_t kind, weights;
+  int32_t plus_one, has_bias, whole_projection, after_rotation;
+  double epsilon;
+} ropekit_norm;
+
+/* The fields of an Attention. */
+typedef struct ropekit_attention_fields {
+  size_t size;
+  int32_t kind, query_heads, key_heads, head_dim;
+  int64_t window;
+  int32_t is_chunked, key_layers_back;
+  double clip;
+  ropekit_norm query_norm, key_norm;
+  double query_scale_beta;
+  int64_t query_scale_period, query_scale_offset;
+  double softmax_scale; /* the plan's softmax_multiplier is in it */
+  double softcap;
+} ropekit_attention_fields;
+
+/* Set `fields->size` first. */
+int32_t ropekit_read_attention(const ropekit_attention* attention, ropekit_attention_fields* fields,
+                               ropekit_error* error);
+
+/* An attention of your own, or an edited one, which is yours to free. It takes any layer's plan,
+ * and the call that uses it checks its fields. */
+int32_t ropekit_make_attention(const ropekit_attention_fields* fields,
+                               ropekit_attention** attention, ropekit_error* error);
+
+/* Null is allowed. */
+void ropekit_free_attention(ropekit_attention* attention);
+
 /* ---- The whole call. ---- */
 
 enum { ROPEKIT_COS_THEN_SIN, ROPEKIT_SEPARATE, ROPEKIT_HALVES_TWICE, ROPEKIT_VALUES_TWICE };
@@ -229,6 +275,7 @@ typedef struct ropekit_rotation {
   float* storage;
   int64_t count;            /* at least batch x tokens x rotation_floats_per_token */
   const ropekit_plan* plan; /* ropekit_make_rotation sets it, in part 0 */
+  int64_t made_for;         /* likewise, to batch x tokens */
 } ropekit_rotation;
 
 /* What `list` and `start` mean in ropekit_angles. */
@@ -269,6 +316,9 @@ typedef struct ropekit_tensor {
   ropekit_array norm_weight; /* may be empty */
   ropekit_array scales;      /* of an F8_E4M3 output: F32, one or one for each head */
   ropekit_view int8_scales;  /* of an I8 output: written, as F32 with a head_dim of 1 */
+  /* In place of `norm`: the tensor is the Q or the K of this layer, as in as_query and as_key.
+   * `norm_weight` then holds the checkpoint's weights, if the layer has any. */
+  const ropekit_attention *query_of, *key_of;
 } ropekit_tensor;
 
 /* Normalises, rotates and writes 1 to 4 tensors. These three do part `part` of `parts`, as

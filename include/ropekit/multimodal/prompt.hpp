@@ -78,38 +78,47 @@ struct MediaQueue {
   }
 };
 
-// Splits the unpadded token ids into Segments, and holds each against its grid or length.
+// Splits the unpadded token ids into Segments, and holds each against its grid or length. The
+// prompts of a batch share the lists of one Prompt, and each takes from them what it needs.
 class PromptParser {
  public:
-  PromptParser(const MultimodalRules& rules, const Prompt& prompt,
-               std::span<const std::int32_t> unpadded)
+  PromptParser(const MultimodalRules& rules, const Prompt& prompt)
       : rules_(rules),
         rule_(rule_of(rules)),
         prompt_(prompt),
-        unpadded_(unpadded),
         images_{rule_.has_slices ? "target_sizes" : "image_grid_thw", prompt.image_grid_thw, false},
         videos_{rule_.has_slices ? "target_sizes_videos" : "video_grid_thw", prompt.video_grid_thw,
                 rule_.frame_by_frame} {}
 
-  Result<std::vector<Segment>> parse() {
+  Result<std::vector<Segment>> parse(Integers ids, std::span<const std::int32_t> unpadded) {
     ROPEKIT_TRY(check_readable("audio_seqlens", prompt_.audio_seqlens));
     const std::span<const double> seconds = prompt_.second_per_grid_ts;
     if (!seconds.empty() && seconds.size() != prompt_.video_grid_thw.size()) {
       return argument_error("second_per_grid_ts has {} values; video_grid_thw has {} grids",
                             seconds.size(), prompt_.video_grid_thw.size());
     }
-    while (cursor_ < unpadded_.size()) ROPEKIT_TRY(read_next());
+    if (videos_.frames_taken != 0) {
+      return argument_error("the prompt before lacks frames of {}[{}]", videos_.key, videos_.next);
+    }
+    ids_ = ids;
+    unpadded_ = unpadded;
+    is_in_video_ = false;
+    for (cursor_ = 0; cursor_ < unpadded_.size();) ROPEKIT_TRY(read_next());
     end_text(0);
+    return std::exchange(segments_, {});
+  }
+
+  Status check_all_taken() const {
     ROPEKIT_TRY(images_.check_empty());
     ROPEKIT_TRY(videos_.check_empty());
-    if (clips_taken_ == prompt_.audio_seqlens.size()) return segments_;
+    if (clips_taken_ == prompt_.audio_seqlens.size()) return {};
     return argument_error("audio_seqlens has {} lengths, but the prompt has tokens for only {}",
                           prompt_.audio_seqlens.size(), clips_taken_);
   }
 
  private:
   bool has_id(std::size_t index, std::int64_t id) const {
-    return id >= 0 && index < unpadded_.size() && prompt_.input_ids[unpadded_[index]] == id;
+    return id >= 0 && index < unpadded_.size() && ids_[unpadded_[index]] == id;
   }
   bool is_picture(std::size_t index) const {
     return has_id(index, rules_.image_token_id) || has_id(index, rules_.video_token_id);
@@ -203,8 +212,7 @@ class PromptParser {
   Result<Segment> read_crop() {
     const Result<Crop> crop = next_crop();
     ROPEKIT_TRY(crop);
-    ROPEKIT_TRY(
-        take_run(crop->key, crop->index, prompt_.input_ids[unpadded_[cursor_]], crop->tokens));
+    ROPEKIT_TRY(take_run(crop->key, crop->index, ids_[unpadded_[cursor_]], crop->tokens));
     return crop->segment;
   }
 
@@ -290,6 +298,7 @@ class PromptParser {
   const MultimodalRules& rules_;
   const VideoRule& rule_;
   const Prompt& prompt_;
+  Integers ids_;
   std::span<const std::int32_t> unpadded_;
   MediaQueue images_, videos_;
   std::int64_t clips_taken_ = 0;
@@ -334,8 +343,10 @@ inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
   ROPEKIT_TRY(detail::check_rules(rules));
   const auto unpadded = detail::unpadded_tokens(prompt);
   ROPEKIT_TRY(unpadded);
-  const auto segments = detail::PromptParser(rules, prompt, *unpadded).parse();
+  detail::PromptParser parser(rules, prompt);
+  const auto segments = parser.parse(prompt.input_ids, *unpadded);
   ROPEKIT_TRY(segments);
+  ROPEKIT_TRY(parser.check_all_taken());
   Result<PromptPositions> placed = prompt_positions(rules, *segments);
   ROPEKIT_TRY(placed);
 

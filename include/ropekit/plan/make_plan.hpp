@@ -103,6 +103,36 @@ constexpr Status set_pairs(const Spec& spec, const Spectrum& spectrum, const Axi
   return check_positive("the gain (attention_factor)", plan.gain);
 }
 
+// Takes a word at a time, since dynamic NTK makes a plan for each token.
+struct OriginHash {
+  std::uint64_t value = 0;
+
+  constexpr void add(std::int64_t word) {
+    value = (value + 1 + static_cast<std::uint64_t>(word)) * 0x9e3779b97f4a7c15;
+    value ^= value >> 32;
+  }
+  constexpr void add(int number) { add(std::int64_t{number}); }
+  constexpr void add(double number) { add(is_zero(number) ? 0 : as<std::int64_t>(number)); }
+  constexpr void add(const PairValues& list) {
+    for (int i = 0; i < list.size; ++i) add(list.values[i]);
+  }
+};
+
+// The spec must be valid. Its numerics and `max_length` are left out, as they make no other layer.
+constexpr std::uint64_t origin_of(const Spec& spec, int width, const AxisMap& map) {
+  OriginHash hash;
+  const auto add = [&](const auto&... values) { (hash.add(values), ...); };
+  add(spec.head_dim, spec.rotary_offset, width, static_cast<int>(spec.pairing), spec.theta,
+      spec.reversed, spec.softmax_multiplier, spec.gain, spec.divisors, map.count);
+  for (const int pairs : map.block_pairs) add(pairs);
+  for (int i = 0; i < width / 2; ++i) add(map.frequency[i] * max_axes + map.axis[i]);
+  spec.scaling.visit([&]<class Parameters>(const Parameters& scheme) {
+    for (const char* letter = Scheme<Parameters>::name; *letter != 0; ++letter) add(*letter);
+    Scheme<Parameters>::keys(scheme, [&](const char*, const auto& value, Key) { add(value); });
+  });
+  return hash.value | 4;  // It is none of the reserved ones.
+}
+
 // Fills an empty Plan. Unlike make_plan, it takes a length past `spec.max_length`.
 ROPEKIT_NOINLINE constexpr Status fill_plan(const Spec& spec, std::int64_t length, Plan& plan) {
   const auto width = window_width(spec.head_dim, spec.rotary_offset, spec.rotary_dim);
@@ -131,6 +161,7 @@ ROPEKIT_NOINLINE constexpr Status fill_plan(const Spec& spec, std::int64_t lengt
         spec.scaling.visit([&](const auto& scheme) { return check_and_scale(scheme, spectrum); }));
     ROPEKIT_TRY(set_pairs(spec, spectrum, map, first, plan));
   }
+  plan.origin = origin_of(spec, *width, map);
   return {};
 }
 
@@ -157,7 +188,7 @@ constexpr Plan pinned(Plan plan) noexcept {
 }
 
 /// A usable plan from one that you filled in or edited, say from `ropekit plan --json`. It reads
-/// every field but the two `phase_` lists, and equal fields give equal fingerprints and bits.
+/// all but `origin` and the two `phase_` lists, and equal fields give equal fingerprints and bits.
 /// A `rotary_dim` of 0 means the rest of the head, an `axis_count` of 0 as many axes as the pairs
 /// follow, and a `max_length` of 0 any length. Errors: `invalid_spec`, with the field at fault.
 constexpr Result<Plan> plan_from_fields(Plan plan) noexcept {
@@ -166,6 +197,7 @@ constexpr Result<Plan> plan_from_fields(Plan plan) noexcept {
     return no_rope_of(plan.head_dim);
   }
   plan.unrotated = false;
+  plan.origin = 0;
   const auto width = detail::window_width(plan.head_dim, plan.rotary_offset, plan.rotary_dim);
   ROPEKIT_TRY(width);
   plan.rotary_dim = *width;

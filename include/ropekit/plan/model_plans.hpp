@@ -7,10 +7,12 @@
 #include <vector>
 
 #include "ropekit/plan/make_plan.hpp"
+#include "ropekit/plan/other_layers.hpp"
 
 namespace ropekit {
 
-/// The plans of a model's layers, by global layer number.
+/// The plans of a model's layers, by global layer number. `vision_layer`, `indexer_layer` and
+/// `mtp_layer(n)` serve as numbers too, if `other_layers()` lists them.
 class ModelPlans {
  public:
   /// In `layers()`, a layer that rotates nothing.
@@ -56,19 +58,42 @@ class ModelPlans {
   /// The same for a sequence of `length` tokens, with make_plan's errors too.
   ROPEKIT_INLINE Result<Plan> plan(int layer_number, std::int64_t length) const noexcept {
     ROPEKIT_TRY(layer(layer_number));
-    const int index = layers_[static_cast<std::size_t>(layer_number)];
-    if (index == no_plan) return unrotated();
-    return make_plan(specs_[static_cast<std::size_t>(index)], length);
+    const Spec* const own = spec(layer_number);
+    return own != nullptr ? make_plan(*own, length) : plan(layer_number);
   }
 
   /// As `plan`, without the copy of 10 KB: the reference dangles once this object is gone.
   ROPEKIT_INLINE Result<const Plan&> layer(int number) const noexcept ROPEKIT_BORROWED {
-    if (number < first_ || number >= detail::min(end_, layer_count())) {
-      return detail::argument_error("layer {} is outside the layers {} to {}", number, first_,
-                                    end_ - 1);
+    const Place place = find(number);
+    if (place.owner == nullptr) return no_such_layer(number);
+    if (place.index == no_plan) return place.owner->unrotated();
+    return place.owner->plans_[static_cast<std::size_t>(place.index)];
+  }
+
+  /// The Spec behind `layer(number)`; null if that rotates nothing, or is an error.
+  ROPEKIT_INLINE const Spec* spec(int number) const noexcept ROPEKIT_BORROWED {
+    const Place place = find(number);
+    if (place.index == no_plan) return nullptr;
+    return &place.owner->specs_[static_cast<std::size_t>(place.index)];
+  }
+
+  /// Adds or replaces `vision_layer`, `indexer_layer` or an `mtp_layer(n)`, which rotates nothing
+  /// if `own` is null. Errors: any other number; as make_plan.
+  Status set_other_layer(int number, const Spec* own, std::int64_t length = 0) {
+    if (number != vision_layer && number != indexer_layer && detail::mtp_number(number) < 0) {
+      return detail::argument_error("{} is no vision_layer, indexer_layer or mtp_layer", number);
     }
-    const int index = layers_[static_cast<std::size_t>(number)];
-    return index == no_plan ? unrotated() : plans_[static_cast<std::size_t>(index)];
+    Result<ModelPlans> made =
+        own != nullptr ? make(std::vector<Spec>(1, *own), {0}, length) : make({}, {no_plan});
+    ROPEKIT_TRY(made);
+    std::size_t at = 0;
+    while (at < others_.size() && other_layers_[at] != number) ++at;
+    if (at == others_.size()) {
+      other_layers_.push_back(number);
+      others_.emplace_back();
+    }
+    others_[at] = *std::move(made);
+    return {};
   }
 
   /// A pipeline stage: the layers [first, end), which keep their global numbers.
@@ -86,8 +111,15 @@ class ModelPlans {
 
   /// The same layers' plans for a sequence of `length` tokens. Errors: as make_plan.
   Result<ModelPlans> at_length(std::int64_t length) const {
-    Result<ModelPlans> model = make(specs_, layers_, length, unrotated().head_dim);
-    return model && first_ < end_ ? model->stage(first_, end_) : model;
+    Result<ModelPlans> made = make(specs_, layers_, length, unrotated().head_dim);
+    ROPEKIT_TRY(made);
+    ModelPlans model = *std::move(made);
+    for (const int number : other_layers_) {
+      ROPEKIT_TRY(model.set_other_layer(number, spec(number), length));
+    }
+    model.first_ = first_;
+    model.end_ = end_;
+    return model;
   }
 
   /// The longest sequence that these plans serve; past it, call at_length.
@@ -106,8 +138,41 @@ class ModelPlans {
   /// Each spec once, and the plan made from each.
   ROPEKIT_INLINE const std::vector<Spec>& specs() const noexcept ROPEKIT_BORROWED { return specs_; }
   ROPEKIT_INLINE const std::vector<Plan>& plans() const noexcept ROPEKIT_BORROWED { return plans_; }
+  /// The numbers of the rotations outside the text layers. They are in none of the lists above, and
+  /// in no fingerprint.
+  ROPEKIT_INLINE const std::vector<int>& other_layers() const noexcept ROPEKIT_BORROWED {
+    return other_layers_;
+  }
 
  private:
+  struct Place {
+    const ModelPlans* owner = nullptr;  // null if there is no such layer
+    int index = no_plan;                // into the owner's specs and plans
+  };
+
+  ROPEKIT_INLINE Place find(int number) const noexcept {
+    if (number >= first_ && number < detail::min(end_, layer_count())) {
+      return {this, layers_[static_cast<std::size_t>(number)]};
+    }
+    for (std::size_t i = 0; i < others_.size(); ++i) {
+      if (other_layers_[i] == number) return {&others_[i], others_[i].layers_[0]};
+    }
+    return {};
+  }
+
+  ROPEKIT_INLINE Error no_such_layer(int number) const noexcept {
+    if (number == vision_layer || number == indexer_layer) {
+      return detail::argument_error("this model has no {} that ropekit knows",
+                                    number == vision_layer ? "vision tower" : "indexer");
+    }
+    if (const int mtp = detail::mtp_number(number); mtp >= 0) {
+      return detail::argument_error(
+          "this model has no multi-token-prediction layer {} that ropekit knows", mtp);
+    }
+    return detail::argument_error("layer {} is outside the layers {} to {}", number, first_,
+                                  end_ - 1);
+  }
+
   ROPEKIT_INLINE const Plan& unrotated() const noexcept {
     return unrotated_.empty() ? no_rope : unrotated_[0];
   }
@@ -116,6 +181,8 @@ class ModelPlans {
   std::vector<Plan> plans_;
   std::vector<Plan> unrotated_;  // It holds one plan or none, to keep 10 KB out of this object.
   std::vector<int> layers_;
+  std::vector<int> other_layers_;
+  std::vector<ModelPlans> others_;  // for each of those, a model of that one layer
   int first_ = 0;
   int end_ = 0;
 };

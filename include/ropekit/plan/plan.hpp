@@ -46,7 +46,16 @@ struct Plan {
   float phase_fraction[max_pairs]{};
   /// Set in the plan of a layer that rotates nothing, which takes heads of any width.
   bool unrotated = false;
+  /// A hash of the Spec that it was made from, at whatever length and numerics, which as_query and
+  /// as_key hold against their layer's. 0 if that is not known. It is no part of the fingerprint.
+  std::uint64_t origin{};
 };
+
+namespace detail {
+// The origins that no Spec has.
+inline constexpr std::uint64_t no_rope_origin = 1;
+inline constexpr std::uint64_t no_layers_origin = 2;  // of an inverse, a transition or a mixture
+}  // namespace detail
 
 /// The plan of a layer that rotates nothing. Kernels still normalise, copy and write the cache.
 inline constexpr Plan no_rope{.head_dim = -1,
@@ -55,9 +64,10 @@ inline constexpr Plan no_rope{.head_dim = -1,
                               .gain = 1,
                               .softmax_multiplier = 1,
                               .max_length = max_sequence_length,
-                              .unrotated = true};
+                              .unrotated = true,
+                              .origin = detail::no_rope_origin};
 
-/// `no_rope` with the width of the layer's heads, which an engine needs for its softmax scale.
+/// `no_rope` with the width of the layer's heads. Kernels still take heads of any width.
 ROPEKIT_INLINE constexpr Plan no_rope_of(int head_dim) noexcept {
   Plan plan = no_rope;
   plan.head_dim = head_dim;

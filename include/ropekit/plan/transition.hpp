@@ -21,6 +21,7 @@ inline namespace ROPEKIT_ISA {
 constexpr Result<Plan> inverse(Plan plan) noexcept {
   ROPEKIT_TRY(detail::require_exact("the inverse", plan.numerics));
   if (plan.head_dim == 0) return detail::argument_error("the plan is empty; use make_plan");
+  if (plan.rotary_dim != 0) plan.origin = detail::no_layers_origin;
   plan.gain = (1 / detail::Real(plan.gain)).value;
   for (int i = 0; i < detail::min(plan.rotary_dim / 2, max_pairs); ++i) {
     plan.inv_freq[i] = -plan.inv_freq[i];
@@ -44,6 +45,7 @@ constexpr Result<Plan> transition(const Plan& from, Plan to) noexcept {
   }
   if (to.head_dim == 0) return detail::argument_error("the plan is empty; use make_plan");
   ROPEKIT_TRY(detail::check_positive("the gain", from.gain));
+  if (to.rotary_dim != 0) to.origin = detail::no_layers_origin;
   to.gain = (detail::Real(to.gain) / from.gain).value;
   for (int i = 0; i < to.rotary_dim / 2; ++i) {
     const double difference = (detail::Real(to.inv_freq[i]) - from.inv_freq[i]).value;

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -153,6 +154,8 @@ struct LayerSpecs {
   std::vector<bool> takes_overrides{};  // for each spec
   std::vector<int> layers{};            // as in ModelPlans
   bool heads_may_differ = false;        // between layers that rotate and those that do not
+  // As `layers`, for `indexer_layer` and each `mtp_layer(n)` that the model has.
+  std::map<int, int, std::greater<>> others{};
 };
 
 // Equal for specs that rotate alike: the first plan, where it ends, and the plan after it.
@@ -166,8 +169,34 @@ inline Result<RotationKey> rotation_key(const Spec& spec) {
   return RotationKey{fingerprint(first), first.max_length, fingerprint(next)};
 }
 
-// Applies the overrides of theta and pairing, and lets layers that rotate alike share a plan.
-inline Status set_plans(const LayerSpecs& read, const LoadOptions& options, ModelPlans& model) {
+// Appends the spec of that index, with the overrides of theta and pairing.
+inline Spec& add_overridden(const LayerSpecs& read, int index, const LoadOptions& options,
+                            std::vector<Spec>& specs) {
+  Spec& spec = specs.emplace_back(read.specs[static_cast<std::size_t>(index)]);
+  spec.pairing = options.pairing.value_or(spec.pairing);
+  if (read.takes_overrides[static_cast<std::size_t>(index)]) {
+    spec.theta = options.theta.value_or(spec.theta);
+  }
+  return spec;
+}
+
+inline Status set_other_plans(const LayerSpecs& read, const LoadOptions& options, Model& model) {
+  for (const auto& [layer, index] : read.others) {
+    std::vector<Spec> specs;
+    if (index != ModelPlans::no_plan) {
+      Spec& spec = add_overridden(read, index, options, specs);
+      // An indexer has weights of its own, which no reordering of Q's and K's rows touches.
+      if (layer == indexer_layer)
+        spec.pairing = read.specs[static_cast<std::size_t>(index)].pairing;
+    }
+    ROPEKIT_TRY(model.set_other_layer(layer, specs.empty() ? nullptr : specs.data(),
+                                      options.sequence_length));
+  }
+  return {};
+}
+
+// Layers that rotate alike share a plan.
+inline Status set_plans(const LayerSpecs& read, const LoadOptions& options, Model& model) {
   std::vector<Spec> specs;
   std::vector<int> layers = read.layers;
   std::map<int, int> new_index;
@@ -175,12 +204,7 @@ inline Status set_plans(const LayerSpecs& read, const LoadOptions& options, Mode
   for (int& index : layers) {
     if (index == ModelPlans::no_plan) continue;
     if (!new_index.contains(index)) {
-      Spec& spec = specs.emplace_back(read.specs[static_cast<std::size_t>(index)]);
-      spec.pairing = options.pairing.value_or(spec.pairing);
-      if (read.takes_overrides[static_cast<std::size_t>(index)]) {
-        spec.theta = options.theta.value_or(spec.theta);
-      }
-      const Result<RotationKey> key = rotation_key(spec);
+      const Result<RotationKey> key = rotation_key(add_overridden(read, index, options, specs));
       ROPEKIT_TRY(key);
       const auto [found, is_new] =
           by_rotation.try_emplace(*key, static_cast<int>(specs.size()) - 1);
@@ -197,8 +221,22 @@ inline Status set_plans(const LayerSpecs& read, const LoadOptions& options, Mode
   Result<ModelPlans> plans =
       ModelPlans::make(std::move(specs), std::move(layers), options.sequence_length, head_dim);
   ROPEKIT_TRY(plans);
-  model = *std::move(plans);
-  return {};
+  static_cast<ModelPlans&>(model) = *std::move(plans);
+  return set_other_plans(read, options, model);
+}
+
+// Gives a Model the description of each of its layers, or the reason why there is none.
+inline void set_attentions(Result<std::vector<Attention>> read, Model& model) {
+  if (!read) {
+    model.attentions = read.error();
+    return;
+  }
+  std::vector<Attention> layers = *std::move(read);
+  for (int i = 0; i < model.layer_count(); ++i) {
+    Attention& layer = layers[static_cast<std::size_t>(i)];
+    if (layer.kind != LayerKind::none) layer.plan_origin = model.layer(i)->origin;
+  }
+  model.attentions = std::move(layers);
 }
 
 // Runs `read(model)`, and hands its error or the report's warnings to the caller.
@@ -212,6 +250,8 @@ Result<Model> build_model(const Checkpoint& checkpoint, const Report& report,
     return labelled(sure.error(), checkpoint.label);
   }
   if (!status) return labelled(status.error(), checkpoint.label);
+  if (model->vision) ROPEKIT_TRY(model->set_other_layer(vision_layer, &*model->vision));
+  if (!model->attentions) model->attentions = labelled(model->attentions.error(), checkpoint.label);
   model->warnings = report.publish(checkpoint.identity, checkpoint.label, options);
   return std::move(*model);
 }

@@ -16,8 +16,9 @@
 namespace ropekit::detail {
 
 struct Checkpoint {
-  std::string label;     // for messages
-  std::string identity;  // for warning once
+  std::string label;               // for messages
+  std::string identity;            // for warning once
+  std::filesystem::path folder{};  // empty if it was handed over in memory
 };
 
 inline std::string utf8_of(const std::filesystem::path& path) {
@@ -30,7 +31,7 @@ inline Checkpoint checkpoint_at(const std::filesystem::path& file) {
   std::error_code error;
   const auto folder =
       std::filesystem::canonical(file.has_parent_path() ? file.parent_path() : ".", error);
-  return {utf8_of(file), utf8_of(error ? file : folder / file.filename())};
+  return {utf8_of(file), utf8_of(error ? file : folder / file.filename()), folder};
 }
 
 // A folder's config.json; else its params.json, or the config of a diffusers pipeline's
@@ -73,6 +74,22 @@ inline std::vector<std::filesystem::path> gguf_models_in(const std::filesystem::
     }
   }
   return models;
+}
+
+// MLX's converters put this mark first in the header of each file of weights, so one file tells.
+inline bool has_mlx_weights(const std::filesystem::path& folder) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    const std::string name = utf8_of(entry->path().filename());
+    if (!name.starts_with("model") || !name.ends_with(".safetensors")) continue;
+    if (!entry->is_regular_file(error)) continue;
+    char start[4096]{};
+    std::ifstream(entry->path(), std::ios::binary).read(start, sizeof start);
+    const std::string_view header(start, sizeof start);
+    return header.find(R"("format":"mlx")") != std::string_view::npos;
+  }
+  return false;
 }
 
 // The file that load_model reads: in a folder the config, or else the one GGUF model.

@@ -5,11 +5,13 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "ropekit/multimodal/rules.hpp"
+#include "ropekit/plan/attention.hpp"
 #include "ropekit/plan/model_plans.hpp"
 #include "ropekit/read/named_scheme.hpp"
 
@@ -51,6 +53,18 @@ struct LoadOptions {
 /// All that a config or a GGUF file says about RoPE: the plans of the text model's layers, and
 /// what goes with them.
 struct Model : ModelPlans {
+  /// A layer's heads, norms and scales. Errors: the layer is not one of the text model's; ropekit
+  /// has not observed this family, or the file leaves them in doubt. The plans hold even then.
+  ROPEKIT_INLINE Result<Attention> attention(int layer_number) const noexcept {
+    ROPEKIT_TRY(layer(layer_number));
+    if (layer_number < 0) {
+      return detail::make_error(ErrorCode::unsupported,
+                                "only the text model's layers have their attention described");
+    }
+    ROPEKIT_TRY(attentions);
+    return attentions.value()[static_cast<std::size_t>(layer_number)];
+  }
+
   /// The config's outermost one, or GGUF's architecture; cut short and made printable.
   std::string model_type{};
   /// Every warning of this load, also those that the sink had from an earlier one. Only the lenient
@@ -66,6 +80,9 @@ struct Model : ModelPlans {
   bool is_gguf = false;  ///< Such a file says nothing of a vision tower.
   /// The heads of Q and of K in the whole model's usual layer; 0 where the file does not say.
   int query_heads{}, key_heads{};
+  /// What `attention` gives for each layer, or why it gives none.
+  Result<std::vector<Attention>> attentions =
+      Error{ErrorCode::unsupported, "the attention of this model is not described"};
 };
 
 /// What RoPE needs of a GGUF file, for an engine that has parsed one. Keys have their whole names,
@@ -77,6 +94,9 @@ struct GgufMetadata {
   /// Those of "rope_freqs.weight", "rope_factors_short.weight" and "rope_factors_long.weight"
   /// that the file has.
   std::map<std::string, std::vector<float>> tensors{};
+  /// The names of all tensors, in every part. You may leave it empty; then what only they settle is
+  /// an error, such as whether GLM-4.5's layers have norms.
+  std::set<std::string> tensor_names{};
 };
 
 }  // namespace ropekit

@@ -6,9 +6,11 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ropekit/core/result.hpp"
+#include "ropekit/plan/other_layers.hpp"
 
 namespace ropekit::detail {
 
@@ -46,6 +48,13 @@ inline std::string numbered(const std::string& noun, const std::vector<int>& num
   return text;
 }
 
+inline std::string layer_title(int layer) {
+  if (layer == vision_layer) return "the vision tower";
+  if (layer == indexer_layer) return "the indexer";
+  return mtp_number(layer) < 0 ? message("layer {}", layer)
+                               : message("multi-token-prediction layer {}", mtp_number(layer));
+}
+
 // Text from a file, safe to show on a terminal or in a log.
 inline std::string printable(std::string_view text, std::size_t limit = 64) {
   std::string shown(text.substr(0, limit));
@@ -74,11 +83,13 @@ inline Error labelled(const Error& error, const std::string& label) {
   return make_error(error.code, "{}: {}", printable_path(label).c_str(), error.message);
 }
 
+inline char lower_case(char c) {
+  return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+}
+
 inline std::string lower_case(std::string_view text) {
   std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
+  for (char& c : lower) c = lower_case(c);
   return lower;
 }
 
@@ -109,24 +120,33 @@ inline bool is_among(std::string_view word, std::string_view words) {
 
 // Whether a key has one of `words`. Whole words only: "europe" does not have "rope".
 inline bool has_word(std::string_view key, std::string_view words) {
-  std::string spaced = lower_case(key.substr(0, 128));
-  for (char& c : spaced) c = c >= 'a' && c <= 'z' ? c : ' ';
-  for (const std::string_view word : words_of(spaced)) {
+  char letters[128];
+  const std::size_t end = min(key.size(), sizeof letters);
+  for (std::size_t i = 0, size = 0; i <= end; ++i) {
+    const char c = i < end ? lower_case(key[i]) : ' ';
+    if (c >= 'a' && c <= 'z') {
+      letters[size++] = c;
+      continue;
+    }
+    if (size == 0) continue;
+    const std::string_view word(letters, std::exchange(size, 0));
     if (is_among(word.starts_with("rope") ? "rope" : word, words)) return true;
   }
   return false;
 }
 
-// Whether so many letters added, dropped, replaced or swapped turn one name into the other.
+// Whether so many letters added, dropped, replaced or swapped turn one name into the other. Case
+// does not count.
 inline bool is_within_edits(std::string_view a, std::string_view b, std::size_t edits) {
   if (max(a.size(), b.size()) - min(a.size(), b.size()) > edits) return false;
-  while (!a.empty() && !b.empty() && a[0] == b[0]) {
+  const auto same = [](char x, char y) { return lower_case(x) == lower_case(y); };
+  while (!a.empty() && !b.empty() && same(a[0], b[0])) {
     a.remove_prefix(1);
     b.remove_prefix(1);
   }
   if (a.empty() || b.empty()) return true;
   if (edits == 0) return false;
-  const bool is_swap = a.size() > 1 && b.size() > 1 && a[0] == b[1] && a[1] == b[0];
+  const bool is_swap = a.size() > 1 && b.size() > 1 && same(a[0], b[1]) && same(a[1], b[0]);
   return is_within_edits(a.substr(1), b, edits - 1) || is_within_edits(a, b.substr(1), edits - 1) ||
          is_within_edits(a.substr(1), b.substr(1), edits - 1) ||
          (is_swap && is_within_edits(a.substr(2), b.substr(2), edits - 1));
@@ -134,23 +154,29 @@ inline bool is_within_edits(std::string_view a, std::string_view b, std::size_t 
 
 // Whether `name` is worth suggesting to one who typed something that is known to be wrong.
 inline bool is_near(std::string_view typed, std::string_view name) {
-  return is_within_edits(lower_case(typed.substr(0, 128)), name, name.size() < 4 ? 1 : 2);
+  return is_within_edits(typed.substr(0, 128), name, name.size() < 4 ? 1 : 2);
+}
+
+// Whether two names differ only in case, and in the marks between their words.
+inline bool has_same_letters(std::string_view a, std::string_view b) {
+  const auto is_gap = [](char c) { return c == '_' || c == '-' || c == ' '; };
+  for (std::size_t i = 0, j = 0;; ++i, ++j) {
+    while (i < a.size() && is_gap(a[i])) ++i;
+    while (j < b.size() && is_gap(b[j])) ++j;
+    if (i == a.size() || j == b.size()) return i == a.size() && j == b.size();
+    if (lower_case(a[i]) != lower_case(b[j])) return false;
+  }
 }
 
 // Whether a key is `name` mistyped, and so near it that it is no key in its own right. Real files
 // have v_head_dim beside head_dim, num_labels beside num_layers and compress_rates beside
-// compress_ratios.
+// compress_ratios. It runs for each key and each name, so it allocates nothing.
 inline bool is_misspelling(std::string_view key, std::string_view name) {
   if (key == name || key.empty() || key.size() > name.size() + 2 || key[0] == '_') return false;
-  const auto letters = [](std::string_view text) {
-    std::string kept = lower_case(text);
-    std::erase_if(kept, [](char c) { return c == '_' || c == '-' || c == ' '; });
-    return kept;
-  };
   const auto gaps = [](std::string_view text) { return std::count(text.begin(), text.end(), '_'); };
-  if (letters(key) == letters(name)) return true;
-  if (name.size() < 6 || gaps(key) != gaps(name)) return false;
-  return is_within_edits(lower_case(key), name, name.size() >= 18 ? 2 : 1);
+  if (has_same_letters(key, name)) return true;
+  return name.size() >= 6 && is_within_edits(key, name, name.size() >= 18 ? 2 : 1) &&
+         gaps(key) == gaps(name);
 }
 
 // A clause to end a message with; empty if `typed` is one of `names`, or near none.

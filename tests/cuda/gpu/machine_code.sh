@@ -17,5 +17,5 @@ for arch in sm_80 sm_90; do
               /st(\.global)?\.v4\.[bfu]32/ { stores[n] = 1 }
               END { for (i in loads) both += i in stores; print both + 0 }' "$work"/*.ptx)
   echo "$arch: $kernels kernels, $clean without spills, $wide with 128-bit loads and stores"
-  ((kernels == 4 && clean == kernels && wide == kernels))
+  ((kernels == 5 && clean == kernels && wide == kernels))
 done

@@ -21,3 +21,11 @@ Status whole_step(const cuda::Launch& launch, const Positions& at, View<__nv_bfl
                            into(normed(x, norm), scaled(cache, 1.0F), slots),
                            into(unrotated(x), scaled(cache, 1.0F), slots));
 }
+
+Status whole_layer(const cuda::Launch& launch, const Positions& at, View<__nv_bfloat16> x,
+                   const Attention& attention, std::span<const __nv_bfloat16> weights,
+                   Integers slots) {
+  return cuda::apply<plan>(launch, at, as_query(x, attention, weights),
+                           into(as_key(x, attention, weights), x, slots),
+                           into(unrotated(x), x, slots));
+}

@@ -6,21 +6,15 @@
 #include <set>
 #include <sstream>
 
+#include "metadata.hpp"
 #include "ropekit/interop/ggml.hpp"
-#include "support/checks.hpp"
-#include "support/reference.hpp"
 #include "support/scratch.hpp"
 #include "support/stack.hpp"
 
 namespace test {
 namespace {
 
-using namespace ropekit;
-using Numbers = std::map<std::string, double>;
-
 const std::string folder = ROPEKIT_SOURCE_DIR "/tests/read/gguf/files/";
-const LoadOptions quiet{.on_warning = [](std::string_view /*warning*/) {}};
-const LoadOptions as_llama_cpp{.policy = Policy::lenient, .on_warning = quiet.on_warning};
 
 std::string bytes_of(const std::string& name) {
   std::ostringstream bytes;
@@ -34,48 +28,6 @@ Status parse_bytes(const std::string& bytes) {
   return {};
 }
 
-// Eight layers with heads of 64, and `numbers` without the architecture's name.
-GgufMetadata keys(const std::string& name, Numbers numbers = {}, const char* type = nullptr) {
-  GgufMetadata metadata{.strings = {{"general.architecture", name}}};
-  numbers.insert({{"block_count", 8},
-                  {"context_length", 4096},
-                  {"embedding_length", 256},
-                  {"attention.head_count", 4}});
-  const std::string prefix = name + ".";
-  for (const auto& [key, value] : numbers) metadata.numbers[prefix + key] = value;
-  if (type != nullptr) metadata.strings[name + ".rope.scaling.type"] = type;
-  return metadata;
-}
-
-Model model_of(const GgufMetadata& metadata, const LoadOptions& options = as_llama_cpp) {
-  auto model = parse_gguf(metadata, "test", options);
-  REQUIRE_OK(model);
-  return *std::move(model);
-}
-
-std::string pattern_of(const GgufMetadata& metadata, const LoadOptions& options = as_llama_cpp) {
-  const Model model = model_of(metadata, options);
-  std::string letters;
-  for (const int plan : model.layers()) letters += plan < 0 ? '-' : static_cast<char>('0' + plan);
-  return letters;
-}
-
-// Within the float32 rounding of a file's numbers.
-bool turns_as(const Plan& plan, const Spec& spec) {
-  const Reference reference(spec);
-  WorstError worst;
-  worst.add(plan.gain / reference.gain - 1);
-  for (std::size_t i = 0; i < reference.inv_freq.size(); ++i) {
-    worst.add(plan.inv_freq[i] / reference.inv_freq[i] - 1);
-  }
-  return worst.value() <= 2e-7 && plan.head_dim == spec.head_dim && plan.pairing == spec.pairing &&
-         plan.rotary_dim == 2 * std::ssize(reference.inv_freq) &&
-         plan.rotary_offset == spec.rotary_offset;
-}
-
-constexpr Pairing half = Pairing::half;
-constexpr Pairing adjacent = Pairing::adjacent;
-
 TEST_CASE("every form of the container gives the same model") {
   for (const char* name :
        {"llama.gguf", "aligned.gguf", "version-2.gguf", "split-00001-of-00002.gguf"}) {
@@ -86,6 +38,9 @@ TEST_CASE("every form of the container gives the same model") {
     CHECK((model->layer_count() == 2 && model->trained_length == 8192 && model->warnings.empty()));
     CHECK((model->model_type == "llama" && model->source_pairing == half));
   }
+  const auto parts = detail::gguf::read_all_parts(folder + "split-00001-of-00002.gguf");
+  CHECK(parts->metadata.tensor_names ==
+        std::set<std::string>{"rope_freqs.weight", "token_embd.weight"});
   const Model gemma = *load_gguf(folder + "gemma3.gguf", quiet);
   CHECK(turns_as(*gemma.plan(0), {8, 5e5, half, Linear{8}}));
   CHECK(turns_as(*gemma.plan(1), {8, 1e4, half}));
@@ -270,11 +225,11 @@ TEST_CASE("an unread key passes only if it restates what the plans do") {
                {"rope.dimension_count_swa", 64, 32},
                {"rope.scale_linear", 32, 2},
                {"rope.scaling.yarn_log_multiplier", 0, 1},
-               {"vision.rope.yarn_beta_fast", 32, 8},
-               {"vision.rope.yarn_beta_slow", 1, 2},
-               {"vision.rope.yarn_truncate", 1, 0},
-               {"vision.rope.yarn_ext_factor", -1, 0},
-               {"vision.rope.yarn_attn_factor", 1 + 0.1 * std::log(32), 1}};
+               {"draft.rope.yarn_beta_fast", 32, 8},
+               {"draft.rope.yarn_beta_slow", 1, 2},
+               {"draft.rope.yarn_truncate", 1, 0},
+               {"draft.rope.yarn_ext_factor", -1, 0},
+               {"draft.rope.yarn_attn_factor", 1 + 0.1 * std::log(32), 1}};
   for (const auto& [key, restating, contradicting] : cases) {
     INFO(key);
     const auto parse = [name = key](double value) {
@@ -298,8 +253,7 @@ TEST_CASE("what cannot be obeyed is refused by name") {
       {keys("llama", {}, "longrope"), "lacks the rope_factors"},
       {keys("llama", {{"rope.scaling.factor", 4}}, "none"), "factor is 4"},
       {keys("llama", {{"attention.key_lenght", 32}}), "did you mean"},
-      {keys("gemma3", {{"attention.sliding_window", 64}}), "Ollama"},
-      {keys("gemma3", {{"rope.freq_base", 1e6}, {"mm.tokens_per_image", 256}}), "Ollama"},
+      {keys("gemma3", {{"attention.layer_norm_rms_epsilon", 1e-6}}), "freq_base is missing"},
       {flagged, "rope_pattern"},
       {ordered, "section_order"}};
   for (const auto& [file, words] : cases) {
@@ -318,7 +272,7 @@ TEST_CASE("what cannot be obeyed is refused by name") {
   LoadOptions guessing = as_llama_cpp;
   guessing.pairing = half;
   CHECK(model_of(keys("next"), guessing).warnings.size() == 1);
-  CHECK_REFUSED(unsupported, "compressed layers", parse(keys("deepseek4")));
+  CHECK_REFUSED(unsupported, "compressed layers", parse(keys("deepseek41")));
   CHECK_REFUSED(invalid_config, "general.architecture", parse({}));
   CHECK_REFUSED(invalid_config, "one of: none linear", parse(keys("llama", {}, "dynamic")));
   CHECK_REFUSED(invalid_config, "dimension_count is 32",
@@ -358,8 +312,12 @@ TEST_CASE("every architecture is in the table once, and its row loads") {
   for (const detail::gguf::Architecture& row : detail::gguf::architectures) {
     for (const std::string_view word : detail::words_of(row.names)) {
       const std::string name(word);
-      GgufMetadata metadata =
-          keys(name, {{"leading_dense_block_count", 1}, {"full_attention_interval", 2}});
+      GgufMetadata metadata = keys(name, {{"leading_dense_block_count", 1},
+                                          {"full_attention_interval", 2},
+                                          {"attention.compress_ratios", 4},
+                                          {"attention.compress_rope_freq_base", 2e5},
+                                          {"rope.scaling.original_context_length", 1024}});
+      metadata.arrays[name + ".attention.cross_attention_layers"] = {3};
       metadata.arrays[name + ".rope.dimension_sections"] = {8, 12, 12, 0};
       metadata.arrays[name + ".attention.sliding_window_pattern"] = {1, 0, 1, 0, 1, 0, 1, 0};
       metadata.tensors["rope_freqs.weight"].assign(32, 1);
@@ -408,12 +366,13 @@ TEST_CASE("ggml's parameters as a plan") {
 TEST_CASE("an architecture's function that would leave layers unrotated by mistake fails") {
   using namespace detail::gguf;
   const auto read = [](void (*function)(Draft&)) {
-    const GgufMetadata metadata = keys("new");
-    const File file{metadata};
+    File file{keys("new")};
     detail::Report report;
     Keys file_keys(file.metadata, file.types, "new", Policy::strict, report);
     Model model;
-    return read_model(file_keys, {.read = function}, "new", quiet, model);
+    const Architecture architecture{.read = function};
+    Draft draft(file_keys, architecture);
+    return read_model(draft, "new", quiet, model);
   };
   CHECK(read(gemma3n));
   CHECK_REFUSED(unsupported, "G, L or -", read([](Draft& draft) { draft.slide("SSF"); }));

@@ -70,6 +70,12 @@ def main() -> None:
     writer.add_rope_scaling_factor(8.0)
     finish(writer)
 
+    # As Ollama writes it, with three sections, and the tower's keys beside the text model's.
+    writer = start("ollama.gguf", "qwen3vl")
+    writer.add_array("qwen3vl.mrope_sections", [2, 1, 1])
+    writer.add_float32("qwen3vl.vision.rope.freq_base", 100.0)
+    finish(writer)
+
     writer = start("integer-factor.gguf", "llama")
     writer.add_uint32("llama.rope.scaling.factor", 4)
     finish(writer)

@@ -126,6 +126,9 @@ std::vector<GgufMetadata> required_keys(const std::string& name) {
   std::vector<GgufMetadata> required{
       {.numbers = {{"leading_dense_block_count", 1}}},
       {.numbers = {{"full_attention_interval", 2}}},
+      {.numbers = {{"attention.compress_rope_freq_base", 2e5}}},
+      {.arrays = {{"attention.compress_ratios", alternating}}},
+      {.arrays = {{"attention.cross_attention_layers", {3}}}},
       {.arrays = {{"rope.dimension_sections", {8, 12, 12, 0}}}},
       {.arrays = {{window + "_pattern", alternating}}},
       {.tensors = {{"rope_freqs.weight", std::vector<float>(32, 2)}}}};

@@ -1,5 +1,6 @@
 ropekit_add_test(config_test SOURCES families_test.cpp diagnostics_test.cpp observed_test.cpp
                  engines_test.cpp manual_test.cpp snapshot_test.cpp LIBRARIES ropekit::config)
+target_sources(config_test PRIVATE attention_test.cpp dialects_test.cpp others_test.cpp)
 # The config headers take longer to compile than the tests, so those share one translation unit.
 set_target_properties(config_test PROPERTIES UNITY_BUILD ON)
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT ROPEKIT_EXTENDED_TESTS AND NOT CMAKE_CROSSCOMPILING)

@@ -59,6 +59,13 @@ inline std::string pattern(const ropekit::Model& model) {
   return letters;
 }
 
+// "half 0+64/128": the pairing, and the window in its head.
+inline std::string shape_of(const ropekit::Plan& plan) {
+  return (plan.pairing == ropekit::Pairing::half ? "half " : "adjacent ") +
+         std::to_string(plan.rotary_offset) + "+" + std::to_string(plan.rotary_dim) + "/" +
+         std::to_string(plan.head_dim);
+}
+
 // "[value, value, ...]"
 inline std::string repeated(const std::string& value, int count) {
   std::string list = "[" + value;

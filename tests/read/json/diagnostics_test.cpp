@@ -225,7 +225,7 @@ TEST_CASE("each way on settles its doubt, and no other") {
   const std::string extra = block(R"("type": "linear", "factor": 2, "mode": 1)");
   CHECK(has_theta(plan("llama", extra, {.ignore = {"mode"}}), 1e4, 2));
   CHECK(has_theta(plan("llama", extra, {.ignore = {"rope_scaling.mode"}}), 1e4, 2));
-  CHECK(plan("llama", R"("rope_traditional": true)", {.pairing = Pairing::adjacent}).pairing ==
+  CHECK(plan("qwen3", R"("rope_traditional": true)", {.pairing = Pairing::adjacent}).pairing ==
         Pairing::adjacent);
   CHECK(has_theta(plan("qwen", R"("use_dynamic_ntk": true)", {.scaling = Linear{2}}), 1e4, 2));
 
@@ -373,6 +373,8 @@ TEST_CASE("a load takes under 128 KiB of stack, its result included") {
        {text("phi3", block(longrope)), text("ernie4_5_vl_moe"),
         text("phimoe", block(longrope + R"(, "short_mscale": 1, "long_mscale": 2)")),
         text("k2_horizon", R"("rope_head_dim": 64)"), text("llama", block(R"("type": "new")")),
+        text("deepseek_v4", R"("num_mtp_layers": 1, )" + block(R"("type": "yarn", "factor": 4)")),
+        text("deepseek_v32", R"("num_mtp_layers": 1, )" + block(R"("type": "yarn", "factor": 4)")),
         text("qwen3_vl", R"("vision_config": {}, )" + block(R"("type": "yarn", "factor": 4)"))}) {
     INFO(config);
     bool loaded = false;

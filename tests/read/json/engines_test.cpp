@@ -8,13 +8,6 @@ using namespace ropekit;
 
 namespace {
 
-// "half 0+64/128": the pairing, and the window in its head.
-std::string shape_of(const Plan& plan) {
-  return (plan.pairing == Pairing::half ? "half " : "adjacent ") +
-         std::to_string(plan.rotary_offset) + "+" + std::to_string(plan.rotary_dim) + "/" +
-         std::to_string(plan.head_dim);
-}
-
 Model native(const std::string& keys) {
   auto model = parse(R"({"dim": 1024, "n_layers": 4, "n_heads": 8)" + keys + "}");
   REQUIRE_OK(model);
@@ -150,7 +143,6 @@ TEST_CASE("native formats") {
   const auto refusal = [](const std::string& keys) {
     return parse(R"({"dim": 1024, "n_layers": 4, "n_heads": 8, )" + keys + "}");
   };
-  CHECK_REFUSED(invalid_config, "use_hf_rope", refusal(R"("use_hf_rope": true)"));
   CHECK_REFUSED(invalid_config, "Mixtral", refusal(R"("moe": {"num_experts": 8})"));
   CHECK_REFUSED(invalid_config, "DeepSeek",
                 refusal(R"("qk_nope_head_dim": 128, "n_routed_experts": 8)"));
@@ -181,6 +173,14 @@ TEST_CASE("the size of Meta's model tells its factor") {
   CHECK_REFUSED(invalid_config, "use_scaled_rope", meta(2048, 32));
   CHECK(is_slowed(meta(2048, 32, {.scaling = Llama3{.factor = 4}}), 4));
   CHECK(is_slowed(meta(2048, 32, {.policy = Policy::lenient}), 8));
+}
+
+TEST_CASE(
+    "Mistral Large 4 as transformers saves it must say that its frequencies are not learned") {
+  const std::string saved =
+      R"({"model_type": "mistral_large4", "num_hidden_layers": 1, "no_rope_layers": [1])";
+  CHECK_REFUSED(invalid_config, "rotary_emb.alpha", parse(saved + "}"));
+  CHECK(parse(saved + R"(, "lerope": false})"));
 }
 
 TEST_CASE("what no plan can describe is refused with its reason") {

@@ -23,6 +23,7 @@ std::string configs_part() {
   add("Latent attention:", names_in(latent_families));
   add("Several position axes, and vision towers:", names_in(several_axes_families));
   add("Drafts, embedding models and native formats:", names_in(drafts_and_formats));
+  add("The formats of other engines:", names_in(engine_formats));
   add("Diffusion transformers, by `_class_name`:", names_in(diffusion_families));
   add("Refused:", test::refusals_in(configs::all_families()));
   add("## Models whose multimodal positions ropekit builds", names_in(prompt_families));

@@ -52,6 +52,15 @@ ROPEKIT_HOT void store(void* base, std::ptrdiff_t at, Floats x, int count = lane
   store_raw<Type>(base, at, Codec<Type>::narrow(x), count);
 }
 
+// Calls visit(at, count) over `size` elements, with a constant count for all but a last part.
+template <int Step, class Visit>
+ROPEKIT_HOT void for_each_vector(int size, Visit visit) {
+  const int whole = size - size % Step;
+  ROPEKIT_UNROLL(2)
+  for (int at = 0; at < whole; at += Step) visit(at, Step);
+  if (whole < size) visit(whole, size - whole);
+}
+
 // These two serve tables and weights, whose type is known only at run time.
 ROPEKIT_HOT Floats load_any(DType type, const void* base, std::ptrdiff_t at, int count) {
   Floats x(0.0F);

@@ -1,5 +1,6 @@
-// Every GGUF architecture that ropekit knows, as llama.cpp runs it on the CPU. Each group has its
-// functions and then its rows. generic_reader.hpp explains the columns and the Draft.
+// Every GGUF architecture that ropekit knows, as llama.cpp runs it on the CPU, with Ollama's names
+// beside llama.cpp's. Each group has its functions and then its rows. generic_reader.hpp explains
+// the columns and the Draft.
 #pragma once
 
 #include <algorithm>
@@ -32,7 +33,7 @@ inline void skip_decision_layers(Draft& draft) {
 // In a hybrid, the keys that mark the attention layers decide, and a rope_pattern must agree.
 inline void skip_layers_without_kv_heads(Draft& draft) {
   draft.keys.leave_unread({rope_pattern_key});
-  draft.skip_where_zero("attention.head_count_kv");
+  draft.skip_where_zero(key_heads_key);
 }
 
 // The file flags them, or else only the last layer in each full_attention_interval attends.
@@ -212,7 +213,7 @@ inline constexpr Architecture uniform_architectures[] = {
     {.names = "grok", .read = grok},
     {.names = "hunyuan-dense", .read = hunyuan},
     {.names = "cogvlm", .read = cogvlm},
-    {.names = "deepseek2-ocr", .read = deepseek2_ocr},
+    {.names = "deepseek2-ocr deepseekocr", .read = deepseek2_ocr},
 
     {.names = "chatglm command-r ernie4_5 ernie4_5-moe maincoder moshi neo-bert pockettts "
               "tiny-voca", .mode = normal},
@@ -247,24 +248,13 @@ inline void spark2_5(Draft& draft) {
   read_local_scale(draft);
 }
 
-// Ollama's files for it leave out the bases or the scaling, which Ollama then supplies.
 inline void gemma3(Draft& draft) {
   draft.slide_if(draft.has_window(), "LLLLLG");
   separate_local_rope(draft);
-  if (draft.ropes().empty()) return;
-  Keys& keys = draft.keys;
-  const auto doubt_missing = [&](const char* key, Override remedy) {
-    keys.report.doubt(message("{} is missing, as in Ollama's files, whose RoPE stands in Ollama's "
-                              "code; the model's config.json has it all",
-                              keys.name_of(key)),
-                      {.setting = remedy});
-  };
-  const bool has_tower = keys.has("mm.tokens_per_image") || keys.has("vision.block_count");
-  if (!keys.has("rope.freq_base")) {
-    doubt_missing("rope.freq_base", Override::none);
-  } else if (has_tower && !keys.has("rope.scaling.factor")) {
-    doubt_missing("rope.scaling.factor", Override::scaling);
-  }
+  if (draft.ropes().empty() || draft.keys.has("rope.freq_base")) return;
+  draft.keys.report.doubt(draft.keys.name_of("rope.freq_base") +
+                          " is missing, and no Gemma 3 has llama.cpp's default of 10000; the "
+                          "model's config.json has the base");
 }
 
 inline void gemma3n(Draft& draft) {
@@ -327,7 +317,7 @@ inline void laguna(Draft& draft) {
 }
 
 inline constexpr Architecture sliding_architectures[] = {
-    {.names = "gemma2 gpt-oss", .read = gemma2},
+    {.names = "gemma2 gpt-oss gptoss", .read = gemma2},
     {.names = "spark2_5", .read = spark2_5},
     {.names = "gemma3", .read = gemma3},
     {.names = "gemma3n", .read = gemma3n},
@@ -337,7 +327,7 @@ inline constexpr Architecture sliding_architectures[] = {
     {.names = "mimo2", .read = mimo2},
     {.names = "modern-bert", .read = modern_bert},
     {.names = "step35", .tensors = Tensors::by_type, .read = step35},
-    {.names = "olmo2", .read = olmo2},
+    {.names = "olmo2 olmo3", .read = olmo2},
     {.names = "mellum", .read = mellum},
     {.names = "laguna", .read = laguna},
 };
@@ -440,6 +430,17 @@ inline void granite_swa(Draft& draft) {
   draft.skip_where_zero(rope_pattern_key);
 }
 
+// Only Ollama runs it. The layers that attend to an image do not rotate.
+inline void mllama(Draft& draft) {
+  Keys& keys = draft.keys;
+  const char* const key = "attention.cross_attention_layers";
+  if (!keys.is_array(key)) return keys.refuse(key, "an array of layer numbers");
+  for (const int layer : keys.list(key, keys.metadata.arrays.at(keys.name_of(key)).size())) {
+    if (layer >= draft.layer_count()) return keys.refuse(key, "of numbers below block_count");
+    draft.layers[static_cast<std::size_t>(layer)] = Layer::none;
+  }
+}
+
 // clang-format off
 inline constexpr Architecture skipping_architectures[] = {
     {.names = "smollm3", .mode = normal, .reordered = true, .read = smollm3},
@@ -448,10 +449,12 @@ inline constexpr Architecture skipping_architectures[] = {
     {.names = "smallthinker", .read = smallthinker},
     {.names = "granite_swa", .mode = normal, .reordered = true, .tensors = Tensors::by_type,
      .read = granite_swa},
+    {.names = "mllama", .mode = normal, .reordered = true, .tensors = Tensors::freqs,
+     .read = mllama},
     {.names = "domynedge flint", .read = granite_swa},
     {.names = "arwkv7 bert bloom glm5-next gpt2 inkling2 inkling2_loop jais jamba jina-bert-v2 "
               "kimi-k3 kimi-k31 kimi-linear kokoro mamba mamba2 metis16 mpt nemotron_h "
-              "nemotron_h_moe refact rwkv6 rwkv6qwen2 rwkv7 starcoder t5 t5encoder "
+              "nemotron_h_moe nemotron_h_omni refact rwkv6 rwkv6qwen2 rwkv7 starcoder t5 t5encoder "
               "wavtokenizer-dec", .read = skip_all_layers},
 };
 // clang-format on
@@ -515,10 +518,10 @@ inline void hunyuan_vl(Draft& draft) {
 }
 
 inline constexpr Architecture sectioned_architectures[] = {
-    {.names = "qwen2vl paddleocr", .mode = mrope},
+    {.names = "qwen2vl qwen25vl paddleocr", .mode = mrope},
     {.names = "qwen3vl qwen3vlmoe qwen3tts", .mode = imrope},
     {.names = "qwen35 qwen35moe qwen4exp clef", .mode = imrope, .read = qwen3next},
-    {.names = "glm4", .mode = normal, .read = glm4},
+    {.names = "glm4 glmocr", .mode = normal, .read = glm4},
     {.names = "glm4moe", .read = read_optional_sections},
     {.names = "hunyuan_vl", .read = hunyuan_vl},
 };
@@ -594,11 +597,45 @@ inline void dots3note(Draft& draft) {
   read_local_base(draft);
 }
 
+// Some files count a layer of multi-token prediction that is not among their blocks.
+inline void count_deepseek4_layers(Draft& draft) {
+  Keys& keys = draft.keys;
+  const char* const key = "nextn_predict_layers";
+  if (keys.count_or(key, 0) == 0) return;
+  if (keys.has_tensor_under(message("blk.{}.nextn.eh_proj.", draft.layer_count()))) return;
+  if (keys.metadata.tensor_names.empty()) {
+    return keys.refuse(key, "0 unless GgufMetadata::tensor_names shows whether the file has them");
+  }
+  keys.erase(key);
+  draft.layers.resize(read_layer_count(keys));
+}
+
+// Its compressed layers have a base of their own, and they alone take the scaling, without a gain.
+inline void deepseek4(Draft& draft) {
+  Keys& keys = draft.keys;
+  count_deepseek4_layers(draft);
+  const std::vector<int> ratios = keys.list(compress_ratios_key, draft.layers.size());
+  for (std::size_t i = 0; i < ratios.size(); ++i) {
+    draft.layers[i] = ratios[i] != 0 ? Layer::global : Layer::local;
+  }
+  const char* const base_key = "attention.compress_rope_freq_base";
+  if (!keys.has(base_key)) keys.refuse(base_key, "the base of the compressed layers");
+  const double compressed_base = keys.real(base_key, 1e4);
+  read_latent_head(draft);
+  drop_local_scale(draft);
+  for (Rope& rope : draft.ropes()) {
+    if (rope.kind == Layer::global) rope.op.freq_base = compressed_base;
+    rope.op.attn_factor = (1 / ggml::built_in_gain(rope.op)).value;
+  }
+  keys.leave_unread({"rope.scaling.attn_factor"});
+}
+
 inline constexpr Architecture latent_architectures[] = {
     {.names = "hy_v4 plm", .mode = normal, .read = read_latent_head},
     {.names = "minicpm3", .tensors = Tensors::long_and_short, .read = read_latent_head},
-    {.names = "deepseek2", .mode = normal, .read = deepseek2},
+    {.names = "deepseek2 glm4moelite", .mode = normal, .read = deepseek2},
     {.names = "deepseek32 mistral4 xing4_0", .mode = normal, .read = deepseek32},
+    {.names = "deepseek4", .mode = normal, .read = deepseek4},
     {.names = "glm-dsa", .mode = normal, .read = glm_dsa},
     {.names = "mistral-large4", .mode = normal, .read = mistral_large4},
     {.names = "bailingmoe3", .mode = normal, .read = bailingmoe3},
@@ -608,7 +645,7 @@ inline constexpr Architecture latent_architectures[] = {
 // No plan can be given.
 
 inline constexpr Architecture refused_architectures[] = {
-    {.names = "deepseek4 deepseek41",
+    {.names = "deepseek41",
      .refusal = "its compressed layers have a base and a scaling of their own; read its config"},
     {.names = "dflash gemma4-assistant",
      .refusal = "this draft model's rules depend on the model that it serves; read its config"},

@@ -1,5 +1,5 @@
-// The GGUF container: the keys and RoPE tensors of a model in one file or in several parts. No
-// weight is read.
+// The GGUF container: the keys, tensor names and RoPE tensors of a model in one file or in several
+// parts. No weight is read.
 #pragma once
 
 #include <cstddef>
@@ -192,7 +192,7 @@ class FileParser {
       for (strings_left_ -= count; count > 0 && in_.status(); --count) {
         in_.string(max_value_bytes, 0);
       }
-    } else if (has_word(key, "rope attention")) {
+    } else if (has_word(key, "rope mrope attention forward")) {
       std::uint64_t count = in_.count("values", layer_values_left_, type.bytes);
       std::vector<double>& values = file_.metadata.arrays[key];
       for (layer_values_left_ -= count; count > 0; --count) values.push_back(read_number(type));
@@ -219,6 +219,7 @@ class FileParser {
     // Types 0 and 1 are F32 and F16. A quantised one has at least a bit for each element.
     const std::uint64_t bits = type == 0 ? 32 : type == 1 ? 16 : 1;
     least_data_bytes_ = max(least_data_bytes_, tensor.offset + tensor.count * bits / 8);
+    file_.metadata.tensor_names.insert(name);
     if (!name.starts_with("rope_")) return;
     if (type != 0 || count > max_head_dim || rope_tensors_.size() == 16) {
       return in_.fail(message("{} must be float32, with at most {} values, and one of at most 16",
@@ -283,6 +284,8 @@ inline Status add_tensors_of_part(const std::filesystem::path& path, int number,
   if (split_number(*part, "split.no") != number) {
     return make_error(ErrorCode::io, "its split.no is not {}", number);
   }
+  const auto& names = part->metadata.tensor_names;
+  model.metadata.tensor_names.insert(names.begin(), names.end());
   for (const auto& tensor : part->metadata.tensors) {
     if (model.metadata.tensors.insert(tensor).second) continue;
     return make_error(ErrorCode::io, "it repeats a RoPE tensor of an earlier part");

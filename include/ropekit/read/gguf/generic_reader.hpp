@@ -26,6 +26,10 @@ namespace ropekit::detail::gguf {
 inline constexpr const char* window_key = "attention.sliding_window";
 inline constexpr const char* sliding_pattern_key = "attention.sliding_window_pattern";
 inline constexpr const char* rope_pattern_key = "attention.rope_pattern";
+inline constexpr const char* compress_ratios_key = "attention.compress_ratios";
+inline constexpr const char* key_heads_key = "attention.head_count_kv";
+inline constexpr const char* rms_epsilon_key = "attention.layer_norm_rms_epsilon";
+inline constexpr const char* temperature_key = "attention.temperature_scale";
 inline constexpr const char* sections_key = "rope.dimension_sections";
 
 // The tensors that divide the frequencies, if the file has them.
@@ -56,6 +60,12 @@ struct Rope {
   bool tensors_may_be_longer = false;  // as they are sized for the whole head, or a wider layer
   bool has_own_scaling = false;        // which the caller's overrides leave alone
   double softmax_multiplier = 1;
+};
+
+// A sparse-attention indexer rotates as the full layers do, in heads of its own width.
+struct Indexer {
+  ggml::Mode mode{};
+  bool rotates_last_dims = false;
 };
 
 // Step 1: the standard keys.
@@ -134,25 +144,34 @@ inline Rope read_standard_rope(Keys& keys, const Architecture& architecture, Lay
           .tensors_may_be_longer = architecture.tensors == Tensors::long_and_short};
 }
 
+inline int read_mtp_count(Keys& keys) {
+  return keys.count_or("nextn_predict_layers", 0, 0, keys.count("block_count", 1, max_layers) - 1);
+}
+
 // Leaves out the layers of multi-token prediction, which the main graph does not run.
 inline std::size_t read_layer_count(Keys& keys) {
   const int blocks = keys.count("block_count", 1, max_layers);
-  return static_cast<std::size_t>(blocks - keys.count_or("nextn_predict_layers", 0, 0, blocks - 1));
+  return static_cast<std::size_t>(blocks - read_mtp_count(keys));
 }
 
 // Step 2: what an architecture's function works on. It settles the layers first, and then the
 // rotation in each kind of layer that is left.
 class Draft {
  public:
+  // Takes steps 1 and 2.
   Draft(Keys& file_keys, const Architecture& architecture)
       : keys(file_keys),
         layers(read_layer_count(keys), Layer::global),
         architecture_(architecture) {
     if (architecture.reordered) source_pairing = Pairing::half;
+    if (architecture.read != nullptr) architecture.read(*this);
   }
 
   Keys& keys;
   Layers layers;
+  Layers windows;     // `layers` before any was skipped; empty unless a window was given out
+  Layers mtp_layers;  // empty if the architecture does not settle them
+  std::optional<Indexer> indexer;
   std::optional<Pairing> source_pairing;  // as in Model
 
   int layer_count() const { return static_cast<int>(layers.size()); }
@@ -162,10 +181,10 @@ class Draft {
   // sliding_window_pattern may change the period, or have a flag for each layer.
   void slide(std::string_view cycle) {
     if (keys.is_array(sliding_pattern_key)) return slide_by_flags();
-    layers = repeat_cycle(cycle, layers.size());
+    windows = layers = repeat_cycle(cycle, layers.size());
     if (!keys.has(sliding_pattern_key)) return;
     const auto period = static_cast<std::size_t>(keys.count(sliding_pattern_key, 0, max_layers));
-    layers = repeat_cycle(period == 0 ? "L" : with_period(cycle, period), layers.size());
+    windows = layers = repeat_cycle(period == 0 ? "L" : with_period(cycle, period), layers.size());
   }
 
   // If no layer slides, a sliding_window_pattern in the file is in doubt.
@@ -180,6 +199,7 @@ class Draft {
     for (std::size_t i = 0; i < layers.size(); ++i) {
       layers[i] = flags[i] != 0 ? Layer::local : Layer::global;
     }
+    windows = layers;
   }
 
   // Switches RoPE off in the layers that have a - in `cycle`, such as "GGG-". That is llama.cpp's
@@ -328,6 +348,26 @@ inline Status add_spec(Keys& keys, Rope rope, std::vector<Spec>& specs) {
   return keys.report.status();
 }
 
+// Neither has a plan unless some layer of the main graph rotates as it does.
+inline Status add_other_specs(Draft& draft, LayerSpecs& read) {
+  const int mtp_count = min(static_cast<int>(draft.mtp_layers.size()), max_mtp_layers);
+  for (int i = 0; i < mtp_count; ++i) {
+    const Rope* const rope = draft.rope_of(draft.mtp_layers[static_cast<std::size_t>(i)]);
+    if (rope != nullptr) read.others[mtp_layer(i)] = static_cast<int>(rope - draft.ropes().data());
+  }
+  const char* const width_key = "attention.indexer.key_length";
+  const Rope* const global = draft.rope_of(Layer::global);
+  if (!draft.indexer || global == nullptr || draft.keys.count_or(width_key, 0) == 0) return {};
+  Rope rope = *global;
+  rope.op.head_dim = draft.keys.count(width_key, rope.op.n_dims, max_head_dim);
+  rope.op.n_offs = draft.indexer->rotates_last_dims ? rope.op.head_dim - rope.op.n_dims : 0;
+  rope.op.mode = draft.indexer->mode;
+  rope.softmax_multiplier = 1;
+  read.others[indexer_layer] = static_cast<int>(read.specs.size());
+  read.takes_overrides.push_back(true);
+  return add_spec(draft.keys, rope, read.specs);
+}
+
 inline Result<LayerSpecs> make_layer_specs(Draft& draft, Numerics numerics) {
   Keys& keys = draft.keys;
   LayerSpecs read{.layers = std::vector<int>(draft.layers.size(), ModelPlans::no_plan)};
@@ -339,8 +379,9 @@ inline Result<LayerSpecs> make_layer_specs(Draft& draft, Numerics numerics) {
     }
     read.takes_overrides.push_back(read.specs.empty() || !rope.has_own_scaling);
     ROPEKIT_TRY(add_spec(keys, rope, read.specs));
-    read.specs.back().numerics = numerics;
   }
+  ROPEKIT_TRY(add_other_specs(draft, read));
+  for (Spec& spec : read.specs) spec.numerics = numerics;
   check_letters(draft.layers, keys.report);
   for (const Layer layer : draft.layers) {
     if (layer == Layer::none || draft.rope_of(layer) != nullptr) continue;
@@ -443,11 +484,10 @@ inline int read_head_count(const Keys& keys, const char* key) {
   return is_within(count, 1, 1 << 24) ? static_cast<int>(count) : 0;
 }
 
-// Takes all four steps. `name` is the one by which the architecture was found.
-inline Status read_model(Keys& keys, const Architecture& architecture, const std::string& name,
-                         const LoadOptions& options, Model& model) {
-  Draft draft(keys, architecture);
-  if (architecture.read != nullptr) architecture.read(draft);
+// Takes steps 3 and 4. `name` is the one by which the architecture was found.
+inline Status read_model(Draft& draft, const std::string& name, const LoadOptions& options,
+                         Model& model) {
+  Keys& keys = draft.keys;
   if (keys.is_strict) obey_dropped_keys(draft);
   Result<LayerSpecs> made = make_layer_specs(draft, options.numerics);
   ROPEKIT_TRY(made);
@@ -456,7 +496,7 @@ inline Status read_model(Keys& keys, const Architecture& architecture, const std
   model.is_gguf = true;
   model.trained_length = keys.count_or("context_length", 0);
   model.query_heads = read_head_count(keys, "attention.head_count");
-  model.key_heads = read_head_count(keys, "attention.head_count_kv");
+  model.key_heads = read_head_count(keys, key_heads_key);
   if (!options.pairing && !read.specs.empty()) model.source_pairing = draft.source_pairing;
   doubt_unread_keys(draft, read.specs, name);
   ROPEKIT_TRY(keys.report.status());

@@ -18,7 +18,7 @@ namespace ropekit::detail::gguf {
 class Keys {
  public:
   // `types` is empty for metadata that an engine handed over.
-  Keys(const GgufMetadata& all_keys, const std::map<std::string, std::string>& types,
+  Keys(GgufMetadata& all_keys, std::map<std::string, std::string>& types,
        const std::string& architecture, Policy policy, Report& faults)
       : metadata(all_keys),
         report(faults),
@@ -26,11 +26,23 @@ class Keys {
         types_(types),
         prefix_(architecture + ".") {}
 
-  const GgufMetadata& metadata;
+  // The same keys, for a reader whose faults must not fail the load.
+  Keys(const Keys& other, Report& faults)
+      : metadata(other.metadata),
+        report(faults),
+        is_strict(other.is_strict),
+        types_(other.types_),
+        prefix_(other.prefix_),
+        spellings_(other.spellings_) {}
+
+  GgufMetadata& metadata;
   Report& report;
   bool is_strict;  // so the file is obeyed even where llama.cpp does not read it
 
-  std::string name_of(const std::string& key) const { return prefix_ + key; }
+  std::string name_of(const std::string& key) const {
+    const auto found = spellings_.find(key);
+    return prefix_ + (found == spellings_.end() ? key : found->second);
+  }
   bool is_array(const std::string& key) const { return metadata.arrays.contains(name_of(key)); }
   bool was_read(const std::string& key) const { return read_.contains(name_of(key)); }
 
@@ -40,6 +52,11 @@ class Keys {
     sought_.insert(name);
     return metadata.numbers.contains(name) || metadata.strings.contains(name) || is_array(key) ||
            types_.contains(name);
+  }
+  // Whether `key` is this number. That does not count as reading it.
+  bool holds(const std::string& key, double value) const {
+    const auto found = metadata.numbers.find(name_of(key));
+    return found != metadata.numbers.end() && found->second == value;
   }
   // As `has`, for a key that llama.cpp drops and the strict policy obeys.
   bool states(const std::string& key) { return is_strict && has(key); }
@@ -92,6 +109,11 @@ class Keys {
     return found == metadata.tensors.end() ? nullptr : &found->second;
   }
 
+  bool has_tensor_under(const std::string& start) const {
+    const auto next = metadata.tensor_names.lower_bound(start);
+    return next != metadata.tensor_names.end() && next->starts_with(start);
+  }
+
   void refuse(const std::string& key, const std::string& allowed) const {
     const std::string name = name_of(key);
     report.fail(ErrorCode::invalid_config,
@@ -100,6 +122,37 @@ class Keys {
 
   void doubt(const std::string& name, const std::string& remark) const {
     report.doubt(message("{} is {}, {}", printable(name), shown(name), remark), {printable(name)});
+  }
+
+  // The next three put a dialect in llama.cpp's terms.
+
+  // Reads `key` from `spelling`, so that messages name what the file has. If it has both and they
+  // differ, `spelling` stays unread.
+  void also_spelt(const std::string& key, const std::string& spelling) {
+    if (!has(spelling)) return;
+    const auto agree_in = [&](const auto& values) {
+      const auto first = values.find(name_of(key));
+      const auto second = values.find(name_of(spelling));
+      return first != values.end() && second != values.end() && first->second == second->second;
+    };
+    if (!has(key)) {
+      spellings_[key] = spelling;
+    } else if (agree_in(metadata.numbers) || agree_in(metadata.arrays)) {
+      accept(spelling);
+    }
+  }
+
+  // Gives `key` a value if the file has none.
+  void supply(const std::string& key, double value) {
+    if (!has(key)) metadata.numbers[name_of(key)] = value;
+  }
+
+  void erase(const std::string& key) {
+    const std::string name = name_of(key);
+    metadata.numbers.erase(name);
+    metadata.arrays.erase(name);
+    metadata.strings.erase(name);
+    types_.erase(name);
   }
 
   // The rest decides what becomes of the keys that nothing read.
@@ -116,6 +169,8 @@ class Keys {
   // Notes that a key bears on RoPE although its name does not say so.
   void bears_on_rope(const std::string& key) { bearing_.insert(name_of(key)); }
 
+  void accept(const std::string& key) { accepted_.insert(name_of(key)); }
+
   // Accepts each number whose name has this ending and whose value `is_harmless`.
   void accept_if(const char* ending, const auto& is_harmless) {
     for (const auto& [name, value] : metadata.numbers) {
@@ -128,6 +183,8 @@ class Keys {
     if (read_.contains(name) || accepted_.contains(name)) return false;
     // The first only records how the model was trained; the second matters only to a scheme.
     if (name.ends_with(".finetuned") || name.ends_with(".original_context_length")) return false;
+    // Ollama keeps the towers in the text model's file.
+    if (name.starts_with(prefix_ + "vision.") || name.starts_with(prefix_ + "audio.")) return false;
     return has_word(name, "rope mrope") || bearing_.contains(name);
   }
 
@@ -171,12 +228,15 @@ class Keys {
         (is_real ? is_within(found->second, low, high) : is_whole(found->second, low, high))) {
       return found->second;
     }
-    refuse(key, message("a {}number from {} to {}", is_real ? "" : "whole ", low, high));
+    refuse(key, is_real ? message("a number from {} to {}", low, high)
+                        : message("a whole number from {} to {}", static_cast<int>(low),
+                                  static_cast<int>(high)));
     return low;
   }
 
-  const std::map<std::string, std::string>& types_;
+  std::map<std::string, std::string>& types_;
   std::string prefix_;
+  std::map<std::string, std::string> spellings_;
   std::set<std::string> sought_, read_, hidden_, bearing_, accepted_;  // whole names
 };
 

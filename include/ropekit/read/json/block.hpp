@@ -19,12 +19,20 @@ struct Block {
   Field base;
   bool is_per_type = false;
   bool is_scaled = true;  // else these layers take all but the scaling
+  // transformers saves a rope_scaling that was spelt with "type" laid over its own default, which
+  // has "rope_type": "default".
+  bool was_overlaid = false;
 
   Field operator[](std::string_view key) const {
     return overlay ? overlay[key] | base[key] : base[key];
   }
   const Field& whole() const { return overlay ? overlay : base; }
+  // Whether these layers take the one block of the whole model, with its scaling.
+  bool is_shared() const { return !is_per_type && is_scaled; }
   Field type() const {
+    if (was_overlaid && !overlay && base["type"] && base["rope_type"].is_named("default")) {
+      return base["type"];
+    }
     return overlay.any({"rope_type", "type"}) | base.any({"rope_type", "type"});
   }
 };
@@ -97,7 +105,7 @@ inline void doubt_replaced_parameters(const Draft& d) {
 
 inline SpecSource find_source(const Draft& d, Layer kind) {
   SpecSource source{d, kind, {d.scaling, d.parameters}};
-  auto& [overlay, base, is_per_type, is_scaled] = source.block;
+  auto& [overlay, base, is_per_type, is_scaled, was_overlaid] = source.block;
   overlay.mark_read();
   base.mark_read();
   if (overlay && (!d.scaling_overlays || has_layer_entries(overlay))) {
@@ -111,6 +119,7 @@ inline SpecSource find_source(const Draft& d, Layer kind) {
   is_scaled = is_per_type || source.rope().takes_flat_scaling;
   if (has_layer_entries(base)) {
     base = entry_for(base, kind);
+    was_overlaid = d.scaling_overlays;
     if (!base && !base.is_null() && !d.scaling_overlays) {
       base.refuse("given, for the layers of that type");
     }

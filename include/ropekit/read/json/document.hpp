@@ -132,6 +132,12 @@ inline Json parse_json(std::string_view text) {
   return Json::sax_parse(text, &builder) ? std::move(document.root) : Json();
 }
 
+// Whether the bytes begin as a config can: with a brace or a comment, after any byte order mark.
+inline bool may_be_json_object(std::string_view bytes) {
+  const std::size_t first = bytes.find_first_not_of(" \t\r\n\xef\xbb\xbf");
+  return first != std::string_view::npos && (bytes[first] == '{' || bytes[first] == '/');
+}
+
 inline Status parse_document(std::string_view bytes, Document& document) {
   const auto invalid = [](const std::string& text) {
     return make_error(ErrorCode::invalid_config, "{}", text.c_str());

@@ -61,6 +61,18 @@ struct Axes {
   bool is_optional = false;
 };
 
+// A sparse-attention indexer. Its heads have a width of their own, of which as many dims rotate as
+// in its layer.
+struct Indexer {
+  Field width;
+  int usual_width = 128;  // if it is 0, the config must give one
+  Pairing pairing = Pairing::half;
+  bool rotates_last_dims = false;  // else the first
+};
+
+// Gives the kind of a multi-token-prediction (MTP) layer, by its number from 0.
+using MtpKind = Layer (*)(const Draft&, std::size_t number);
+
 // The defaults are Llama's. Each of the first three members holds names with spaces between.
 struct Family {
   std::string_view names{};     // model types
@@ -75,6 +87,7 @@ struct Family {
   std::string_view block{};    // JSON, for a config with neither rope_scaling nor rope_parameters
   std::string_view refusal{};  // why no plan can be given
   void (*read)(Draft&){};      // all else that is special to the family
+  MtpKind mtp{};               // null unless it is settled how such layers rotate
 };
 
 // Short forms for the tables.
@@ -140,6 +153,7 @@ struct Draft : TextConfig, Rope {
       : TextConfig(std::move(text)),
         Rope(family),
         sizes(family.sizes),
+        mtp(family.mtp),
         default_json(family.block.empty() ? Json() : parse_json(family.block)),
         axes(family.axes) {
     if (scaling.is_object() && scaling.size() == 0) scaling = config.absent();
@@ -249,6 +263,17 @@ struct Draft : TextConfig, Rope {
     });
   }
 
+  // ---- Indexers and MTP layers ----
+
+  std::optional<Indexer> indexer{};
+  MtpKind mtp;
+  int usual_mtp_layers = 0;
+
+  // transformers lists their types apart. Older configs let layer_types run on past the last layer.
+  Field mtp_layer_type(std::size_t number) const {
+    return config["mtp_layer_types"].at(number) | config["layer_types"].at(layers.size() + number);
+  }
+
   // ---- Scaling and axes ----
 
   Json default_json;
@@ -298,5 +323,13 @@ struct Draft : TextConfig, Rope {
     accept(keys, [](const Json& /*value*/) { return true; });
   }
 };
+
+// For the tables: MTP layers are of this kind, unless the config lists another.
+template <Layer kind>
+Layer mtp_is(const Draft& d, std::size_t number) {
+  const Field type = d.mtp_layer_type(number);
+  return type && kind != Layer::none ? read_layer_type(type) : kind;
+}
+inline constexpr MtpKind global_mtp = mtp_is<Layer::global>, local_mtp = mtp_is<Layer::local>;
 
 }  // namespace ropekit::detail::config

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <optional>
@@ -33,6 +34,7 @@ struct Reading {
   std::set<std::string> ignored{};           // paths that count as absent
   std::set<const Json*> read{};              // the members whose value was taken
   std::map<std::string, Lookups> lookups{};  // by the object's path
+  std::filesystem::path folder{};            // as in Checkpoint
 };
 
 // 8, 8.0 or "8".
@@ -89,6 +91,7 @@ class Field {
   const Json& json() const { return *value_; }
   const std::string& path() const { return path_; }
   Report& report() const { return reading_->report; }
+  const std::filesystem::path& folder() const { return reading_->folder; }
 
   Field absent() const { return {nullptr, "", *reading_}; }
   // A value from outside the document, such as a default.

@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "ropekit/read/json/attention.hpp"
+#include "ropekit/read/json/others.hpp"
 #include "ropekit/read/json/vision.hpp"
 
 namespace ropekit::detail::config {
@@ -26,8 +28,7 @@ inline std::map<std::size_t, int> read_layer_head_dims(const Draft& d) {
   if (!table.is_object()) return head_dims;
   for (const auto& [number, entry] : table.json().items()) {
     if (!entry.is_object()) continue;
-    const bool is_number = !number.empty() && number.size() < 9 &&
-                           number.find_first_not_of("0123456789") == std::string::npos;
+    const bool is_number = is_layer_number(number);
     if (!is_number) table[number].refuse("under the number of a layer");
     for (const auto& member : entry.items()) {
       if (member.key() == "head_dim" && d.extent != RotatedPart::latent && is_number) {
@@ -78,8 +79,7 @@ inline void read_layers_of(SpecSource source, const std::map<std::size_t, int>& 
                            const LoadOptions& options, ConfigSpecs& result) {
   const Draft& d = source.draft;
   const Rope& rope = source.rope();
-  const bool takes_overrides =
-      result.blocks.empty() || (!source.block.is_per_type && source.block.is_scaled);
+  const bool takes_overrides = result.blocks.empty() || source.block.is_shared();
   result.blocks.push_back(source.block);
   const int usual_head_dim = read_head_dim(source);
   // Layers that agree in all three share a Spec, so that the block is read once for them.
@@ -200,12 +200,15 @@ inline Status read_model(const Field& root, Reading& reading, const LoadOptions&
     unread.check_block(tower->block());
     unread.check_standard_keys(vision);
   }
+  add_other_plans(text, specs, options, model);
+  set_attentions(read_attentions(text, model, options), model);
   return {};
 }
 
 inline Result<Model> resolve_json(const Json& json, Reading reading, const Checkpoint& checkpoint,
                                   const LoadOptions& options) {
   reading.ignored.insert(options.ignore.begin(), options.ignore.end());
+  reading.folder = checkpoint.folder;
   return build_model(checkpoint, reading.report, options, [&](Model& model) {
     return read_model(Field(&json, "", reading), reading, options, model);
   });

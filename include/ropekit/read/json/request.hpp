@@ -13,7 +13,7 @@ namespace ropekit::detail::config {
 
 inline constexpr std::string_view request_keys =
     "input_ids attention_mask image_grid_thw video_grid_thw second_per_grid_ts second_per_grids "
-    "audio_seqlens target_sizes target_sizes_videos downsample_mode";
+    "video_second_per_grid audio_seqlens target_sizes target_sizes_videos downsample_mode";
 inline constexpr std::int64_t largest_id = (std::int64_t{1} << 53) - 1;
 
 // An absent list is empty.
@@ -88,8 +88,9 @@ inline Result<PromptPositions> read_request(MultimodalRules rules, std::string_v
                                 : read_each(root["image_grid_thw"], read_grid);
   const auto videos = is_canvas ? read_each(root["target_sizes_videos"], read_target_size)
                                 : read_each(root["video_grid_thw"], read_grid);
-  const auto seconds = read_each(root.any({"second_per_grid_ts", "second_per_grids"}),
-                                 [](const Field& time) { return time.number(0, 1e18); });
+  const auto seconds =
+      read_each(root.any({"second_per_grid_ts", "second_per_grids", "video_second_per_grid"}),
+                [](const Field& time) { return time.number(0, 1e18); });
   const auto audio = read_row(root["audio_seqlens"], 0, largest_id);
   if (const Field mode = root["downsample_mode"]; mode && is_canvas) {
     if (!is_among(mode.name(), "4x 16x")) mode.refuse("4x or 16x");

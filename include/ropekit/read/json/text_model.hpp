@@ -7,19 +7,21 @@
 #include <string_view>
 
 #include "ropekit/read/json/families/diffusion.hpp"
+#include "ropekit/read/json/families/engines.hpp"
 #include "ropekit/read/json/families/formats.hpp"
 #include "ropekit/read/json/families/latent.hpp"
 #include "ropekit/read/json/families/layered.hpp"
 #include "ropekit/read/json/families/local_rope.hpp"
 #include "ropekit/read/json/families/several_axes.hpp"
 #include "ropekit/read/json/families/uniform.hpp"
+#include "ropekit/read/other_formats.hpp"
 
 namespace ropekit::detail::config {
 
 // A test writes docs/models.md from these tables.
 inline constexpr std::span<const Family> family_tables[] = {
     uniform_families,      layered_families,   local_rope_families, latent_families,
-    several_axes_families, drafts_and_formats, diffusion_families};
+    several_axes_families, drafts_and_formats, engine_formats,      diffusion_families};
 
 // Null if there is none.
 template <class Test>
@@ -126,6 +128,18 @@ inline const Family* identify(TextConfig& text, const Family* wrapper) {
   return row;
 }
 
+// Some of these formats would pass for a config whose sizes are all defaults.
+inline void refuse_other_formats(const Field& root) {
+  const bool is_config = root.peek("model_type") || root.peek("architectures") || root.peek("dim");
+  for (const OtherFormat& format : other_formats) {
+    const KeyList keys = words_of(format.keys);
+    if (keys.empty() || (is_config && keys[0] != "model_type")) continue;
+    const auto is_given = [&](std::string_view key) { return root.json().contains(key); };
+    if (!std::all_of(keys.begin(), keys.end(), is_given)) continue;
+    root.report().fail(ErrorCode::unsupported, "it is " + format.refusal());
+  }
+}
+
 // `like` is empty, or the model type to read the config as.
 inline Draft find_text_model(const Field& root, const std::string& like) {
   const Family* chosen = find_family(like);
@@ -135,8 +149,10 @@ inline Draft find_text_model(const Field& root, const std::string& like) {
         ErrorCode::invalid_argument,
         message("--like is \"{}\", which is no model type of docs/models.md", printable(like)));
   }
+  refuse_other_formats(root);
   TextConfig text{root};
-  for (const Family* family = &unknown_family;;) {
+  const Family* family = &unknown_family;
+  while (true) {
     family = identify(text, family);
     if (chosen != nullptr) {
       family = chosen;
@@ -151,9 +167,12 @@ inline Draft find_text_model(const Field& root, const std::string& like) {
     if (inner && (!inner.is_object() || text.wrappers.size() == max_json_depth)) {
       inner.refuse("an object that holds the text model's config");
     }
-    if (!inner || !root.report().status()) return {text, *family};
+    if (!inner || !root.report().status()) break;
     text.wrappers.push_back(std::exchange(text.config, inner));
   }
+  Draft draft(text, *family);
+  read_mlx_pairing(draft);
+  return draft;
 }
 
 }  // namespace ropekit::detail::config

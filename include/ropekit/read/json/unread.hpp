@@ -76,8 +76,8 @@ class UnreadKeys {
   // Every key of a block bears on the rotation.
   void check_block(const Field& block) const {
     doubt_unread(block, [&](const std::string& key, const Json& value) -> Hint {
-      // Scaling Q by its position is the engine's job, Ministral repeats the length here, and the
-      // first YaRN models note that they were trained with it.
+      // Q's scale by position is read with the attention, Ministral repeats the length here, and
+      // the first YaRN models note that they were trained with it.
       const bool is_idle = key == "llama_4_scaling_beta" || key == "max_position_embeddings" ||
                            (key == "finetuned" && value == true);
       if (is_idle || (layer_named(key) && value.is_object())) return std::nullopt;
@@ -153,7 +153,7 @@ class UnreadKeys {
   }
 
   bool is_accepted(std::string_view key, const Json& value) const {
-    // Sparse-attention indexers are the engine's job.
+    // No layer's plan depends on the keys of an indexer, which others.hpp judges.
     if (key.starts_with("index") || key == "ignore_keys_at_rope_validation") return true;
     if ((value.is_structured() && value.empty()) || asks_for_rope(key, value)) return true;
     return std::any_of(d_.accepted.begin(), d_.accepted.end(), [&](const Draft::Accepted& entry) {

@@ -9,15 +9,10 @@
 
 namespace ropekit::detail::config {
 
-// The row of a format that has no model type; empty if the config is in none.
-inline std::string_view native_format_of(const Field& config) {
-  if (config["dim"] && config["n_layers"] && config["n_heads"]) return "params.json";
-  return config["initial_context_length"] ? "gpt_oss_original" : "";
-}
-
-// Two wrappers hold their text config under a key that means something else in other models.
+// These wrappers hold their text config under a key that means something else in other models.
 inline KeyList own_text_keys(const Family& wrapper) {
   if (wrapper.names == "eagle") return {"model"};
+  if (wrapper.names == "tensorrt-llm") return {"pretrained_config"};
   return wrapper.names == "moondream3" ? KeyList{"config", "text"} : KeyList{};
 }
 
@@ -37,13 +32,34 @@ inline constexpr Family latent_draft{
     .dims = latent(128, 64),
     .read = rope_interleave};
 
-// Drafts borrow a Llama or Qwen model type for their latent attention.
-inline void may_be_latent_draft(Draft& d) {
-  if (d.is_on("kv_lora_rank") == true) d.become(latent_draft);
+// vLLM and SGLang, which alone run these drafts, let a part of the head rotate.
+inline void like_dflash(Draft& d) {
+  d.extent = RotatedPart::front;
+  const Field block = d.block();
+  if (block["rope_dim"] && !block["partial_rotary_factor"] && !d["partial_rotary_factor"]) {
+    d.width = {static_cast<double>(block["rope_dim"].integer(2, max_head_dim))};
+  }
+}
+
+inline constexpr std::string_view dflash_classes =
+    "DFlashDraftModel DSparkDraftModel Qwen3DSparkModel DSpineDraftModel LiLiCorrDraftModel "
+    "Qwen3XPressModel";
+
+// Drafts borrow a Llama or Qwen model type, also for their latent attention.
+inline void may_be_draft(Draft& d) {
+  if (d.is_on("kv_lora_rank") == true) return d.become(latent_draft);
+  if (is_among(d["architectures"].at(0).as_written(), dflash_classes)) like_dflash(d);
+}
+
+inline void cohere_dspark(Draft& d) {
+  d.schemes = "default";
+  d.accept({"rope_style"}, [](const Json& style) { return style == "interleave"; });
+  (d["rope_theta"] | d.block()["rope_theta"]).positive();  // it has no default
 }
 
 inline void dflash2(Draft& d) {
   if (d.is_on("kv_lora_rank") == true) return d.become(latent_draft);
+  like_dflash(d);
   const Field skipped = d["no_rope_layers"];
   d.layers = skipped ? layers_by_number(skipped, d.layer_count(), Layer::none, Layer::global)
                      : Layers(d.layer_count(), Layer::global);
@@ -132,7 +148,10 @@ inline double published_factor(const Field& config) {
 // Meta's files say that they are scaled, and mostly not by how much.
 inline Llama3 meta_scaling(const Field& config) {
   const bool is_llama4 = static_cast<bool>(config["moe_args"]);
-  double factor = config["rope_scaling_factor"].positive_or(published_factor(config));
+  // In each pair of keys, the second is ExecuTorch's.
+  const Field high = config.any({"rope_high_freq_factor", "high_freq_factor"});
+  double factor = config.any({"rope_scaling_factor", "rope_scale_factor"})
+                      .positive_or(published_factor(config));
   if (factor == 0) {
     factor = is_llama4 ? 16 : 8;
     config.report().doubt(
@@ -141,8 +160,7 @@ inline Llama3 meta_scaling(const Field& config) {
                 factor),
         {.setting = Override::scaling});
   }
-  return {.factor = factor,
-          .high_freq_factor = config["rope_high_freq_factor"].positive_or(is_llama4 ? 1 : 4)};
+  return {.factor = factor, .high_freq_factor = high.positive_or(is_llama4 ? 1 : 4)};
 }
 
 inline Yarn mistral_yarn(const Field& config, bool is_latent) {
@@ -201,11 +219,21 @@ inline void params_json_layers(Draft& d) {
   if (!cycle.empty()) d.layers = repeat_cycle(cycle, d.layers.size());
 }
 
+// Each key of Mistral's dsa has two spellings. A rope_head_dim of -1 stands for the layer's.
+inline void params_json_indexer(Draft& d) {
+  const Field dsa = d.config.peek("dsa");
+  const Field rotated = dsa.peek("rope_head_dim") | dsa.peek("index_rope_head_dim");
+  const Field nope = dsa.peek("nope") | dsa.peek("index_nope");
+  if (!dsa || (rotated && rotated.json() != -1) || (nope && nope.json() != false)) return;
+  d.indexer = {dsa.peek("head_dim") | dsa.peek("index_head_dim"), 0, adjacent};
+}
+
 // Meta's and Mistral's own format, whose weights are in adjacent order.
 inline void params_json(Draft& d) {
   if (d.is_on("qk_nope_head_dim") == true) {
     d.become({.pairing = adjacent, .dims = latent(128, 64)});
     refuse_learned_rope(d);
+    params_json_indexer(d);
   } else if (d["moe"] && !d["rope_theta"]) {
     // Mixtral's first file has no theta. Mistral's code then takes 1e6, and Meta's 1e4.
     d.report().doubt("rope_theta is missing, and programs differ in its default for Mixtral",
@@ -224,11 +252,13 @@ inline constexpr Family drafts_and_formats[] = {
     {.names = "eagle",
      .classes = "Eagle3LlamaForCausalLM LlamaForCausalLMEagle3 DFlash2BeamDraftModel",
      .sizes = {4096, 32, 1, 2048}, .dims = front(1), .axes = mrope_if_given,
-     .read = may_be_latent_draft},
+     .read = may_be_draft},
     {.names = "dflash2", .classes = "DFlash2DraftModel", .dims = front(1), .read = dflash2},
     latent_draft,
     {.names = "k3_dspark", .pairing = adjacent, .theta = 5e4, .dims = latent(128, 64),
      .read = rope_interleave},
+    {.names = "cohere_dspark", .classes = "CohereDSparkModel", .pairing = adjacent,
+     .read = cohere_dspark},
     {.names = "minimax_m3_dspark", .dims = front(0.5)},
     {.names = "muse_spark_dspark", .pairing = adjacent, .sizes = {5120, 40, 48}, .head_dim = 128,
      .theta = 5e5, .read = [](Draft& d) {

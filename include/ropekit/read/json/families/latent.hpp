@@ -16,6 +16,22 @@ inline void deepseek_v2(Draft& d) {
   d.idle({"qk_rope_head_dim"});
 }
 
+// Its indexer pairs halves, unlike its attention. Those of GLM-5 and later models do not.
+inline void deepseek_v32(Draft& d) {
+  deepseek_v2(d);
+  d.indexer = {d.config.peek("index_head_dim")};
+}
+
+inline void adjacent_indexer(Draft& d) {
+  d.indexer = {d.config.peek("index_head_dim"), 128, adjacent};
+}
+
+// Some copies of V3.2 go by this type, and engines then know them by their index_topk.
+inline void deepseek_v3(Draft& d) {
+  rope_interleave(d);
+  if (d.config.peek("index_topk")) d.indexer = {d.config.peek("index_head_dim")};
+}
+
 // Ling 2.5 shares its model type with Ling 3, whose linear attention has a convolution and no RoPE.
 // Linear attention that rotates counts as local.
 inline void ling_layers(Draft& d) {
@@ -35,6 +51,10 @@ inline void ling_layers(Draft& d) {
   }
   if (is_2_5 && d["linear_rope"].flag_or(true)) d.replace(Layer::none, Layer::local);
   if (d["use_mla_nope"].flag_or(false)) d.replace(Layer::global, Layer::none);
+}
+
+inline Layer ling_mtp(const Draft& d, std::size_t /*number*/) {
+  return d["use_mla_nope"].flag_or(false) ? Layer::none : Layer::global;
 }
 
 inline void ling(Draft& d) {
@@ -65,9 +85,16 @@ inline void compressed_layers(Draft& d) {
 
 inline void deepseek_v4(Draft& d) {
   compressed_layers(d);
+  d.indexer = {d.config.peek("index_head_dim"), 128, adjacent, /*rotates_last_dims=*/true};
   const Field ratios = unless_typed(d, "compress_ratios");
   if (!ratios) return d.cycle("G");
   d.layers = layers_by_flag(ratios, d.layer_count(), Layer::global, Layer::local);
+}
+
+inline Layer deepseek_v4_mtp(const Draft& d, std::size_t number) {
+  const Field ratio = unless_typed(d, "compress_ratios").at(d.layers.size() + number);
+  if (!ratio) return local_mtp(d, number);
+  return ratio.integer(0, 1 << 24) > 0 ? Layer::global : Layer::local;
 }
 
 // A ratio of -2 marks latent attention.
@@ -87,6 +114,7 @@ inline void ernie5_5(Draft& d) {
 }
 
 inline void dots3(Draft& d) {
+  adjacent_indexer(d);
   d.cycle("G");
   const bool slides = d["use_sliding_window"].flag_or(true);
   for (std::size_t i = 2; slides && !d["layer_types"] && i < d.layers.size(); ++i) {
@@ -99,26 +127,46 @@ inline void dots3(Draft& d) {
   });
 }
 
+inline void mistral_large4(Draft& d) {
+  refuse_learned_rope(d);
+  // transformers has no lerope key: it always multiplies the frequencies by learned weights.
+  if (d["no_rope_layers"] && !d.is_on("lerope")) {
+    d.report().doubt(
+        "no_rope_layers shows a config of transformers, where this model's frequencies are "
+        "multiplied by exp(rotary_emb.alpha); give them to a Spec as Frequencies, or if those "
+        "weights are 0, add \"lerope\": false");
+  }
+  every_fourth_is_nope(d);
+  adjacent_indexer(d);
+}
+
 // clang-format off
 inline constexpr Family latent_families[] = {
-    {.names = "deepseek_v2 deepseek_v32 dots_vlm",
+    {.names = "deepseek_v2 dots_vlm",
      .wrappers = "kimi_vl deepseek_vl_v2 deepseek_ocr unlimited-ocr", .pairing = adjacent,
      .dims = latent(128, 64), .read = deepseek_v2},
     {.names = "deepseek_v3 kimi_k2 kimi_k25 axk1 sarvam_mla xing4_0 youtu", .pairing = adjacent,
-     .dims = latent(128, 64), .read = rope_interleave},
-    {.names = "longcat_flash longcat_flash_ngram", .pairing = adjacent, .theta = 1e7,
-     .dims = latent(128, 64), .read = [](Draft& d) { d.layer_count_keys = {"num_layers"}; }},
-    {.names = "glm4_moe_lite", .pairing = adjacent, .dims = latent(192, 64),
+     .dims = latent(128, 64), .read = deepseek_v3, .mtp = global_mtp},
+    {.names = "deepseek_v32", .pairing = adjacent, .dims = latent(128, 64), .read = deepseek_v32,
+     .mtp = global_mtp},
+    {.names = "youtu_llm", .pairing = adjacent, .theta = 1.6e6, .dims = latent(128, 64),
      .read = rope_interleave},
-    {.names = "glm_moe_dsa", .pairing = adjacent, .dims = latent(192, 64)},
-    {.names = "axk2", .pairing = adjacent, .dims = latent(64, 32)},
+    {.names = "longcat_flash longcat_flash_ngram", .pairing = adjacent, .theta = 1e7,
+     .dims = latent(128, 64), .read = [](Draft& d) { d.layer_count_keys = {"num_layers"}; },
+     .mtp = global_mtp},
+    {.names = "glm4_moe_lite", .pairing = adjacent, .dims = latent(192, 64),
+     .read = rope_interleave, .mtp = global_mtp},
+    {.names = "glm_moe_dsa", .pairing = adjacent, .dims = latent(192, 64), .read = adjacent_indexer,
+     .mtp = global_mtp},
+    {.names = "axk2", .pairing = adjacent, .dims = latent(64, 32),
+     .read = [](Draft& d) { d.indexer = {d.config.peek("index_head_dim")}; }},
     {.names = "mistral4", .pairing = adjacent, .dims = latent(64, 64),
      .block = R"({"rope_type": "yarn", "rope_theta": 1e4, "factor": 128, "mscale": 1,
          "mscale_all_dim": 1, "original_max_position_embeddings": 8192})",
      .read = rope_interleave},
     {.names = "minicpm3", .dims = latent(64, 32)},
     {.names = "bailing_hybrid", .wrappers = "ming_v3_asr", .pairing = adjacent, .theta = 6e6,
-     .dims = latent(128, 64), .read = ling},
+     .dims = latent(128, 64), .read = ling, .mtp = ling_mtp},
     {.names = "bailing_moe_v3_vl", .pairing = adjacent, .theta = 6e5, .dims = latent(128, 64),
      .axes = {Axes::own}, .read = [](Draft& d) {
        ling_layers(d);
@@ -128,27 +176,26 @@ inline constexpr Family latent_families[] = {
      .dims = latent(64, 64),
      .block = R"({"rope_type": "yarn", "rope_theta": 1e4, "factor": 2048,
          "attention_factor": 1, "original_max_position_embeddings": 512})",
-     .read = [](Draft& d) {
-       refuse_learned_rope(d);
-       every_fourth_is_nope(d);
-     }},
-    {.names = "hy_v4", .pairing = adjacent, .dims = latent(192, 64)},
+     .read = mistral_large4},
+    {.names = "hy_v4", .pairing = adjacent, .dims = latent(192, 64), .read = hy_v4,
+     .mtp = global_mtp},
     {.names = "deepseek_v4 deepseek_v41 deepseek_v41_text", .pairing = adjacent, .head_dim = 512,
-     .theta = 1.6e5, .dims = {RotatedPart::back, 0.125}, .read = deepseek_v4},
+     .theta = 1.6e5, .dims = {RotatedPart::back, 0.125}, .read = deepseek_v4,
+     .mtp = deepseek_v4_mtp},
     {.names = "ernie5_5_moe", .pairing = adjacent, .theta = 1.6e5, .dims = {RotatedPart::back},
      .read = ernie5_5},
     {.names = "pangu_ultra_moe", .pairing = adjacent, .dims = latent(128, 64),
      .read = [](Draft& d) {
        d.unrotated.keys.emplace_back("attention_qk_dim");
        d.width.keys.emplace_back("attention_qk_rope_dim");
-     }},
+     }, .mtp = global_mtp},
     {.names = "gigachat3_5 gigachat4", .pairing = adjacent, .theta = 1e5, .dims = latent(128, 64),
      .read = [](Draft& d) {
        read_attention_layers_from(d, "full_attention_layers", "-");
        rope_interleave(d);
      }},
     {.names = "dots3_note dots3_note_text", .pairing = adjacent, .sizes = {.layers = 46},
-     .theta = 8e7, .dims = latent(128, 64), .read = dots3},
+     .theta = 8e7, .dims = latent(128, 64), .read = dots3, .mtp = local_mtp},
     {.names = "hy_v4_flash hy_v4_flash_text", .pairing = adjacent, .dims = latent(192, 64),
      .axes = {.layout = Axes::interleaved, .is_optional = true}, .read = [](Draft& d) {
        d.cycle("G");

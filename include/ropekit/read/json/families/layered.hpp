@@ -211,10 +211,11 @@ inline constexpr Family layered_families[] = {
      }},
     {.names = "granitemoehybrid", .read = granite_hybrid},
     {.names = "zamba2", .read = zamba2},
-    {.names = "jamba glm5_next glm5_next_text", .read = never_rotates},
+    {.names = "jamba", .read = never_rotates},
+    {.names = "glm5_next glm5_next_text", .read = never_rotates, .mtp = mtp_is<Layer::none>},
     {.names = "kimi_linear", .wrappers = "kimi_k3 kimi_k31", .dims = latent(128, 64),
      .read = never_rotates},
-    {.names = "nemotron_h nemotron_h_puzzle", .read = nemotron_h},
+    {.names = "nemotron_h nemotron_h_puzzle", .read = nemotron_h, .mtp = mtp_is<Layer::none>},
     {.names = "wav2vec2-bert wav2vec2-conformer", .read = conformer},
     {.names = "clvp_encoder", .read = clvp},
     {.names = "baichuan", .read = [](Draft& d) {
@@ -286,8 +287,10 @@ inline constexpr Family layered_families[] = {
      }},
     {.names = "recurrent_gemma", .dims = front(0.5),
      .read = [](Draft& d) { read_layer_types_from(d, "block_types", "--G"); }},
-    {.names = "qwen3_next", .head_dim = 256, .dims = front(0.25),
-     .read = every_fourth_is_attention},
+    {.names = "qwen3_next", .head_dim = 256, .dims = front(0.25), .read = [](Draft& d) {
+       every_fourth_is_attention(d);
+       d.usual_mtp_layers = 1;
+     }, .mtp = global_mtp},
     {.names = "alice_ai", .dims = front(1), .read = require_layer_types},
     {.names = "jet_nemotron", .wrappers = "jet_vlm", .read = [](Draft& d) {
        d.require_layer_types();

@@ -29,6 +29,13 @@ inline void gemma3(Draft& d) {
   d.unscaled_local_layers({1e4, {"rope_local_base_freq"}});
 }
 
+// transformers 5.0 saved one flat rope_parameters, whose scaling is still the global layers' alone.
+inline void olmo3(Draft& d) {
+  d.cycle("LLLG");
+  d.unscaled_local_layers(d.theta);
+  d.scaling_overlays = d.parameters.size() == 0 || has_layer_entries(d.parameters);
+}
+
 // The last layer is global, whatever layer_types says, and global layers have wider heads.
 inline void like_gemma4(Draft& d, const KeyList& period_keys) {
   d.cycle("LLLLLG", period_keys);
@@ -52,6 +59,7 @@ inline void mimo_v2(Draft& d) {
     d.layers = layers_by_flag(flags, d.layer_count(), Layer::local, Layer::global);
   }
   d.local([](Rope& local) { local.head_dim.keys = {"swa_head_dim", "head_dim"}; });
+  d.usual_mtp_layers = 1;
   read_swa_theta(d, {1e4, {"swa_rope_theta", "rope_theta"}});
   d.finish = [](const SpecSource& source, Spec& /*spec*/) {
     if (source.kind == Layer::local || source.states_theta()) return;
@@ -61,7 +69,8 @@ inline void mimo_v2(Draft& d) {
   };
 }
 
-inline constexpr Family mimo_v2_family{.names = "mimo_v2", .dims = front(1), .read = mimo_v2};
+inline constexpr Family mimo_v2_family{
+    .names = "mimo_v2", .dims = front(1), .read = mimo_v2, .mtp = local_mtp};
 
 // In transformers' format, hybrid_layer_pattern only restates which layers are local.
 inline void mimo_v2_flash(Draft& d) {
@@ -94,6 +103,13 @@ inline void like_step(Draft& d, std::string_view cycle, bool scales_local_layers
     scales_local_layers = std::count(scaled.begin(), scaled.end(), Layer::local) > 0;
   }
   d.local([=](Rope& local) { local.takes_flat_scaling = scales_local_layers; });
+}
+
+// The lists must say what its MTP layers are.
+inline Layer step_mtp(const Draft& d, std::size_t number) {
+  const Field switches = d["use_rope_layers"];
+  if (switches.size() > 0 && !switches.at(d.layers.size() + number).flag()) return Layer::none;
+  return d["layer_types"] ? read_layer_type(d.mtp_layer_type(number)) : Layer::global;
 }
 
 inline void step5(Draft& d) {
@@ -170,10 +186,7 @@ inline constexpr Family local_rope_families[] = {
      .block = R"({"sliding_attention": {"rope_theta": 1e4}, "full_attention":
          {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.25}})",
      .read = [](Draft& d) { like_gemma4(d, {}); }},
-    {.names = "olmo3", .theta = 5e5, .read = [](Draft& d) {
-       d.cycle("LLLG");
-       d.unscaled_local_layers(d.theta);
-     }},
+    {.names = "olmo3", .theta = 5e5, .read = olmo3},
     {.names = "embedding_gemma2 embedding_gemma2_text", .head_dim = 256,
      .block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 1e6}})",
@@ -194,11 +207,11 @@ inline constexpr Family local_rope_families[] = {
     {.names = "mellum", .head_dim = 128, .dims = front(1),
      .block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 5e5}})",
-     .read = [](Draft& d) { like_laguna(d, "G"); }},
+     .read = [](Draft& d) { like_laguna(d, "G"); }, .mtp = local_mtp},
     {.names = "mimo_v2_flash", .head_dim = 192, .dims = front(0.334),
      .block = R"({"sliding_attention": {"rope_theta": 1e4},
          "full_attention": {"rope_theta": 5e6}})",
-     .read = mimo_v2_flash},
+     .read = mimo_v2_flash, .mtp = local_mtp},
     {.names = "zaya", .head_dim = 128, .dims = front(1),
      .block = R"({"hybrid": {"rope_theta": 5e6, "partial_rotary_factor": 0.5},
          "hybrid_sliding": {"rope_theta": 1e4, "partial_rotary_factor": 0.5}})",
@@ -206,7 +219,7 @@ inline constexpr Family local_rope_families[] = {
     {.names = "step3p5 step3p7", .head_dim = 128, .dims = front(1), .read = [](Draft& d) {
        like_step(d, "G", /*scales_local_layers=*/false);
        d.scaling_overlays = true;
-     }},
+     }, .mtp = step_mtp},
     {.names = "step5", .wrappers = "step5_vl", .sizes = {5120, 40, 48}, .theta = 5e5,
      .dims = front(1), .read = step5},
     mimo_v2_family,

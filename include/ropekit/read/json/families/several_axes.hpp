@@ -47,6 +47,15 @@ inline void ling_axes(Draft& d) {
 
 inline void every_fourth_is_attention(Draft& d) { d.cycle("---G", {"full_attention_interval"}); }
 
+inline void qwen4(Draft& d) {
+  every_fourth_is_attention(d);
+  d.indexer = {d.config.peek("indexer_head_dim"), d.type.starts_with("qwen4_exp") ? 0 : 256};
+}
+
+inline void hy_v4(Draft& d) {
+  d.indexer = {d.config.peek("index_head_dim"), 128, adjacent, /*rotates_last_dims=*/true};
+}
+
 inline void neomme(Draft& d) {
   d.cycle("LLLLLG");
   if (!d["layer_types"]) d.layers.back() = Layer::global;
@@ -138,10 +147,12 @@ inline constexpr Family several_axes_families[] = {
      .axes = {Axes::sectioned, {16, 24, 24}}},
     {.names = "paddleocr_vl paddleocr_vl_text", .head_dim = 128, .theta = 5e5,
      .axes = {Axes::sectioned, {16, 24, 24}}},
-    {.names = "glm4v glm4v_text glm46v glm_ocr glm_ocr_text", .pairing = adjacent,
-     .dims = front(1), .axes = {Axes::sectioned, {8, 12, 12}}},
-    {.names = "glm4v_moe glm4v_moe_text", .dims = front(0.5),
+    {.names = "glm4v glm4v_text glm46v", .pairing = adjacent, .dims = front(1),
      .axes = {Axes::sectioned, {8, 12, 12}}},
+    {.names = "glm_ocr glm_ocr_text", .pairing = adjacent, .dims = front(1),
+     .axes = {Axes::sectioned, {8, 12, 12}}, .mtp = global_mtp},
+    {.names = "glm4v_moe glm4v_moe_text", .dims = front(0.5),
+     .axes = {Axes::sectioned, {8, 12, 12}}, .mtp = global_mtp},
     {.names = "glm_image glm_image_text", .dims = front(1), .axes = {Axes::sectioned, {8, 12, 12}}},
     {.names = "qwen3_vl qwen3_vl_text",
      .wrappers = "cosmos3_omni colqwen3 ops_colqwen3 qwen3_vl_nemotron_embed",
@@ -157,12 +168,12 @@ inline constexpr Family several_axes_families[] = {
     {.names = "qwen3_5 qwen3_5_text qwen3_5_moe qwen3_5_moe_text interns2_mobius_text",
      .wrappers = "minicpmv4_6 minicpmv4_7 minicpm_ocr intern_s2_preview interns2_mobius",
      .head_dim = 256, .dims = front(0.25), .axes = {Axes::interleaved, {11, 11, 10}},
-     .read = every_fourth_is_attention},
+     .read = every_fourth_is_attention, .mtp = global_mtp},
     {.names = "qwen4 qwen4_text qwen4_exp qwen4_exp_text qwen4_moe qwen4_moe_text",
      .head_dim = 256, .dims = front(1), .axes = {Axes::interleaved, {11, 11, 10}},
-     .read = every_fourth_is_attention},
+     .read = qwen4, .mtp = global_mtp},
     {.names = "hy_v4_vl hy_v4_vl_text", .pairing = adjacent, .dims = latent(192, 64),
-     .axes = {Axes::interleaved, {12, 10, 10}}},
+     .axes = {Axes::interleaved, {12, 10, 10}}, .read = hy_v4, .mtp = global_mtp},
     {.names = "ernie4_5_vl_moe ernie4_5_vl_moe_text ernie4_5_moe_vl", .pairing = adjacent,
      .theta = 5e5, .axes = {Axes::own, {22, 22, 20}}, .read = ernie_vl},
     {.names = "cohere_compass cohere_compass_text", .axes = {Axes::interleaved, {24, 20, 20}},

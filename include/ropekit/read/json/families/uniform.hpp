@@ -1,8 +1,10 @@
 // Families whose layers all rotate alike, on one axis.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "ropekit/read/json/families/formats.hpp"
 
@@ -151,6 +153,47 @@ inline void chatglm(Draft& d) {
       "positions in ChatGLM2, so ignore it, and give --theta or --scaling");
 }
 
+// Its own YaRN has 0.07 for 0.1 in the gain, and takes the factor from the two lengths.
+inline void telechat3(Draft& d) {
+  d.rename_scheme = [](const Block& /*block*/, const std::string& name) {
+    return name == "telechat3-yarn" ? "yarn" : name;
+  };
+  d.scale = [](const SpecSource& source, Spec& spec) {
+    if (!source.block.type().is_named("telechat3-yarn")) return;
+    auto yarn = read_scheme<Yarn>(source, spec);
+    if (source.block["original_max_position_embeddings"]) {
+      const Real length = static_cast<double>(source.draft.length());
+      const Real ratio = length / static_cast<double>(yarn.original_max_position_embeddings);
+      if (std::exchange(yarn.factor, ratio.value) != ratio.value) {
+        source.block["factor"].doubt(
+            message("but TeleChat3 takes the ratio of the two lengths, {}", ratio.value),
+            Override::scaling);
+      }
+    }
+    const auto gain = [&](double mscale) {
+      return Scheme<Yarn>::magnitude(yarn.factor, Real(mscale) * 0.7);
+    };
+    if (yarn.attention_factor == 0) {
+      const bool has_both = yarn.mscale > 0 && yarn.mscale_all_dim > 0;
+      yarn.attention_factor =
+          (has_both ? gain(yarn.mscale) / gain(yarn.mscale_all_dim) : gain(1)).value;
+    }
+    spec.scaling = yarn;
+  };
+}
+
+// Only its sparse layers have an indexer. Older configs describe them in an object.
+inline void minimax_m3_vl(Draft& d) {
+  d.accept_number({"rotary_dim"}, 64);
+  const Field sparse = d.config.peek("sparse_attention_config");
+  const Field types = d["layer_types"];
+  const Json indexed = "indexed_attention";
+  if (types.is_list() ? std::count(types.json().begin(), types.json().end(), indexed) > 0
+                      : static_cast<bool>(sparse.peek("sparse_attention_freq"))) {
+    d.indexer = {sparse.peek("sparse_index_dim") | d.config.peek("index_head_dim")};
+  }
+}
+
 inline constexpr std::string_view gpt_oss_block =
     R"({"rope_type": "yarn", "factor": 32, "original_max_position_embeddings": 4096,
         "truncate": false})";
@@ -161,26 +204,28 @@ inline constexpr Family uniform_families[] = {
     {.names = "llama llava llava_next llava_next_video vipllava video_llava llava_llama",
      .wrappers = "idefics3 smolvlm glmasr voxtral omniasr openvla ultravox multi_modality "
                  "sarashina2_vision speculators",
-     .sizes = {4096, 32, 32, 2048}, .axes = mrope_if_given, .read = may_be_latent_draft},
+     .sizes = {4096, 32, 32, 2048}, .axes = mrope_if_given, .read = may_be_draft},
     {.names = "mistral ministral llava_mistral", .wrappers = "mistral3 idefics2",
      .sizes = {4096, 32, 32, 131072}},
-    {.names = "qwen2 llava_qwen dots_ocr mimo",
+    {.names = "qwen2 llava_qwen dots_ocr",
      .wrappers = "llava_onevision internvl qwen2_audio audioflamingo3 vibevoice_asr bagel "
                  "locateanything nvila nvila_lite pointsv1.5_chat",
-     .sizes = {4096, 32, 32, 32768}, .axes = mrope_if_given, .read = may_be_latent_draft},
+     .sizes = {4096, 32, 32, 32768}, .axes = mrope_if_given, .read = may_be_draft},
+    {.names = "mimo", .sizes = {4096, 32, 32, 32768}, .axes = mrope_if_given, .read = may_be_draft,
+     .mtp = global_mtp},
     {.names = "granite granitemoe granitemoeshared",
      .wrappers = "granite_speech granite_speech_plus", .sizes = {4096, 32, 32, 2048}},
     {.names = "arcee aria aria_text chameleon deepseek_ocr2 deepseek_ocr2_text diffllama doge "
               "dots1 esmc eurobert falcon_h1 hyperclovax jais2 kyutai_speech_to_text moshi olmo "
               "olmo2 olmoe qwen2_moe starcoder2"},
-    {.names = "qwen3_moe", .axes = mrope_if_given, .read = may_be_latent_draft},
+    {.names = "qwen3_moe", .axes = mrope_if_given, .read = may_be_draft},
     {.names = "deepseek_ocr2_encoder granite4_vision_text granite_docling_text idefics "
               "lasr_encoder mimi mimi_decoder mimi_encoder unlimited_ocr_text "
               "voxtral_realtime_text"},
     {.names = "qwen3 qwen3_asr_text",
      .wrappers = "lighton_ocr qianfan_ocr moss_transcribe_diarize qwen3_asr moss_audio",
      .sizes = {4096, 32, 32, 32768}, .head_dim = 128, .axes = mrope_if_given,
-     .read = may_be_latent_draft},
+     .read = may_be_draft},
     {.names = "seed_oss cohere_asr_v2_decoder dia_decoder dia_encoder hrm_text internlm3 "
               "iquestcoder qwen3_omni_moe_talker_code_predictor",
      .head_dim = 128},
@@ -195,7 +240,7 @@ inline constexpr Family uniform_families[] = {
      .theta = 5e5},
     {.names = "mixtral", .sizes = {4096, 32, 32, 131072}, .theta = 1e6},
     {.names = "emu3 emu3_text_model", .theta = 1e6},
-    {.names = "hy_v3", .head_dim = 128, .theta = 11158840},
+    {.names = "hy_v3", .head_dim = 128, .theta = 11158840, .mtp = global_mtp},
     {.names = "muse_glimmer_assistant", .head_dim = 128, .theta = 5e5},
     {.names = "minicpm5_moe molmo3_text", .head_dim = 128, .theta = 5e6},
     {.names = "dbrx", .read = dbrx},
@@ -220,6 +265,7 @@ inline constexpr Family uniform_families[] = {
        d.length_keys = {"max_position_embedding", "max_position_embeddings"};
      }},
     {.names = "k2_horizon xllm", .read = k2_horizon},
+    {.names = "telechat3", .sizes = {6144, 48, 64, 32768}, .head_dim = 128, .read = telechat3},
     {.names = "phi3small", .theta = 1e6, .read = phi3small},
     {.names = "grok-1", .classes = "Grok1ForCausalLM Grok1ModelForCausalLM", .head_dim = 128,
      .read = grok},
@@ -248,18 +294,20 @@ inline constexpr Family uniform_families[] = {
     {.names = "solar_open", .head_dim = 128, .theta = 1e6, .dims = front(1)},
     {.names = "stablelm stablelm_epoch", .dims = front(0.25),
      .read = [](Draft& d) { d.fraction.keys = {"partial_rotary_factor", "rope_pct"}; }},
-    {.names = "param2moe", .head_dim = 64, .theta = 5e5, .dims = front(1)},
-    {.names = "sarvam_moe", .head_dim = 64, .theta = 8e6, .dims = front(1)},
-    {.names = "phi persimmon nemotron glm4_moe glmasr_encoder", .dims = front(0.5)},
+    {.names = "param2moe", .head_dim = 64, .theta = 5e5, .dims = front(1), .mtp = global_mtp},
+    {.names = "sarvam_moe", .head_dim = 64, .theta = 8e6, .dims = front(1), .mtp = global_mtp},
+    {.names = "phi persimmon nemotron glmasr_encoder", .dims = front(0.5)},
+    {.names = "glm4_moe", .dims = front(0.5), .mtp = global_mtp},
     {.names = "gpt_neox", .dims = front(0.25), .read = gpt_neox},
     {.names = "gpt_neox_japanese", .dims = front(1), .read = gpt_neox},
     {.names = "minimax_m2", .classes = "MiniMaxM2ForCausalLM", .head_dim = 128, .theta = 5e6,
      .dims = front(1), .read = rotary_dim_key},
-    {.names = "minimax_m3_vl minimax_m3_vl_text minimax_m3_text", .head_dim = 128, .theta = 5e6,
-     .dims = front(1), .read = [](Draft& d) { d.accept_number({"rotary_dim"}, 64); }},
+    {.names = "minimax_m3_vl minimax_m3_vl_text minimax_m3_text minimax_m3_mtp", .head_dim = 128,
+     .theta = 5e6, .dims = front(1), .read = minimax_m3_vl},
     {.names = "minimax_m3", .head_dim = 128, .theta = 5e6, .dims = front(1),
      .read = rotary_dim_key},
-    {.names = "bailing_moe bailing_moe_v2", .dims = front(1), .read = rotary_dim_key},
+    {.names = "bailing_moe bailing_moe_v2", .dims = front(1), .read = rotary_dim_key,
+     .mtp = global_mtp},
     {.names = "llada2_moe llada2_moe_veomni", .dims = front(0.5), .read = rotary_dim_key},
     {.names = "dots3_note_audio_encoder", .dims = front(0.5)},
     {.names = "nemotron3_5_transcribe_asr_audio", .dims = front(0.5),
@@ -274,7 +322,8 @@ inline constexpr Family uniform_families[] = {
     // Adjacent pairs.
     {.names = "cohere", .pairing = adjacent, .sizes = {8192, 64, 40, 8192}, .theta = 5e5},
     {.names = "ernie4_5", .pairing = adjacent, .head_dim = 128, .theta = 5e5},
-    {.names = "ernie4_5_moe blt_global_transformer blt_local_decoder blt_local_encoder",
+    {.names = "ernie4_5_moe", .pairing = adjacent, .theta = 5e5, .mtp = global_mtp},
+    {.names = "blt_global_transformer blt_local_decoder blt_local_encoder",
      .pairing = adjacent, .theta = 5e5},
     {.names = "blt_patcher", .pairing = adjacent},
     {.names = "helium", .pairing = adjacent, .head_dim = 128, .theta = 1e5},
