@@ -18,6 +18,7 @@ function(ropekit_install_archive prefix package archive)
   file(ARCHIVE_EXTRACT INPUT "${archive}" DESTINATION "${work}")
   file(GLOB source "${work}/*")
   ropekit_run("${CMAKE_COMMAND}" -S "${source}" -B "${work}/build" -G "${CMAKE_GENERATOR}"
+              "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}"
               "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}" "-DCMAKE_INSTALL_PREFIX=${prefix}/usr"
               -DCMAKE_BUILD_TYPE=Release -DCMAKE_POLICY_VERSION_MINIMUM=3.5 -DBUILD_TESTING=OFF
               -DJSON_BuildTests=OFF -DEIGEN_BUILD_DOC=OFF -DBENCHMARK_ENABLE_TESTING=OFF

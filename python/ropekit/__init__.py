@@ -1,0 +1,24 @@
+"""Rotary position embeddings as a checkpoint has them, for NumPy, PyTorch and MLX."""
+
+from ropekit._attention import Attention, Norm, QueryScale
+from ropekit._layer import Layer
+from ropekit._load import ConfigWarning, load
+from ropekit._model import Difference, Model, diff
+from ropekit._native import Error
+from ropekit._native import version as __version__
+from ropekit._patch import patch
+
+__all__ = [
+    "Attention",
+    "ConfigWarning",
+    "Difference",
+    "Error",
+    "Layer",
+    "Model",
+    "Norm",
+    "QueryScale",
+    "__version__",
+    "diff",
+    "load",
+    "patch",
+]

@@ -1,0 +1,1 @@
+"""How the models of each engine rotate, and where ropekit can step in."""

@@ -1,0 +1,36 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import torch
+from reference import QWEN3, assert_close, heads, rms_normed, rotated
+
+import ropekit
+
+FOLDER = Path(__file__).parents[2] / "docs/examples"
+EXAMPLES = runpy.run_path(FOLDER / "package.py")
+
+
+def test_quickstart(capsys):
+    assert_close(
+        runpy.run_path(FOLDER / "quickstart.py")["q"][0, 0, 0, 0], np.cos(1e5) - np.sin(1e5)
+    )
+    assert "-1.0351" in capsys.readouterr().out
+
+
+def test_attention():
+    q, k, v, norm = (
+        heads(1, 4, 3, 32),
+        heads(1, 1, 3, 32, seed=1),
+        heads(1, 1, 3, 8),
+        torch.nn.RMSNorm(32),
+    )
+    layer = ropekit.load(QWEN3).layers[0]
+    found = EXAMPLES["attend"](layer, *map(torch.tensor, (q, k, v)), torch.arange(3), norm, norm)
+    q, k = (rotated(rms_normed(x, 1, 0.01), [0, 1, 2]) for x in (q, k))
+    weights = np.exp(q @ k.swapaxes(2, 3) / 32**0.5)
+    assert_close(found.detach(), weights / weights.sum(-1, keepdims=True) @ v, 1e-6)
+
+
+def test_patched_tokens():
+    assert EXAMPLES["patched_tokens"](torch.tensor([[504, 3575, 282]])).shape == (1, 11)
