@@ -21,6 +21,7 @@ from reference import (
     heads,
     rotated,
 )
+from safetensors.numpy import save_file
 
 import ropekit
 
@@ -61,6 +62,22 @@ def test_a_hub_name_fetches_the_config_alone(tmp_path, monkeypatch):
     assert len(model.layers) == 30
     assert_frequencies(model.layers[0], frequencies(64, 1e5))
     assert [path.name for path in tmp_path.glob("*/snapshots/*/*")] == ["config.json"]
+
+
+def test_a_hub_name_sees_that_downloaded_weights_are_mlxs(tmp_path, monkeypatch):
+    # The hub's cache has each file of a snapshot as a link to a blob in another folder.
+    snapshot = tmp_path / "snapshot"
+    snapshot.mkdir()
+    config = {"model_type": "qwen3_next", "num_hidden_layers": 4}
+    (tmp_path / "config").write_text(json.dumps(config))
+    (snapshot / "config.json").symlink_to("../config")
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda name, file, revision: snapshot / file
+    )
+    assert ropekit.load("a/b").layers[3].attention.query_norm.plus_one
+    save_file({"weight": np.ones(2)}, tmp_path / "weights", metadata={"format": "mlx"})
+    (snapshot / "model.safetensors").symlink_to("../weights")
+    assert not ropekit.load("a/b").layers[3].attention.query_norm.plus_one
 
 
 def test_a_hub_name_that_gives_nothing(monkeypatch):
