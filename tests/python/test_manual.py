@@ -7,14 +7,17 @@ from reference import QWEN3, assert_close, heads, rms_normed, rotated
 
 import ropekit
 
-FOLDER = Path(__file__).parents[2] / "docs/examples"
-EXAMPLES = runpy.run_path(FOLDER / "package.py")
+
+def run_example(name):
+    # The path becomes the module's __file__, which PyTorch reads as a string.
+    return runpy.run_path(str(Path(__file__).parents[2] / "docs/examples" / name))
+
+
+EXAMPLES = run_example("package.py")
 
 
 def test_quickstart(capsys):
-    assert_close(
-        runpy.run_path(FOLDER / "quickstart.py")["q"][0, 0, 0, 0], np.cos(1e5) - np.sin(1e5)
-    )
+    assert_close(run_example("quickstart.py")["q"][0, 0, 0, 0], np.cos(1e5) - np.sin(1e5))
     assert "-1.0351" in capsys.readouterr().out
 
 

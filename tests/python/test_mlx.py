@@ -26,6 +26,7 @@ COUNT = np.arange(3)
 def test_one_compiled_function_serves_both_plans_of_longrope():
     layer = ropekit.load(LONGROPE).layers[0]
     traces = []
+    mx.eval(mx.zeros(1))  # MLX traces any function twice if no operation has run before it.
 
     @mx.compile
     def rotate(q, offsets):
