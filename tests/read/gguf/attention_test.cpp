@@ -178,6 +178,26 @@ TEST_CASE("what the file does not settle fails the attention, and not the load")
   CHECK_REFUSED(unsupported, "attn_q_norm", refusal_of(normed));
 }
 
+TEST_CASE("Mistral 7B v0.1, whose window the converter drops, does not pass for full") {
+  const auto mistral = [](Numbers changes) {
+    changes.insert({{"block_count", 32},
+                    {"context_length", 32768},
+                    {"embedding_length", 4096},
+                    {"attention.head_count", 32},
+                    {"attention.head_count_kv", 8}});
+    return keys("llama", changes);
+  };
+  CHECK_REFUSED(unsupported, "Mistral 7B v0.1", refusal_of(mistral({})));
+  CHECK_REFUSED(unsupported, "Mistral 7B v0.1", refusal_of(mistral({{"rope.freq_base", 1e4}})));
+  for (const auto& [key, value] : Numbers{{"rope.freq_base", 1e6},
+                                          {"context_length", 4096},
+                                          {"block_count", 48},
+                                          {"attention.head_count_kv", 32},
+                                          {"attention.sliding_window", 0}}) {
+    CHECK(layer_of(mistral({{key, value}})).kind == LayerKind::full);
+  }
+}
+
 TEST_CASE("each architecture whose attention is described is a known one") {
   for (const auto& row : detail::gguf::attention::rows) {
     for (const std::string_view name : detail::words_of(row.names)) {

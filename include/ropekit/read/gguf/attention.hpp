@@ -89,6 +89,17 @@ inline void starcoder2(Block& block) {
   if (block.window > 0) block.kind = LayerKind::sliding;
 }
 
+// The converter drops the window of Mistral 7B v0.1, which only some of its descendants keep. Later
+// Mistrals and Llama 3 have a larger theta, and Llama 2 has a shorter context.
+inline void llama(Block& block) {
+  Keys& keys = block.keys;
+  const bool has_first_theta = !keys.has("rope.freq_base") || keys.holds("rope.freq_base", 1e4);
+  if (block.draft.layer_count() == 32 && block.key_heads == 8 && has_first_theta &&
+      keys.holds("context_length", 32768) && !keys.has(window_key)) {
+    block.refuse("it is shaped as Mistral 7B v0.1, whose sliding window the file does not state");
+  }
+}
+
 // The layers that do not rotate attend to an image.
 inline void mllama(Block& block) {
   if (!block.rotates) block.kind = LayerKind::none;
@@ -194,7 +205,7 @@ struct Row {
 inline constexpr Row rows[] = {
     {"arcee bitnet chatglm cohere2 cohere2moe dbrx deci deepseek deepseek2-ocr deepseekocr "
      "ernie4_5 ernie4_5-moe exaone falcon falcon-h1 gemma glm4 glmocr gpt-oss gptneox gptoss "
-     "granite granite_swa granitehybrid granitemoe internlm2 jamba llama mimo2 nemotron olmo phi2 "
+     "granite granite_swa granitehybrid granitemoe internlm2 jamba mimo2 nemotron olmo phi2 "
      "qwen2 qwen25vl qwen2moe qwen2vl seed_oss smollm3"},
     {"afmoe apertus bailingmoe2 dots1 exaone-moe exaone4 hy_v3 laguna mellum qwen3 qwen3moe "
      "qwen3vl qwen3vlmoe", head_norms},
@@ -204,6 +215,7 @@ inline constexpr Row rows[] = {
     {"command-r stablelm", optional_layer_norms},
     {"phi3 phimoe", phi3},
     {"starcoder2", starcoder2},
+    {"llama", llama},
     {"mllama", mllama},
     {"lfm2 lfm2moe", lfm2},
     {"qwen35 qwen35moe qwen3next", qwen3next},
