@@ -7,16 +7,19 @@ from ropekit._model import Difference, Model, diff
 from ropekit._native import Error
 from ropekit._native import version as __version__
 from ropekit._patch import patch
+from ropekit._report import Fault, Report
 
 __all__ = [
     "Attention",
     "ConfigWarning",
     "Difference",
     "Error",
+    "Fault",
     "Layer",
     "Model",
     "Norm",
     "QueryScale",
+    "Report",
     "__version__",
     "diff",
     "load",
