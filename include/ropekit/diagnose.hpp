@@ -116,33 +116,62 @@ class Examiner {
   Diagnosis found_;
 };
 
+inline Error error_in(const Dump& dump, const Error& error) {
+  return dump.name.empty() ? error : labelled(error, dump.name);
+}
+
+inline Result<Diagnosis> examine(const Model& model, int layer, const Dump& dump,
+                                 std::int64_t length) {
+  const Survey values = survey(dump);
+  if (values.bad_input) {
+    return argument_error("it has NaN or infinity before the rotation, at {}",
+                          element_text(dump, *values.bad_input).c_str());
+  }
+  if (!values.has_input) return argument_error("it is all zero, which shows no rotation");
+  if (values.bad_result) return Diagnosis{{non_finite_fault(dump, *values.bad_result)}};
+
+  const std::vector<Suspect> suspects = list_suspects(model, layer, dump.head_dim, length);
+  const Result<Plan> right = model.layer(layer)->rotary_dim > 0
+                                 ? make_plan(suspects[0].spec, suspects[0].length)
+                                 : no_rope;
+  ROPEKIT_TRY(right);
+  return Examiner(dump, *right, suspects, *values.format).run();
+}
+
 }  // namespace detail::diagnosis
 
-/// Measures the rotation that an engine applied in `dump`, and names its mistakes against that
-/// layer of the model. `length` picks the plan of LongRoPE and dynamic NTK; 0 means the largest
-/// position plus one. Errors: a layer outside the model; a dump that is empty or all zero, has NaN
-/// or infinity before the rotation, or whose heads or positions do not suit the plan.
-inline Result<Diagnosis> diagnose(const Model& model, int layer, const Dump& dump,
-                                  std::int64_t length = 0) {
+/// Measures the rotation that an engine applied in each of `dumps`, which meet in one attention as
+/// Q and K do, and names its mistakes against that layer of the model. `length` picks the plan of
+/// LongRoPE and dynamic NTK; 0 means the largest position of all plus one. Errors: a layer outside
+/// the model; a dump that is empty or all zero, has NaN or infinity before the rotation, or whose
+/// heads or positions do not suit the plan.
+inline Result<std::vector<Diagnosis>> diagnose(const Model& model, int layer,
+                                               std::span<const Dump> dumps,
+                                               std::int64_t length = 0) {
   using namespace detail::diagnosis;
   const Result<const Plan&> planned = model.layer(layer);
   ROPEKIT_TRY(planned);
-  const Result<std::int64_t> reached = check_dump(dump, *planned);
-  ROPEKIT_TRY(reached);
-  const Survey values = survey(dump);
-  if (values.bad_input) {
-    return detail::argument_error("it has NaN or infinity before the rotation, at {}",
-                                  element_text(dump, *values.bad_input).c_str());
+  std::int64_t longest = 0;
+  for (const Dump& dump : dumps) {
+    const Result<std::int64_t> reached = check_dump(dump, *planned);
+    if (!reached) return error_in(dump, reached.error());
+    longest = std::max(longest, *reached);
   }
-  if (!values.has_input) return detail::argument_error("it is all zero, which shows no rotation");
-  if (values.bad_result) return Diagnosis{{non_finite_fault(dump, *values.bad_result)}};
+  std::vector<Diagnosis> found;
+  for (const Dump& dump : dumps) {
+    Result<Diagnosis> own = examine(model, layer, dump, length != 0 ? length : longest);
+    if (!own) return error_in(dump, own.error());
+    found.push_back(*std::move(own));
+  }
+  return found;
+}
 
-  const std::vector<Suspect> suspects =
-      list_suspects(model, layer, dump.head_dim, length != 0 ? length : *reached);
-  const Result<Plan> right =
-      planned->rotary_dim > 0 ? make_plan(suspects[0].spec, suspects[0].length) : no_rope;
-  ROPEKIT_TRY(right);
-  return Examiner(dump, *right, suspects, *values.format).run();
+/// The same for one tensor alone.
+inline Result<Diagnosis> diagnose(const Model& model, int layer, const Dump& dump,
+                                  std::int64_t length = 0) {
+  const Result<std::vector<Diagnosis>> found = diagnose(model, layer, std::span(&dump, 1), length);
+  ROPEKIT_TRY(found);
+  return found->front();
 }
 
 }  // namespace ropekit

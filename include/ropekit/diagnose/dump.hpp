@@ -28,6 +28,8 @@ struct Dump {
   std::span<const double> positions{};  ///< [axes, tokens], with one row for text.
   /// Writes the `head_dim` values of one head, from before and from after the rotation.
   std::function<void(std::int64_t token, std::int64_t head, float* before, float* after)> read{};
+  std::int64_t sequences = 1;  ///< The tokens are this many equal runs, one after another.
+  std::string name{};          ///< Its errors begin with this, unless it is empty.
 };
 
 /// One mistake of an engine; docs/finding-a-bug.md explains the kinds.
@@ -50,6 +52,14 @@ struct Fault {
   std::string message{};  ///< What the engine did, with its numbers.
   std::string cure{};     ///< Where to look.
 };
+
+/// The enumerator's name, such as "position_offset".
+inline const char* name_of(Fault::Kind kind) {
+  constexpr const char* names[] = {
+      "unrotated", "twice",   "direction", "pairing",         "window",    "axes",   "layer",
+      "theta",     "scaling", "gain",      "position_offset", "precision", "unknown"};
+  return names[static_cast<int>(kind)];
+}
 
 /// What a Dump shows.
 struct Diagnosis {
@@ -142,6 +152,10 @@ inline Result<std::int64_t> check_dump(const Dump& dump, const Plan& plan) {
   if (dump.tokens < 1 || dump.heads < 1 || dump.head_dim < 1 || !dump.read) {
     return argument_error("it is empty: {} tokens of {} heads of {}", dump.tokens, dump.heads,
                           dump.head_dim);
+  }
+  if (dump.sequences < 1 || dump.tokens % dump.sequences != 0) {
+    return argument_error("its {} tokens are not {} sequences of equal length", dump.tokens,
+                          dump.sequences);
   }
   const bool rotates = plan.rotary_dim > 0;
   if (dump.head_dim > max_head_dim ||
