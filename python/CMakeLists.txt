@@ -6,13 +6,14 @@ if(NOT TARGET ropekit_cli)
   add_subdirectory("${ropekit_src}/cli" cli)
 endif()
 
-# What reads, prints and stores a model loops over no tensor, and compiles faster at -O1.
-set(model_sources native/model.cpp native/multimodal.cpp native/state.cpp
+# These hold no kernel, and compile faster at -O1.
+set(model_sources native/diagnose.cpp native/model.cpp native/multimodal.cpp native/state.cpp
                   "${ropekit_src}/cli/pictures.cpp" "${ropekit_src}/cli/summary.cpp")
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS native/layer.cpp
                     native/module.cpp ${model_sources} ${ropekit_dispatch_objects})
 target_include_directories(_native PRIVATE "${ropekit_src}/cli")
-target_link_libraries(_native PRIVATE ropekit::config ropekit_readers_object Threads::Threads)
+target_link_libraries(_native PRIVATE ropekit::config ropekit_cli_findings ropekit_readers_object
+                                      Threads::Threads)
 ropekit_link_package(_native fmt)
 ropekit_developer_target(_native CPU_FLAGS ${ropekit_baseline})
 set_source_files_properties(${model_sources} PROPERTIES COMPILE_OPTIONS -O1)

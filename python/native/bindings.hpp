@@ -5,6 +5,7 @@
 
 namespace ropekit::python {
 
+void bind_diagnose(nanobind::module_& module);
 void bind_layer(nanobind::module_& module);
 void bind_model(nanobind::module_& module);
 void bind_multimodal(nanobind::module_& module);

@@ -29,6 +29,7 @@ void bind(nb::module_& module) {
   module.attr("max_position") = max_position;
   bind_layer(module);
   bind_model(module);
+  bind_diagnose(module);
   bind_multimodal(module);
 }
 

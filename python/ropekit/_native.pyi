@@ -91,6 +91,9 @@ class Model:
     def chart(self) -> str: ...
     def differences(self, other: Model, length: int, /) -> str: ...
 
+def diagnose(
+    model: Model, layer: str, dumps: Sequence[tuple[str, object, object, object]], length: int, /
+) -> tuple[list[tuple[str, str, str, list[str]]], list[str], list[str], str]: ...
 def load_options(
     lenient: bool,
     exact: bool,

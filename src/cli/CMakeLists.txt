@@ -28,6 +28,18 @@ set_target_properties(ropekit_cli PROPERTIES OUTPUT_NAME ropekit LINKER_LANGUAGE
 target_link_libraries(ropekit_cli PRIVATE ropekit_formats ropekit_readers_object ropekit_cli_tensors
                                           ropekit_cli_text)
 
+# Python's module shares the diagnosis. Without it, a group of its own would only cost time.
+if(ROPEKIT_BUILD_PYTHON)
+  add_library(ropekit_cli_findings OBJECT findings.cpp)
+  target_link_libraries(ropekit_cli_findings PRIVATE ropekit::ropekit)
+  set_target_properties(ropekit_cli_findings PROPERTIES POSITION_INDEPENDENT_CODE ON
+                                                        CXX_VISIBILITY_PRESET hidden)
+  ropekit_light_target(ropekit_cli_findings CPU_FLAGS ${ropekit_baseline})
+  target_link_libraries(ropekit_cli PRIVATE ropekit_cli_findings)
+else()
+  target_sources(ropekit_cli_tensors PRIVATE findings.cpp)
+endif()
+
 foreach(target IN ITEMS ropekit_cli_tensors ropekit_cli_text)
   target_include_directories(${target} PRIVATE formats)
   target_link_libraries(${target} PRIVATE ropekit::config)

@@ -1,6 +1,4 @@
 // `ropekit check`, as text and as JSON.
-#include <algorithm>
-
 #include "describe.hpp"
 #include "examine.hpp"
 #include "json.hpp"
@@ -11,86 +9,30 @@
 namespace ropekit::cli {
 namespace {
 
-const char* kind_of(const Fault& fault) {
-  constexpr const char* names[] = {
-      "unrotated", "twice",   "direction", "pairing",         "window",    "axes",   "layer",
-      "theta",     "scaling", "gain",      "position_offset", "precision", "unknown"};
-  return names[static_cast<int>(fault.kind)];
+Exit status_of(const Findings& findings) {
+  if (findings.is_inconclusive()) return Exit::inconclusive;
+  return findings.faults().empty() ? Exit::success : Exit::found_something;
 }
 
-// A fault, with all the tensors that show it.
-struct SharedFault {
-  Fault fault;
-  std::vector<std::string> tensors;
-};
-
-std::vector<SharedFault> merge_faults(const Findings& findings) {
-  std::vector<SharedFault> merged;
-  for (const Examined& tensor : findings.tensors) {
-    for (const Fault& fault : tensor.diagnosis.faults) {
-      auto same = std::find_if(merged.begin(), merged.end(), [&](const SharedFault& old) {
-        return old.fault.message == fault.message;
-      });
-      if (same == merged.end()) same = merged.insert(merged.end(), {fault, {}});
-      same->tensors.push_back(tensor.name);
-    }
-  }
-  std::stable_partition(merged.begin(), merged.end(), [](const SharedFault& shared) {
-    return shared.fault.kind != Fault::Kind::unknown;
-  });
-  return merged;
-}
-
-// Each tensor's first note, on its rounding, and what none of them can show.
-std::vector<std::string> merge_notes(const Findings& findings) {
-  std::vector<std::string> notes = findings.notes;
-  for (const Examined& tensor : findings.tensors) {
-    const std::vector<std::string>& own = tensor.diagnosis.notes;
-    if (!own.empty())
-      notes.push_back(tensor.name +
-                      (tensor.diagnosis.is_conclusive ? " is right; " : " shows no fault; ") +
-                      own[0]);
-  }
-  const std::vector<std::string>& first = findings.tensors[0].diagnosis.notes;
-  for (std::size_t i = 1; i < first.size(); ++i) {
-    const auto has_it = [&](const Examined& tensor) {
-      return std::count(tensor.diagnosis.notes.begin(), tensor.diagnosis.notes.end(), first[i]) > 0;
-    };
-    if (std::all_of(findings.tensors.begin(), findings.tensors.end(), has_it)) {
-      notes.push_back(first[i]);
-    }
-  }
-  return notes;
-}
-
-// One tensor that could have shown a fault is enough: `vectors` adds a short one to its long ones.
-Exit status_of(const Findings& findings, const std::vector<SharedFault>& faults) {
-  if (!faults.empty()) return Exit::found_something;
-  const bool is_conclusive =
-      std::any_of(findings.tensors.begin(), findings.tensors.end(),
-                  [](const Examined& tensor) { return tensor.diagnosis.is_conclusive; });
-  return is_conclusive ? Exit::success : Exit::inconclusive;
-}
-
-std::string as_text(const Findings& findings, const std::vector<SharedFault>& faults) {
-  const Exit status = status_of(findings, faults);
+std::string as_text(const Findings& findings) {
+  const Exit status = status_of(findings);
   const char* const verdict = status == Exit::success        ? "ok"
                               : status == Exit::inconclusive ? "inconclusive"
                                                              : "wrong";
   std::string text = fmt::format("{}: {}, {} tokens\n", verdict, layer_title(findings.layer),
                                  findings.tensors[0].tokens);
-  for (const SharedFault& shared : faults) {
-    text += fmt::format("{} ({}): {}\n  try: {}\n", kind_of(shared.fault),
+  for (const SharedFault& shared : findings.faults()) {
+    text += fmt::format("{} ({}): {}\n  try: {}\n", name_of(shared.fault.kind),
                         fmt::join(shared.tensors, ", "), shared.fault.message, shared.fault.cure);
   }
-  for (const std::string& note : merge_notes(findings)) text += "note: " + note + "\n";
+  for (const std::string& note : findings.notes()) text += "note: " + note + "\n";
   return text;
 }
 
-Json as_json(const Findings& findings, const std::vector<SharedFault>& faults) {
+Json as_json(const Findings& findings) {
   Json named = Json::array();
-  for (const auto& [fault, tensors] : faults) {
-    named.push_back({{"kind", kind_of(fault)},
+  for (const auto& [fault, tensors] : findings.faults()) {
+    named.push_back({{"kind", name_of(fault.kind)},
                      {"tensors", tensors},
                      {"message", fault.message},
                      {"cure", fault.cure}});
@@ -106,10 +48,10 @@ Json as_json(const Findings& findings, const std::vector<SharedFault>& faults) {
       own["differences"].push_back(json_of(difference));
     }
   }
-  return {{"ok", status_of(findings, faults) == Exit::success},
+  return {{"ok", status_of(findings) == Exit::success},
           {"layer", findings.layer >= 0 ? Json(findings.layer) : Json(layer_word(findings.layer))},
           {"faults", named},
-          {"notes", merge_notes(findings)},
+          {"notes", findings.notes()},
           {"measured", measured}};
 }
 
@@ -119,9 +61,8 @@ Result<Output> run_check(const Model& model, const Arguments& arguments) {
   const Result<Findings> findings = examine(model, arguments);
   ROPEKIT_TRY(findings);
   if (arguments.svg) ROPEKIT_TRY(write_picture(arguments, draw_findings(model, *findings)));
-  const std::vector<SharedFault> faults = merge_faults(*findings);
-  return Output{arguments.json ? line_of(as_json(*findings, faults)) : as_text(*findings, faults),
-                status_of(*findings, faults)};
+  return Output{arguments.json ? line_of(as_json(*findings)) : as_text(*findings),
+                status_of(*findings)};
 }
 
 }  // namespace ropekit::cli

@@ -3,7 +3,6 @@
 #include "inputs.hpp"
 #include "layers.hpp"
 #include "messages.hpp"
-#include "ropekit/diagnose.hpp"
 
 namespace ropekit::cli {
 namespace {
@@ -15,8 +14,7 @@ Status examine_sequence(const Model& model, const TensorFile& file,
   const auto inputs = find_inputs(file, names, positions, model, findings.layer, arguments);
   ROPEKIT_TRY(inputs);
   ROPEKIT_TRY(choose_plan(model, findings.layer, arguments, inputs->length));
-  const std::int64_t given = arguments.options.sequence_length;
-  const std::int64_t length = given != 0 ? given : inputs->length;
+  std::vector<Dump> dumps;
   for (std::size_t i = 0; i < names.size(); i += 2) {
     const Heads& before = inputs->tensors[i];
     const Heads& after = inputs->tensors[i + 1];
@@ -26,19 +24,19 @@ Status examine_sequence(const Model& model, const TensorFile& file,
                           shape_text(*before.tensor), printable_name(after.name),
                           shape_text(*after.tensor));
     }
-    const Dump dump{before.tokens(), layout.heads,
-                    static_cast<int>(std::min<std::int64_t>(layout.head_dim, 1 << 30)),
-                    inputs->positions,
-                    [&](std::int64_t token, std::int64_t head, float* x, float* y) {
-                      before.read(token, head, x);
-                      after.read(token, head, y);
-                    }};
-    auto diagnosis = diagnose(model, findings.layer, dump, length);
-    if (!diagnosis) return labelled(diagnosis.error(), before.name);
-    findings.tensors.push_back(
-        {printable_name(before.name), dump.tokens, dump.heads, length, *std::move(diagnosis)});
+    Dump& dump = dumps.emplace_back();
+    dump.name = printable_name(before.name);
+    dump.sequences = layout.batch;
+    dump.tokens = before.tokens();
+    dump.heads = layout.heads;
+    dump.head_dim = static_cast<int>(std::min<std::int64_t>(layout.head_dim, 1 << 30));
+    dump.positions = inputs->positions;
+    dump.read = [&](std::int64_t token, std::int64_t head, float* x, float* y) {
+      before.read(token, head, x);
+      after.read(token, head, y);
+    };
   }
-  return {};
+  return findings.add(model, dumps, arguments.options.sequence_length);
 }
 
 // Those of q and k that the flags name or the file has, each followed by its result.
@@ -67,7 +65,8 @@ Result<std::vector<std::string>> names_in(const TensorFile& file, const Argument
           "--{}-rotated, or give --{} none",
           role, printable_name(other), role, role, role);
     }
-    if (file.find(role)) findings.notes.push_back(fmt::format("{} has no result to check", role));
+    if (file.find(role))
+      findings.input_notes.push_back(fmt::format("{} has no result to check", role));
   }
   if (names.empty()) names = {"q", "q_rotated"};  // for the message that one is missing
   return names;

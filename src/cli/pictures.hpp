@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "examine.hpp"
+#include "findings.hpp"
 
 namespace ropekit::cli {
 
