@@ -32,7 +32,8 @@ const std::vector<Model>& families() {
       model_of({{96, 1e4, half, LongRope{ramp(48, 1, 0.05), ramp(48, 1, 1), 4096, 32}}}),
       model_of({{128, 1e4, Pairing::adjacent, {}, {}, 64}}),                   // GLM-4
       model_of({{192, 1e4, Pairing::adjacent, Yarn{40, 4096}, {}, 64, 128}}),  // DeepSeek
-      model_of({{128, 1e6, half, {}, Sectioned{16, 24, 24}}})};                // Qwen2-VL
+      model_of({{128, 1e6, half, {}, Sectioned{16, 24, 24}}}),                 // Qwen2-VL
+      model_of({{80, 1e6, half, DynamicNtk{2, 4096}}})};                       // InternLM
   return models;
 }
 
@@ -90,9 +91,22 @@ const std::vector<Plant>& plants() {
        [](Engine& e, const Model&) {
          return !std::exchange(e.spec.axes, Interleaved{24, 20, 20}).holds<OneAxis>();
        }},
-      {Kind::layer, [](Engine& e, const Model& model) {
+      {Kind::layer,
+       [](Engine& e, const Model& model) {
          e.spec = model.specs().back();
          return model.specs().size() > 1;
+       }},
+      {Kind::theta,
+       [](Engine& e, const Model& model) {
+         e.spec.theta = model.specs().back().theta;
+         return model.specs().size() > 1;
+       }},
+      always(Kind::precision, [](Engine& e) { e.power_bits = bfloat16; }),
+      always(Kind::precision,
+             [](Engine& e) { e.power_bits = e.position_bits = e.angle_bits = bfloat16; }),
+      {Kind::precision, [](Engine& e, const Model&) {
+         e.power_bits = float16;
+         return e.spec.theta < 65504;
        }}};
   return list;
 }
@@ -247,6 +261,256 @@ TEST_CASE("a right dump tells what it cannot show, and each pair's frequency") {
   const Reference reference(llama31().specs()[0]);
   for (std::size_t i = 0; i < 64; ++i) {
     CHECK(std::abs(long_one.inv_freq.at(i).value() / reference.inv_freq[i] - 1) < 1e-5);
+  }
+}
+
+constexpr int types[] = {float32, float16, bfloat16};
+
+std::vector<double> consecutive(std::initializer_list<int> starts, int count) {
+  std::vector<double> at;
+  for (const int start : starts) {
+    for (int i = 0; i < count; ++i) at.push_back(start + i);
+  }
+  return at;
+}
+
+// Each fault's kind and message, one to a line.
+std::string verdict(const Model& model, const Run& r, int layer = 0) {
+  std::string text;
+  const Diagnosis found = *diagnose(model, layer, r.dump());
+  for (const Fault& fault : found.faults) {
+    text += (text.empty() ? "" : "\n") + std::string(name_of(fault.kind)) + ": " + fault.message;
+  }
+  return text;
+}
+
+std::string verdict(const Model& model, const std::vector<double>& at, int bits,
+                    const std::function<void(Engine&)>& spoil) {
+  Engine engine = right_engine(model, at, bits);
+  spoil(engine);
+  return verdict(model, run(engine, at, 1));
+}
+
+std::vector<Diagnosis> diagnose_both(const Model& model, const Run& q, const Run& k) {
+  return *diagnose(model, 0, std::vector{q.dump(), k.dump()});
+}
+
+TEST_CASE("outputs may be permuted, if those of Q and K are permuted alike") {
+  for (const std::size_t family : {1U, 4U, 5U}) {
+    const Model& model = families()[family];
+    const Reference plan(model.specs()[0]);
+    const auto dims = static_cast<std::size_t>(model.specs()[0].head_dim);
+    const std::size_t pairs = plan.inv_freq.size();
+    const std::size_t first = plan.first_dim(0);
+    const bool is_half = model.specs()[0].pairing == half;
+    const std::function<std::size_t(std::size_t)> orders[] = {
+        [&](std::size_t dim) {  // the other pairing
+          const std::size_t i = dim - first;
+          if (i >= 2 * pairs) return dim;
+          return first + (is_half ? i % pairs * 2 + i / pairs : i % 2 * pairs + i / 2);
+        },
+        [&](std::size_t dim) { return (dim + (dims == 64 ? 32 : 64)) % dims; },  // the other end
+        [&](std::size_t dim) { return (dim * 37 + 5) % dims; }};
+    for (const auto& order : orders) {
+      for (const auto& at :
+           {consecutive({0}, 11), consecutive({90'000}, 11), consecutive({700}, 1)}) {
+        for (const int bits : types) {
+          INFO("family " << family << ", order " << &order - orders << ", from " << at[0]
+                         << ", bits " << bits);
+          const bool is_one_token = at.size() == 1;
+          if (is_one_token && &order == &orders[2]) continue;  // Too few values to match.
+          Engine engine = right_engine(model, at, bits);
+          const Run q = permuted(run(engine, at, 1, 3), order);
+          const Run k = run(engine, at, 1, 1);
+          for (const Diagnosis& found : diagnose_both(model, q, permuted(k, order))) {
+            CHECK(found.faults.empty());
+            CHECK(says(found.notes, "which changes no score"));
+          }
+          if (is_one_token || bits == float16) continue;
+          const Diagnosis lone = *diagnose(model, 0, permuted(k, order).dump());
+          CHECK((lone.faults.empty() && !lone.is_conclusive && says(lone.notes, "a dump of both")));
+          CHECK(kinds_of(diagnose_both(model, q, k)[0]) == std::vector{Kind::pairing});
+          const Run otherwise = permuted(k, orders[(&order - orders + 1) % 3]);
+          CHECK(kinds_of(diagnose_both(model, q, otherwise)[1]) == std::vector{Kind::pairing});
+          for (const std::size_t plant : {3U, 4U, 5U, 7U}) {
+            INFO("plant " << plant);
+            Engine wrong = engine;
+            plants()[plant].spoil(wrong, model);
+            CHECK(kinds_of(*diagnose(model, 0, permuted(run(wrong, at, 1, 1), order).dump())) ==
+                  std::vector{plants()[plant].kind});
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("the rotary part of K is held against the whole of Q") {
+  const Model& model = families()[5];
+  const std::vector<double> at = consecutive({5000}, 8);
+  Engine engine = right_engine(model, at, bfloat16);
+  const Run q = run(engine, at, 1);
+  engine.spec.head_dim = 64;
+  engine.spec.rotary_offset = 0;
+  const auto halves = [](std::size_t dim) { return dim % 2 * 32 + dim / 2; };
+  const Run k = permuted(run(engine, at, 1), halves);
+  const Run alike =
+      permuted(q, [&](std::size_t dim) { return dim < 128 ? dim : 128 + halves(dim - 128); });
+  for (const Diagnosis& found : diagnose_both(model, alike, k))
+    CHECK(says(found.notes, "changes no score"));
+  CHECK(kinds_of(diagnose_both(model, q, k)[1]) == std::vector{Kind::pairing});
+}
+
+TEST_CASE("frequencies that were computed in 16 bits are named with their type") {
+  for (const Spec& spec : {Spec{96, 1e4, Pairing::adjacent}, Spec{80, 1e4, half, Linear{3}},
+                           Spec{128, 5e4, half, Yarn{4, 1024}}}) {
+    const std::vector<double> at = consecutive({0, 300, 2000}, 11);
+    for (const int bits : {float16, bfloat16}) {
+      const std::string type = bits == float16 ? "float16" : "bfloat16";
+      const std::string computed = "precision: frequencies were computed in " + type;
+      for (const int stored : {float32, bits}) {
+        CHECK(verdict(model_of({spec}), at, stored,
+                      [&](Engine& e) { e.power_bits = e.table_bits = bits; }) == computed);
+      }
+      CHECK(verdict(model_of({spec}), at, bits, [&](Engine& e) {
+              e.power_bits = e.angle_bits = bits;
+            }) == computed + ", and angles were rounded to " + type);
+    }
+  }
+}
+
+TEST_CASE("dynamic NTK gets its factor or length, and no fitted theta") {
+  for (const int bits : types) {
+    for (const auto& [dims, theta] : {std::pair{128, 1e4}, {80, 1e6}}) {
+      INFO("bits " << bits << ", theta " << theta);
+      const Model model = model_of({{dims, theta, half, DynamicNtk{2, 4096}}});
+      const std::vector<double> at = consecutive({9989}, 11);
+      CHECK(verdict(model, at, bits,
+                    [](Engine& e) {
+                      e.spec.scaling = DynamicNtk{4, 4096};
+                    }) ==
+            "scaling: dynamic NTK took a factor of 4 rather than 2, or a length of 15904 rather "
+            "than 10000");
+      CHECK(verdict(model, at, bits, [](Engine& e) {
+              e.length = 9990;
+            }).starts_with("scaling: dynamic NTK took a length of 9990 rather than 10000, or a"));
+      CHECK(verdict(model, consecutive({0}, 200), bits, [](Engine& e) { e.length = 16000; }) ==
+            "scaling: dynamic NTK took a length of 16000 rather than 200");
+      CHECK(verdict(model, at, bits, [](Engine& e) { e.length = 9000, e.position_scale = 0.5; })
+                .starts_with("scaling: its positions were divided by 2\nscaling: dynamic NTK took "
+                             "a length of 9000 "));
+      CHECK(verdict(model, at, bits, [](Engine& e) {
+              e.spec.theta = 5e5;
+            }).starts_with("theta: theta is 500000;"));
+      if (theta == 1e4) continue;
+      CHECK(
+          verdict(model, at, bits,
+                  [](Engine& e) { e.spec.theta = 1e4, e.spec.scaling = Unscaled{}; }) ==
+          "theta: theta is 10000; the model says 1000000\nscaling: dynamic NTK scaling is missing");
+    }
+  }
+}
+
+TEST_CASE("an offset may differ by sequence") {
+  for (const auto& [family, bits] :
+       {std::pair{0U, bfloat16}, {1U, float32}, {3U, float16}, {4U, bfloat16}, {5U, bfloat16}}) {
+    const Model& model = families()[family];
+    INFO("family " << family);
+    const auto batch = [&](const std::vector<double>& at, const std::vector<double>& used,
+                           std::int64_t sequences) {
+      Run r = run(right_engine(model, at, bits), used, 1);
+      r.positions = at;
+      r.sequences = sequences;
+      return verdict(model, r);
+    };
+    for (const int count : {1, 5}) {
+      CHECK(batch(consecutive({700, 650, 699, 650}, count),
+                  consecutive({700, 700, 700, 700}, count), 4) ==
+            "position_offset: the offset differs by sequence: positions are 1 too high in "
+            "sequence 2, "
+            "50 too high in sequences 1, 3; one offset of 700 served them all");
+    }
+    // transformers gives padding the position 1.
+    CHECK(batch({0, 1, 2, 3, 4, 5, 1, 1, 1, 0, 1, 2}, consecutive({0, 0}, 6), 2) ==
+          "position_offset: the offset differs by sequence: positions are 3 too high in sequence "
+          "1");
+    CHECK(batch(consecutive({40, 900}, 6), consecutive({0, 0}, 6), 1) ==
+          "position_offset: the offset differs by packed sequence: positions are 900 too low in "
+          "packed sequence 1, "
+          "40 too low in packed sequence 0; each counts from 0, as if the cache's offset were "
+          "dropped");
+  }
+  Run odd = run(right_engine(llama31(), {9}, float32), {1, 2, 3}, 1);
+  odd.sequences = 2;
+  Dump named = odd.dump();
+  named.name = "k";
+  CHECK_REFUSED(invalid_argument, "k: its 3 tokens are not 2 sequences",
+                diagnose(llama31(), 0, named));
+}
+
+TEST_CASE("causes that look alike are both named, unless the dump tells them apart") {
+  const Model& yarn = families()[1];
+  const std::vector<double> at = consecutive({700}, 6);
+  const auto twice = [](Engine& e) { e.passes = 2; };
+  const auto doubled = [](Engine& e) { e.position_scale = 2; };
+  const auto skipped = [](Engine& e) { e.passes = 0; };
+  const auto dropped = [](Engine& e) { e.position_offset = -700; };
+  const std::string counted =
+      "position_offset: every position is 700 too low: the tokens count from 0, as if the cache's "
+      "offset were dropped";
+  for (const int bits : types) {
+    CHECK(verdict(llama31(), at, bits, doubled) ==
+          "twice: it was rotated twice, or its positions were doubled");
+    CHECK(verdict(yarn, at, bits, twice) == "twice: it was rotated twice");
+    CHECK(verdict(yarn, at, bits, doubled) == "scaling: its positions were doubled");
+    CHECK(verdict(llama31(), {700}, bits, dropped)
+              .starts_with("unrotated: it was not rotated, or the cache's offset"));
+    CHECK(verdict(llama31(), at, bits, skipped) == "unrotated: it was not rotated");
+    CHECK(verdict(llama31(), at, bits, dropped) == counted);
+    CHECK(verdict(yarn, {700}, bits, skipped) == "unrotated: it was not rotated");
+    CHECK(verdict(yarn, {700}, bits, dropped) == counted);
+  }
+}
+
+TEST_CASE("the heads or sequences that are wrong are named") {
+  const std::vector<double> at = consecutive({0, 3000, 500}, 8);
+  for (const std::size_t family : {0U, 5U}) {
+    for (const int bits : types) {
+      INFO("family " << family << ", bits " << bits);
+      const Model& model = families()[family];
+      Engine engine = right_engine(model, at, bits);
+      Run good = run(engine, at, 1, 8);
+      good.sequences = 3;
+      engine.spec.theta = 25000;
+      const Run theta = run(engine, at, 1, 8);
+      engine.passes = 0;
+      const Run still = run(engine, at, 1, 8);
+      const Run heads = mixed(good, theta, [](auto, auto head) { return head >= 4; });
+      CHECK(verdict(model, heads).starts_with("theta: in heads 4 to 7, theta is 25000;"));
+      CHECK(verdict(model, mixed(good, theta, [](auto token, auto) { return token >= 16; }))
+                .starts_with("theta: in sequence 2, theta is 25000;"));
+      CHECK(verdict(model, mixed(good, still, [](auto token, auto head) {
+                      return token >= 8 && head == 1;
+                    })) == "unrotated: in head 1 of sequences 1 to 2, it was not rotated");
+      CHECK(verdict(model, mixed(heads, still, [](auto, auto head) { return head == 0; }))
+                .starts_with("unrotated: in head 0, it was not rotated\ntheta: in heads 4 to 7,"));
+    }
+  }
+}
+
+TEST_CASE("only the part that came from another layer is named") {
+  const Spec own{64, 1e4, half};
+  const Spec other{64, 1.6e5, half, Yarn{16, 65536}};
+  const Model model = model_of({own, other});
+  const std::vector<double> at = consecutive({0, 300, 40'000}, 11);
+  for (const int bits : types) {
+    CHECK(verdict(model, at, bits, [&](Engine& e) { e.spec = other; }) ==
+          "layer: it took the rotation of layer 1 (theta 160000, yarn scaling)");
+    CHECK(verdict(model, at, bits, [&](Engine& e) {
+            e.spec.scaling = other.scaling;
+          }).starts_with("scaling: it took the YaRN scaling of layer 1 in pairs"));
+    CHECK(verdict(model, at, bits, [&](Engine& e) { e.spec.theta = other.theta; }) ==
+          "theta: theta is 160000, as in layer 1; the model says 10000");
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <random>
 #include <vector>
 
@@ -28,25 +29,43 @@ struct Engine {
   int position_bits = float32, frequency_bits = float32, angle_bits = float32;
   int passes = 1;
   int position_offset = 0;
+  double position_scale = 1;
+  int power_bits = float32;  // of each step towards the unscaled frequency
 };
 
 struct Run {
   std::vector<double> positions;  // [axes, tokens]
   std::size_t tokens, heads, head_dim;
   std::vector<float> before{}, after{};
+  std::int64_t sequences = 1;
 
   ropekit::Dump dump() const {
-    return {static_cast<std::int64_t>(tokens), static_cast<std::int64_t>(heads),
-            static_cast<int>(head_dim), positions,
+    return {static_cast<std::int64_t>(tokens),
+            static_cast<std::int64_t>(heads),
+            static_cast<int>(head_dim),
+            positions,
             [this](std::int64_t token, std::int64_t head, float* x, float* y) {
               const std::size_t at =
                   (static_cast<std::size_t>(token) * heads + static_cast<std::size_t>(head)) *
                   head_dim;
               std::copy_n(&before[at], head_dim, x);
               std::copy_n(&after[at], head_dim, y);
-            }};
+            },
+            sequences};
   }
 };
+
+// As GPT-J does it in 16 bits. The scheme's ratio then scales the result in float32.
+inline float frequency_of(const Engine& engine, const Reference& plan, std::size_t pair) {
+  if (engine.power_bits == float32) return static_cast<float>(plan.inv_freq[pair]);
+  const auto held = [&](long double x) {
+    return round_to(engine.power_bits, static_cast<float>(x));
+  };
+  const long double exponent = static_cast<long double>(pair) / plan.inv_freq.size();
+  const float power = held(std::pow(held(engine.spec.theta), held(exponent)));
+  return static_cast<float>(held(1 / power) * plan.inv_freq[pair] *
+                            std::pow(engine.spec.theta, exponent));
+}
 
 inline Run run(const Engine& engine, const std::vector<double>& positions, std::size_t axes,
                std::size_t heads = 2) {
@@ -60,10 +79,11 @@ inline Run run(const Engine& engine, const std::vector<double>& positions, std::
   for (std::size_t token = 0; token < r.tokens; ++token) {
     for (std::size_t pair = 0; pair < plan.inv_freq.size(); ++pair) {
       const double at = positions[(axes == 1 ? 0 : plan.axis[pair]) * r.tokens + token];
-      const float angle =
-          round_to(engine.angle_bits,
-                   round_to(engine.position_bits, static_cast<float>(at + engine.position_offset)) *
-                       round_to(engine.frequency_bits, static_cast<float>(plan.inv_freq[pair])));
+      const float angle = round_to(
+          engine.angle_bits,
+          round_to(engine.position_bits,
+                   static_cast<float>((at + engine.position_offset) * engine.position_scale)) *
+              round_to(engine.frequency_bits, frequency_of(engine, plan, pair)));
       const auto gain = static_cast<float>(plan.gain);
       const float cos = round_to(engine.table_bits, gain * std::cos(angle));
       const float sin = round_to(engine.table_bits, gain * std::sin(angle));
@@ -75,6 +95,24 @@ inline Run run(const Engine& engine, const std::vector<double>& positions, std::
         head[plan.second_dim(pair)] = stored(stored(x * sin) + stored(y * cos));
       }
     }
+  }
+  return r;
+}
+
+// Moves the output of each dim to `place(dim)`.
+inline Run permuted(Run r, const std::function<std::size_t(std::size_t)>& place) {
+  const std::vector<float> after = r.after;
+  for (std::size_t i = 0; i < after.size(); ++i) {
+    r.after[i - i % r.head_dim + place(i % r.head_dim)] = after[i];
+  }
+  return r;
+}
+
+// Takes the outputs of `other` in the tokens and heads that are chosen.
+inline Run mixed(Run r, const Run& other,
+                 const std::function<bool(std::size_t token, std::size_t head)>& is_chosen) {
+  for (std::size_t i = 0; i < r.after.size(); ++i) {
+    if (is_chosen(i / r.head_dim / r.heads, i / r.head_dim % r.heads)) r.after[i] = other.after[i];
   }
   return r;
 }

@@ -69,7 +69,7 @@ struct Diagnosis {
   /// Each pair's measured radians per position; unset where the dump is too short or too coarse.
   std::vector<std::optional<double>> inv_freq{};
   /// False if there is no fault, but this dump could not have shown a missing rotation, a missing
-  /// scaling or wrong axes. The notes then say what it lacks.
+  /// scaling, wrong axes, or that Q and K are permuted alike. The notes then say what it lacks.
   bool is_conclusive = true;
 };
 
@@ -90,9 +90,8 @@ struct FloatFormat {
   }
 
   double round(double x) const {
-    int exponent = 0;
-    std::frexp(x, &exponent);
-    const double step = max(std::ldexp(1.0, exponent - bits), subnormal);
+    const auto power = as<double>(as<std::uint64_t>(x) & 0x7ff0'0000'0000'0000);
+    const double step = max(2 * power * unit(), subnormal);
     return std::nearbyint(x / step) * step;
   }
 };
@@ -102,6 +101,11 @@ inline constexpr FloatFormat formats[] = {
     {"float32", 21, 1e-37}, {"float16", 11, 0x1p-24}, {"bfloat16", 8, 1e-37}};
 inline constexpr const FloatFormat* float16 = &formats[1];
 inline constexpr const FloatFormat* bfloat16 = &formats[2];
+
+// An engine's table may be coarser than its tensors.
+inline std::span<const FloatFormat> formats_from(const FloatFormat* finest) {
+  return {finest, std::end(formats)};
+}
 
 // A token's position on each axis, and last what it would be if the tokens were merely counted.
 using Coordinates = std::array<double, max_axes + 1>;
@@ -138,7 +142,9 @@ inline Coordinates coordinates_of(const Dump& dump, std::int64_t token) {
     at[axis] = dump.positions[row * static_cast<std::size_t>(dump.tokens) +
                               static_cast<std::size_t>(token)];
   }
-  at[counting_axis] = dump.positions[0] + static_cast<double>(token);
+  const std::int64_t count = token % (dump.tokens / dump.sequences);
+  at[counting_axis] =
+      dump.positions[static_cast<std::size_t>(token - count)] + static_cast<double>(count);
   return at;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <set>
@@ -24,11 +25,52 @@ inline std::vector<Difference> differences_of(const Guess& guess, const Plan& ri
   return compare_plans(measured, right);
 }
 
-inline Fault fault_of(const KernelMistake& mistake, const Dump& dump) {
+inline Fault unrotated_fault(const Dump& dump, const Plan& right, const FloatFormat& format) {
+  // At position 0, only the gain is left of a rotation.
+  if (dump.tokens == dump.sequences && format.is_unchanged(1, right.gain)) {
+    return {Fault::Kind::unrotated,
+            "it was not rotated, or the cache's offset was dropped, so that it took position 0",
+            "pass the cache's offset to RoPE; two tokens of one sequence tell the causes apart"};
+  }
+  return {Fault::Kind::unrotated, "it was not rotated",
+          "RoPE is skipped here, or both tensors were dumped on one side of it: copy the first "
+          "before a rotation in place"};
+}
+
+inline std::string offset_text(double offset) {
+  return message("{} too {}", abs(offset), offset > 0 ? "high" : "low");
+}
+
+inline Fault offset_fault(double offset, const Dump& dump) {
+  const std::string text = "every position is " + offset_text(offset);
+  if (dump.positions[0] + offset == 0 && offset < 0) {
+    return {Fault::Kind::position_offset,
+            text + ": the tokens count from 0, as if the cache's offset were dropped",
+            "pass the cache's offset to RoPE; or the dump's positions are wrong"};
+  }
+  return {Fault::Kind::position_offset, text,
+          "count from 0, after padding and the cached tokens; or the dump's positions are wrong"};
+}
+
+inline Fault fault_of(const KernelMistake& mistake, const Theory& theory, const Dump& dump) {
   if (mistake.kind == Fault::Kind::twice) {
-    return {
-        mistake.kind, "it was rotated twice",
-        "the input may be rotated already: look for a fused kernel or a cache that also does it"};
+    const std::string cure =
+        "the input may be rotated already: look for a fused kernel or a cache that also does it";
+    // Only a second rotation applies the gain again.
+    const Gain& gain = theory.measured->gain;
+    if (gain.allows(theory.guess.gain) && !gain.allows(std::sqrt(theory.guess.gain))) {
+      return {mistake.kind, "it was rotated twice", cure};
+    }
+    return {mistake.kind, "it was rotated twice, or its positions were doubled",
+            cure + "; or look for a scale of the positions"};
+  }
+  if (mistake.kind == Fault::Kind::scaling) {
+    return {mistake.kind,
+            mistake.scale == 2 ? "its positions were doubled"
+                               : message("its positions were {} by {}",
+                                         mistake.scale > 1 ? "multiplied" : "divided",
+                                         significant(max(mistake.scale, 1 / mistake.scale), 6)),
+            "only linear scaling scales the positions; give the kernel a scale of 1"};
   }
   if (mistake.kind == Fault::Kind::direction) {
     return {mistake.kind, "it turned backwards",
@@ -42,9 +84,14 @@ inline Fault fault_of(const KernelMistake& mistake, const Dump& dump) {
   for (const double at : dump.positions) {
     if (format->round(at) != at) first = min(first, at);
   }
-  return {mistake.kind,
-          message("{} were rounded to {}{}", what, format->name,
-                  what == "positions" ? message(", from position {}", first) : ""),
+  std::string text = message("{} were rounded to {}", what, format->name);
+  if (theory.unknown == Unknown::coarse_frequencies) {
+    text = message("frequencies were computed in {}", format->name) +
+           (what.empty() ? "" : ", and " + text);
+  } else if (what == "positions") {
+    text += message(", from position {}", first);
+  }
+  return {mistake.kind, text,
           "keep positions, frequencies and angles in float32 or better, and round only cos and "
           "sin; casting a whole model to 16 bits casts its inv_freq too"};
 }
@@ -74,7 +121,28 @@ inline Fault axes_fault(const Guess& guess, const Plan& right) {
           "check mrope_section, whether it is interleaved, and the order of the rows of positions"};
 }
 
-inline void add_fitted_faults(const Theory& theory, const Plan& right, std::vector<Fault>& faults) {
+// Theta grows with factor x (length - trained length), so a dump shows only that product.
+inline Fault dynamic_ntk_fault(const Theory& theory, const Plan& right) {
+  const Scaling& scaling = theory.suspect->spec.scaling;
+  const double factor = scheme_value(scaling, "factor");
+  const double trained = scheme_value(scaling, "max_position_embeddings");
+  const double excess = static_cast<double>(right.max_length) - trained;
+  const bool is_factor = theory.unknown == Unknown::factor;
+  const double product = is_factor ? theory.value * excess : factor * (theory.value - trained);
+  std::string text = message("a length of {} rather than {}",
+                             std::nearbyint(trained + product / factor), theory.suspect->length);
+  if (excess > 0) {
+    const std::string other =
+        message("a factor of {} rather than {}", significant(product / excess, 4), factor);
+    text = is_factor ? other + ", or " + text : text + ", or " + other;
+  }
+  return {Fault::Kind::scaling, "dynamic NTK took " + text,
+          "take the factor and max_position_embeddings from the file; the length is the largest "
+          "position plus one, with the cached tokens"};
+}
+
+inline void add_fitted_faults(const Theory& theory, const Dump& dump, const Plan& right,
+                              std::vector<Fault>& faults) {
   const Spec& spec = theory.suspect->spec;
   if (theory.unknown == Unknown::theta || theory.unknown == Unknown::theta_and_offset) {
     faults.push_back({Fault::Kind::theta,
@@ -82,12 +150,12 @@ inline void add_fitted_faults(const Theory& theory, const Plan& right, std::vect
                       "read rope_theta, which newer configs keep inside rope_parameters"});
   }
   if (const double offset = theory.guess.position_offset; offset != 0) {
-    faults.push_back(
-        {Fault::Kind::position_offset,
-         message("every position is {} too {}", abs(offset), offset > 0 ? "high" : "low"),
-         "count from 0, after padding and the cached tokens; or the dump's positions are wrong"});
+    faults.push_back(offset_fault(offset, dump));
   }
-  if (theory.unknown == Unknown::factor) {
+  if (theory.unknown == Unknown::length ||
+      (theory.unknown == Unknown::factor && spec.scaling.holds<DynamicNtk>())) {
+    faults.push_back(dynamic_ntk_fault(theory, right));
+  } else if (theory.unknown == Unknown::factor) {
     const double factor = scheme_value(spec.scaling, "factor");
     faults.push_back(
         {Fault::Kind::scaling,
@@ -129,15 +197,18 @@ inline std::vector<Fault> faults_of(const Theory& theory, const Dump& dump, cons
     faults.push_back(*fault);
     if (fault->kind == Fault::Kind::scaling) faults.back().message += scaled_pairs(theory, right);
   }
-  for (const KernelMistake& mistake : theory.mistakes) faults.push_back(fault_of(mistake, dump));
-  add_fitted_faults(theory, right, faults);
+  for (const KernelMistake& mistake : theory.mistakes) {
+    faults.push_back(fault_of(mistake, theory, dump));
+  }
+  add_fitted_faults(theory, dump, right, faults);
   if (has_other_gain(theory, right.gain)) {
-    faults.push_back(
-        {Fault::Kind::gain,
-         message("the gain is {}; the model says {}", significant(theory.measured->gain.value, 4),
-                 significant(theory.guess.gain, 4)),
-         "multiply cos and sin by attention_factor, once; an engine that moves it "
-         "into its softmax scale must square it there"});
+    const Gain& gain = theory.measured->gain;
+    faults.push_back({Fault::Kind::gain,
+                      message("the gain is {}; the model says {}",
+                              significant(gain.value, gain.slack > 2e-3 ? 3 : 4),
+                              significant(theory.guess.gain, 4)),
+                      "multiply cos and sin by attention_factor, once; an engine that moves it "
+                      "into its softmax scale must square it there"});
   }
   std::stable_sort(faults.begin(), faults.end(),
                    [](const Fault& a, const Fault& b) { return a.kind < b.kind; });
@@ -175,7 +246,10 @@ inline void add_blind_spots(const Measurement& measured, const Plan& right,
   }
   for (const Suspect& suspect : suspects) {
     const std::optional<Guess> other = guess_of(suspect, measured.geometry);
-    if (!suspect.fault || !other || !fits(measured, *other)) continue;
+    if (!suspect.fault || suspect.fault->kind == Fault::Kind::theta || !other ||
+        !fits(measured, *other)) {
+      continue;
+    }
     // An engine that leaves the scaling out leaves its gain out too, which shows at any position.
     const bool hides_no_scaling = suspect.fault->kind == Fault::Kind::scaling &&
                                   !is_scaled(suspect.spec) && measured.gain.allows(other->gain);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,15 @@ struct Rounding {
   const FloatFormat* format = nullptr;
   bool positions = false, frequencies = false, angles = false;
 };
+
+// Counts the positions that are still distinct after the rounding.
+inline std::size_t count_positions(const Measurement& measured, const Rounding& rounding = {}) {
+  std::set<double> positions;
+  for (const Coordinates& token : measured.tokens) {
+    positions.insert(rounding.positions ? rounding.format->round(token[0]) : token[0]);
+  }
+  return positions.size();
+}
 
 struct Interval {
   double low, high;
@@ -48,8 +58,12 @@ struct Guess {
     const double drift = static_cast<double>(pair + 1) * 0x1p-21;
     const double at = held(rounding.positions, position(pair, token));
     const auto end = [&](double factor) {
-      const double frequency = held(rounding.frequencies, inv_freq[pair] * factor);
-      return held(rounding.angles, at * frequency * (rounding.frequencies ? factor : 1));
+      const double frequency =
+          rounding.frequencies ? held(true, inv_freq[pair] * factor) : inv_freq[pair];
+      // A 16-bit frequency has no drift, which would let a product that ties round both ways.
+      const bool is_exact = rounding.angles && held(true, frequency) == frequency;
+      return held(rounding.angles,
+                  is_exact ? static_cast<float>(at * frequency) : at * frequency * factor);
     };
     const double a = end(1 - drift);
     const double b = end(1 + drift);
@@ -256,7 +270,8 @@ inline bool fit_axes(const Measurement& measured, Guess& guess) {
   return true;
 }
 
-inline bool fit_frequency(const Measurement& measured, std::size_t pair, Guess& guess) {
+inline bool fit_frequency(const Measurement& measured, std::size_t pair, Guess& guess,
+                          Interval range = {-4, 4}) {
   Guess other = guess;
   const auto may_hold = [&](double low, double high) {
     guess.inv_freq[pair] = low;
@@ -265,7 +280,7 @@ inline bool fit_frequency(const Measurement& measured, std::size_t pair, Guess& 
   };
   const double expected = guess.inv_freq[pair];
   if (may_hold(expected, expected)) return true;
-  const std::optional<double> frequency = search({-4, 4}, expected, 1e-15, may_hold);
+  const std::optional<double> frequency = search(range, expected, 1e-15, may_hold);
   guess.inv_freq[pair] = frequency.value_or(expected);
   return frequency.has_value();
 }

@@ -1,185 +1,40 @@
-// The known mistakes, and the search for the simplest combination of them that fits a Measurement.
+// The mistakes in applying a spec, and the search for the simplest Theory that fits a Measurement.
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <set>
-#include <string>
-#include <string_view>
-#include <type_traits>
 #include <vector>
 
-#include "ropekit/diagnose/guess.hpp"
-#include "ropekit/read/model.hpp"
+#include "ropekit/diagnose/suspects.hpp"
 
 namespace ropekit::detail::diagnosis {
 
-// A spec that an engine may have used: the right one, or one that is wrong in a known way.
-struct Suspect {
-  Spec spec;
-  std::int64_t length;
-  std::optional<Fault> fault{};    // It is unset for the right spec.
-  bool keeps_frequencies = false;  // A narrower window takes the first of the right frequencies.
-};
-
-// Returns the guess that a suspect makes for the dims that were really rotated.
-inline std::optional<Guess> guess_of(const Suspect& suspect, const Geometry& geometry) {
-  Spec spec = suspect.spec;
-  if (!suspect.keeps_frequencies) {
-    spec.rotary_offset = geometry.offset;
-    spec.rotary_dim = geometry.width;
-  }
-  Plan plan{};
-  if (!fill_plan(spec, suspect.length, plan)) {
-    if (geometry.width == suspect.spec.rotary_dim) return std::nullopt;
-    // Its lists and sections are for another width.
-    spec = {spec.head_dim, spec.theta, spec.pairing, {}, {}, geometry.width, geometry.offset};
-    if (!fill_plan(spec, suspect.length, plan)) return std::nullopt;
-  }
-  if (plan.rotary_dim < geometry.width) return std::nullopt;
-  plan.rotary_dim = geometry.width;
-  plan.rotary_offset = geometry.offset;
-  plan.pairing = geometry.pairing;
-  return guess_of(plan);
-}
-
-inline std::string scaling_title(const Spec& spec) {
-  if (spec.scaling.holds<Unscaled>()) return "rope_freqs";
-  if (spec.scaling.holds<Llama3>()) return "Llama 3";
-  if (spec.scaling.holds<Yarn>()) return "YaRN";
-  if (spec.scaling.holds<LongRope>()) return "LongRoPE";
-  return scheme_name(spec.scaling);
-}
-
-inline bool is_scaled(const Spec& spec) {
-  return !spec.scaling.holds<Unscaled>() || spec.divisors.size != 0;
-}
-
-// Returns the scheme with one member changed. A scheme without a factor becomes Linear.
-inline Scaling with_value(const Scaling& scaling, std::string_view name, double value) {
-  if (name == "factor" && scheme_value(scaling, name) == 0) return Linear{value};
-  return scaling.visit([&]<class T>(T scheme) {
-    Scheme<T>::keys(scheme, [&]<class Value>(const char* key, Value& member, Key /*need*/) {
-      if constexpr (std::is_arithmetic_v<Value>) {
-        if (key == name) member = static_cast<Value>(value);
-      }
-    });
-    return Scaling(scheme);
-  });
-}
-
-// Fits a spec to dumped heads of this width, which are whole or their rotary part alone.
-inline std::optional<Spec> spec_for_width(Spec spec, const Plan& plan, int head_dim) {
-  if (head_dim != plan.head_dim && head_dim != plan.rotary_dim) return std::nullopt;
-  spec.rotary_dim = plan.rotary_dim;
-  spec.rotary_offset = head_dim == plan.head_dim ? plan.rotary_offset : 0;
-  spec.head_dim = head_dim;
-  spec.numerics = Numerics::exact;
-  return spec;
-}
-
-inline void add_scaling_suspects(std::int64_t first_limit, std::vector<Suspect>& suspects) {
-  const Suspect right = suspects[0];
-  if (!is_scaled(right.spec)) return;
-  const std::string title = scaling_title(right.spec);
-  const auto add = [&](const std::string& did, const std::string& cure) -> Suspect& {
-    Suspect& suspect = suspects.emplace_back(right);
-    suspect.fault = {Fault::Kind::scaling, title + " scaling " + did, cure};
-    return suspect;
-  };
-  Spec& unscaled = add("is missing",
-                       "apply rope_scaling or rope_parameters; in GGUF, the "
-                       "rope.scaling keys and the rope_freqs tensor")
-                       .spec;
-  unscaled.scaling = Unscaled{};
-  unscaled.divisors.size = 0;
-  unscaled.gain = 1;
-  if (first_limit < right.length) {
-    add("took the plan of a short sequence",
-        message("change the plan once a sequence passes {} tokens", first_limit))
-        .length = 0;
-  } else if (first_limit < max_sequence_length) {
-    add("took the plan of a longer sequence",
-        "choose the plan by the sequence's length; if the engine's largest length decides on "
-        "purpose, check against that length")
-        .length = first_limit + 1;
-  }
-  if (const double factor = scheme_value(right.spec.scaling, "factor");
-      factor > 0 && !right.spec.scaling.holds<Linear>()) {
-    add("was applied as linear scaling", "read rope_type, and not only factor").spec.scaling =
-        Linear{factor};
-  }
-  if (right.spec.scaling.holds<Yarn>()) {
-    const bool truncates = scheme_value(right.spec.scaling, "truncate") != 0;
-    add(truncates ? "did not round the ends of its ramp" : "rounded the ends of its ramp",
-        message("truncate is {} in this model", truncates ? "true" : "false"))
-        .spec.scaling = with_value(right.spec.scaling, "truncate", truncates ? 0 : 1);
-  }
-}
-
-// GGUF holds Llama 3's scaling as divisors, which stay as they are under a wrong theta.
-inline void add_stored_divisors(const Plan& right, std::vector<Suspect>& suspects) {
-  if (!suspects[0].spec.scaling.holds<Llama3>()) return;
-  Spec& spec = suspects.emplace_back(suspects[0]).spec;
-  spec.scaling = Unscaled{};
-  spec.divisors.size = 0;
-  const Result<Plan> unscaled = make_plan(spec);
-  if (!unscaled) return;
-  for (int i = 0; i < right.rotary_dim / 2; ++i) {
-    spec.divisors.push_back(unscaled->inv_freq[i] / right.inv_freq[i]);
-  }
-}
-
-// The layer's own spec comes first, if it has one.
-inline std::vector<Suspect> list_suspects(const Model& model, int layer, int head_dim,
-                                          std::int64_t length) {
-  const std::vector<int>& layers = model.layers();
-  const Spec* const own = model.spec(layer);
-  const Plan& own_plan = *model.layer(layer);
-  std::vector<Suspect> suspects;
-  if (own != nullptr) suspects.push_back({*spec_for_width(*own, own_plan, head_dim), length});
-  for (std::size_t i = 0; i < min<std::size_t>(model.specs().size(), 16); ++i) {
-    const std::optional<Spec> spec = spec_for_width(model.specs()[i], model.plans()[i], head_dim);
-    const bool is_own = layer >= 0 ? &model.specs()[i] == own
-                                   : fingerprint(model.plans()[i]) == fingerprint(own_plan);
-    if (is_own || !spec) continue;
-    const auto user = std::find(layers.begin(), layers.end(), static_cast<int>(i)) - layers.begin();
-    suspects.push_back(
-        {*spec, length,
-         Fault{Fault::Kind::layer,
-               message("{} took the rotation of layer {} (theta {}, {} scaling)",
-                       layer_title(layer), user, spec->theta, scheme_name(spec->scaling)),
-               "this model's layers differ, so pick each layer's own plan; or the dump is from "
-               "another layer"}});
-  }
-  if (own == nullptr) return suspects;
-  if (const Result<Plan> shortest = make_plan(suspects[0].spec)) {
-    add_scaling_suspects(shortest->max_length, suspects);
-    add_stored_divisors(*shortest, suspects);
-  }
-  suspects.emplace_back(suspects[0]).keeps_frequencies = true;
-  return suspects;
-}
-
 // A mistake in applying any spec.
 struct KernelMistake {
-  Fault::Kind kind;  // It is twice, direction or precision.
+  Fault::Kind kind;  // It is twice, direction, scaling or precision.
   Rounding rounding{};
+  double scale = 1;  // It multiplies every angle.
 
   void apply(Guess& guess) const {
-    if (kind == Fault::Kind::precision) {
-      guess.rounding = rounding;
-      return;
-    }
-    for (double& frequency : guess.inv_freq) frequency *= kind == Fault::Kind::twice ? 2 : -1;
+    if (kind == Fault::Kind::precision) guess.rounding = rounding;
     if (kind == Fault::Kind::twice) guess.gain *= guess.gain;
+    for (double& frequency : guess.inv_freq) frequency *= scale;
   }
 };
 
-inline std::vector<KernelMistake> list_kernel_mistakes() {
-  std::vector<KernelMistake> mistakes{{Fault::Kind::twice}, {Fault::Kind::direction}};
+inline std::vector<KernelMistake> list_kernel_mistakes(const Spec& spec) {
+  std::vector<KernelMistake> mistakes{{Fault::Kind::twice, {}, 2},
+                                      {Fault::Kind::direction, {}, -1}};
+  // A fitted factor covers any scale of the positions where the scheme is linear or absent.
+  if (is_scaled(spec) && !spec.scaling.holds<Linear>()) {
+    const double factor = max(scheme_value(spec.scaling, "factor"), 1.0);
+    for (const double scale : std::set{0.25, 0.5, 2.0, 4.0, factor, 1 / factor}) {
+      if (scale != 1) mistakes.push_back({Fault::Kind::scaling, {}, scale});
+    }
+  }
   // Each bit stands for a flag of Rounding, and those with the fewest bits go first.
   for (const int held : {1, 2, 4, 3, 5, 6, 7}) {
     for (const FloatFormat* const format : {bfloat16, float16}) {
@@ -191,7 +46,17 @@ inline std::vector<KernelMistake> list_kernel_mistakes() {
 }
 
 // What a theory leaves to be fitted to the measurement.
-enum class Unknown { nothing, theta, factor, offset, theta_and_offset, axes, frequencies };
+enum class Unknown {
+  nothing,
+  theta,
+  factor,
+  length,  // The one that dynamic NTK was given.
+  offset,
+  theta_and_offset,
+  axes,
+  coarse_frequencies,  // They were computed in the format of the theory's precision mistake.
+  frequencies
+};
 
 // One explanation of a measurement: a suspect, some kernel mistakes, and at most one Unknown.
 struct Theory {
@@ -199,11 +64,11 @@ struct Theory {
   const Suspect* suspect;
   std::vector<KernelMistake> mistakes{};
   Unknown unknown = Unknown::nothing;
-  // The number of mistakes. A fitted number counts for a little more, and free frequencies, which
-  // can mimic much, for more than two named mistakes.
+  // The number of mistakes. A fitted number counts for a little more. One that nobody would write,
+  // and free frequencies, which can mimic much, count for more than two named mistakes.
   double cost = 0;
   Guess guess{};
-  double value = 0;  // The theta or factor that was fitted.
+  double value = 0;  // The theta, factor or length that was fitted.
 };
 
 inline bool has_other_window(const Theory& theory) {
@@ -225,13 +90,17 @@ inline bool has_other_gain(const Theory& theory, double right_gain) {
          !(is_other_scheme && theory.measured->gain.allows(right_gain));
 }
 
-inline bool fit_theta_or_factor(const Measurement& measured, Theory& theory) {
+// Fits theta, the factor or the length.
+inline bool fit_number(const Measurement& measured, Theory& theory) {
   Suspect changed = *theory.suspect;
   const Spec& spec = theory.suspect->spec;
-  const bool is_factor = theory.unknown == Unknown::factor;
+  const double factor = scheme_value(spec.scaling, "factor");
+  const double trained = scheme_value(spec.scaling, "max_position_embeddings");
   const Guesses guess_at = [&](double value) {
-    if (is_factor) {
+    if (theory.unknown == Unknown::factor) {
       changed.spec.scaling = with_value(spec.scaling, "factor", value);
+    } else if (theory.unknown == Unknown::length) {
+      changed.spec.scaling = NtkAlpha{1 + factor * (value / trained - 1)};
     } else {
       changed.spec.theta = value;
     }
@@ -241,22 +110,66 @@ inline bool fit_theta_or_factor(const Measurement& measured, Theory& theory) {
     }
     return guess;
   };
-  // Below these, the two schemes stop being monotonic.
-  const double least_factor = spec.scaling.holds<DynamicNtk>() ? 1 : 0.01;
-  const double least_theta = spec.scaling.holds<Yarn>() ? 100 : 2;
-  const std::optional<double> value =
-      is_factor ? fit_positive(measured, guess_at, {least_factor, 1e4}, 1)
-                : fit_positive(measured, guess_at, {least_theta, 1e12}, spec.theta);
+  // Below a factor of 1 and a theta of 100, these two schemes stop being monotonic.
+  Interval range{spec.scaling.holds<Yarn>() ? 100.0 : 2.0, 1e12};
+  double hint = spec.theta;
+  if (theory.unknown == Unknown::factor) {
+    range = {spec.scaling.holds<DynamicNtk>() ? 1 : 0.01, 1e4};
+    hint = 1;
+  } else if (theory.unknown == Unknown::length) {
+    range = {trained, 1e4 * trained};
+    hint = trained;
+  }
+  const std::optional<double> value = fit_positive(measured, guess_at, range, hint);
   if (!value) return false;
   theory.value = *value;
   theory.guess = *guess_at(*value);
+  if (theory.unknown != Unknown::length && significant(*value, 1) != *value) {
+    theory.cost += significant(*value, 2) == *value ? 0.1 : 1.1;
+  }
+  return true;
+}
+
+// Engines order their steps in many ways, so no formula is assumed. Each frequency must be near the
+// right one, and a number of the format, before or after the scaling. Only a pair that the scheme
+// blends may be any number that is near.
+inline bool fit_coarse_frequencies(const Measurement& measured, Theory& theory) {
+  Guess& guess = theory.guess;
+  const FloatFormat& format = *guess.rounding.format;
+  const Spec& spec = theory.suspect->spec;
+  const std::optional<Guess> unscaled =
+      guess_of({with_scaling_of(spec, {}), theory.suspect->length}, measured.geometry);
+  if (!unscaled) return false;
+  bool is_blended = false;
+  for (std::size_t pair = 0; pair < guess.inv_freq.size(); ++pair) {
+    const double right = guess.inv_freq[pair];
+    const double ratio = right / unscaled->inv_freq[pair];
+    const auto fits_as = [&](double frequency) {
+      guess.inv_freq[pair] = frequency;
+      return pair_may_fit(measured, pair, guess, guess);
+    };
+    // Two roundings of the exponent grow by the logarithm; 8 more serve the other steps.
+    const double roundings = 8 - 2 * std::log(min(abs(unscaled->inv_freq[pair]), 1.0));
+    bool found = false;
+    for (double step = 0; step <= roundings && !found; step = step > 0 ? -step : 1 - step) {
+      const double near = 1 + step * format.unit();
+      found = fits_as(format.round(right * near)) ||
+              fits_as(format.round(unscaled->inv_freq[pair] * near) * ratio);
+    }
+    // A power that overflows float16 stops its pair.
+    if (found || (&format == float16 && spec.theta > 65504 && pair > 0 && fits_as(0))) continue;
+    if (abs(ratio - 1) < 1e-9 || count_positions(measured, guess.rounding) < 4) return false;
+    const double reach = abs(right) * roundings * format.unit();
+    guess.inv_freq[pair] = right;
+    if (!fit_frequency(measured, pair, guess, {right - reach, right + reach})) return false;
+    is_blended = true;
+  }
+  if (is_blended) theory.cost += 1.05;
   return true;
 }
 
 inline bool fit_frequencies(const Measurement& measured, Guess& guess) {
-  std::set<double> positions;
-  for (const Coordinates& token : measured.tokens) positions.insert(token[0]);
-  if (positions.size() < 4) return false;  // Some frequency fits any few angles.
+  if (count_positions(measured) < 4) return false;  // Some frequency fits any few angles.
   for (std::size_t pair = 0; pair < guess.inv_freq.size(); ++pair) {
     if (!fit_frequency(measured, pair, guess)) return false;
   }
@@ -269,12 +182,14 @@ inline bool fit_theory(Theory& theory) {
   switch (theory.unknown) {
     case Unknown::nothing: return fits(measured, theory.guess);
     case Unknown::theta:
-    case Unknown::factor: return fit_theta_or_factor(measured, theory);
+    case Unknown::factor:
+    case Unknown::length: return fit_number(measured, theory);
     case Unknown::offset: return fit_offset(measured, theory.guess);
     case Unknown::theta_and_offset:
-      return fit_theta_or_factor(relative_to_first(measured, theory.guess), theory) &&
+      return fit_number(relative_to_first(measured, theory.guess), theory) &&
              fit_offset(measured, theory.guess);
     case Unknown::axes: return fit_axes(measured, theory.guess);
+    case Unknown::coarse_frequencies: return fit_coarse_frequencies(measured, theory);
     case Unknown::frequencies: return fit_frequencies(measured, theory.guess);
   }
   return false;
@@ -283,30 +198,44 @@ inline bool fit_theory(Theory& theory) {
 // Adds up to two mistakes in the angles to `base`, counting its suspect's. The geometry and the
 // gain were measured directly, and come on top.
 inline void add_theories(const Theory& base, double right_gain, std::vector<Theory>& theories) {
+  const Suspect& suspect = *base.suspect;
   const auto add = [&](const std::vector<KernelMistake>& mistakes, Unknown unknown, double cost) {
     Theory& theory = theories.emplace_back(base);
     theory.mistakes = mistakes;
     theory.unknown = unknown;
-    for (const KernelMistake& mistake : mistakes) mistake.apply(theory.guess);
+    for (const KernelMistake& mistake : mistakes) {
+      mistake.apply(theory.guess);
+      // A suspect that says the same says it better.
+      if (mistake.kind == Fault::Kind::scaling) theory.cost += 0.02;
+    }
     const bool gain_counts = unknown != Unknown::factor && has_other_gain(theory, right_gain);
     theory.cost += static_cast<double>(mistakes.size()) + cost + (gain_counts ? 1 : 0);
   };
   const auto add_unknowns = [&](const std::vector<KernelMistake>& mistakes) {
-    add(mistakes, Unknown::theta, 1.2);
+    if (!suspect.has_other_theta) add(mistakes, Unknown::theta, 1.2);
     add(mistakes, Unknown::offset, 1.2);
-    if (!base.suspect->fault) add(mistakes, Unknown::factor, 1.2);
-    if (!base.suspect->spec.axes.holds<OneAxis>()) add(mistakes, Unknown::axes, 1.3);
+    if (!suspect.fault) add(mistakes, Unknown::factor, 1.2);
+    if (!suspect.fault && suspect.spec.scaling.holds<DynamicNtk>()) {
+      add(mistakes, Unknown::length, 1.35);
+    }
+    if (!suspect.spec.axes.holds<OneAxis>()) add(mistakes, Unknown::axes, 1.3);
   };
-  const std::vector<KernelMistake> mistakes = list_kernel_mistakes();
+  const std::vector<KernelMistake> mistakes = list_kernel_mistakes(suspect.spec);
   add({}, Unknown::nothing, 0);
   for (const KernelMistake& mistake : mistakes) add({mistake}, Unknown::nothing, 0);
   add_unknowns({});
-  if (base.suspect->fault) return;
+  if (suspect.fault) return;
   for (std::size_t i = 0; i < mistakes.size(); ++i) {
     add_unknowns({mistakes[i]});
+    if (mistakes[i].rounding.frequencies) {
+      KernelMistake computed = mistakes[i];
+      computed.rounding.frequencies = false;
+      add({computed}, Unknown::coarse_frequencies, 0.4);
+    }
     for (std::size_t j = i + 1; mistakes[i].kind != Fault::Kind::precision && j < mistakes.size();
          ++j) {
-      add({mistakes[i], mistakes[j]}, Unknown::nothing, 0);
+      const bool are_two_scales = mistakes[i].scale > 0 && mistakes[j].kind == Fault::Kind::scaling;
+      if (!are_two_scales) add({mistakes[i], mistakes[j]}, Unknown::nothing, 0);
     }
   }
   add({}, Unknown::theta_and_offset, 2.4);
@@ -331,10 +260,13 @@ inline std::optional<Theory> simplest_theory(const std::vector<Measurement>& mea
   }
   std::stable_sort(theories.begin(), theories.end(),
                    [](const Theory& a, const Theory& b) { return a.cost < b.cost; });
+  std::optional<Theory> best;
   for (Theory& theory : theories) {
-    if (theory.cost < 4 && fit_theory(theory)) return theory;
+    if (theory.cost >= (best ? min(best->cost, 4.0) : 4)) break;
+    // The fit may raise the cost.
+    if (fit_theory(theory) && (!best || theory.cost < best->cost)) best = theory;
   }
-  return std::nullopt;
+  return best;
 }
 
 }  // namespace ropekit::detail::diagnosis
