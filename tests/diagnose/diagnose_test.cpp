@@ -529,6 +529,19 @@ TEST_CASE("diff tells the layers, the pairs, the size and where it matters") {
   CHECK(std::abs(gap.value() * static_cast<double>(found[0].from_position) - 0.1) < 0.01);
 }
 
+TEST_CASE("diff names a changed theta") {
+  const auto says_against = [](const Spec& other, const char* words) {
+    const std::vector<Difference> found = *diff(model_of({{64, 1e4, half}}), model_of({other}));
+    REQUIRE(!found.empty());
+    CHECK(found.back().kind == Difference::Kind::frequencies);
+    return says({found.back().message}, words);
+  };
+  CHECK(says_against({64, 5e5, half}, "theta is 10000, against 500000; 31 of 32 frequencies"));
+  CHECK(says_against({64, 5e5, half, Linear{4}}, "against 500000, and the scaling differs too"));
+  CHECK(says_against({64, 5e5, half, {}, {}, 32}, "theta is 10000, against 500000"));
+  CHECK_FALSE(says_against({64, 1e4, half, Linear{4}}, "theta"));
+}
+
 TEST_CASE("diff finds each kind, at any length") {
   using Is = Difference::Kind;
   const Spec base{64, 1e4, half};

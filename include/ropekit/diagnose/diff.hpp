@@ -126,6 +126,26 @@ inline std::vector<Difference> compare_plans(const Plan& a, const Plan& b) {
   return found;
 }
 
+// A plan does not know its theta. `first` is the plan of `a` for a sequence of `tokens`.
+inline void name_theta(const Spec& a, Spec b, const Plan& first, std::int64_t tokens,
+                       std::vector<Difference>& found) {
+  const auto of_kind = [&](Difference::Kind kind) {
+    return std::find_if(found.begin(), found.end(),
+                        [&](const Difference& each) { return each.kind == kind; });
+  };
+  if (is_close(a.theta, b.theta)) return;
+  std::string text = message("theta is {}, against {}", a.theta, b.theta);
+  if (const auto frequencies = of_kind(Difference::Kind::frequencies); frequencies != found.end()) {
+    b.theta = a.theta;
+    b.reversed = a.reversed;
+    const Result<Plan> rest = make_plan(b, tokens);
+    if (rest && compare_frequencies(first, *rest)) text += ", and the scaling differs too";
+    frequencies->message = text + "; " + frequencies->message;
+  } else if (of_kind(Difference::Kind::window) != found.end()) {  // It has no pairs to compare.
+    found.push_back({Difference::Kind::frequencies, text});
+  }
+}
+
 // Compares at one length, and then just before the next change or at twice the last one, where a
 // scheme that changes with each token has had room to show.
 inline Result<std::vector<Difference>> compare_specs(const Spec& a, const Spec& b,
@@ -137,7 +157,9 @@ inline Result<std::vector<Difference>> compare_specs(const Spec& a, const Spec& 
     ROPEKIT_TRY(fill_plan(a, tokens, first));
     ROPEKIT_TRY(fill_plan(b, tokens, second));
     if (ignores_pairing) second.pairing = first.pairing;
-    for (Difference& difference : compare_plans(first, second)) {
+    std::vector<Difference> differences = compare_plans(first, second);
+    name_theta(a, b, first, tokens, differences);
+    for (Difference& difference : differences) {
       const auto is_same = [&](const Difference& old) { return old.message == difference.message; };
       if (std::any_of(found.begin(), found.end(), is_same)) continue;
       difference.from_length = from_length;
