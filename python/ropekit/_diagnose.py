@@ -20,7 +20,8 @@ class Dump:
     name: str
     before: npt.NDArray[np.float32]  #: [batch, tokens, heads, dims], at any strides.
     after: npt.NDArray[np.float32]
-    positions: npt.NDArray[np.float64]  #: [axes, batch, tokens]
+    #: [axes, batch, tokens]. With no axes, the tokens are the last of a longer K, which follows.
+    positions: npt.NDArray[np.float64]
 
 
 @dataclass(frozen=True)

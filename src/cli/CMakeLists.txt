@@ -14,9 +14,9 @@ add_library(ropekit_cli_tensors OBJECT apply.cpp examine.cpp inputs.cpp table.cp
 ropekit_light_target(ropekit_cli_tensors)
 
 # This group loops over no tensor, and without optimisation it compiles in half the time.
-add_library(ropekit_cli_text OBJECT arguments.cpp check.cpp diff.cpp emit.cpp load.cpp main.cpp
-                                    outputs.cpp pictures.cpp plan.cpp positions.cpp summary.cpp
-                                    vectors.cpp)
+add_library(ropekit_cli_text OBJECT arguments.cpp check.cpp diff.cpp emit.cpp layouts.cpp load.cpp
+                                    main.cpp outputs.cpp pictures.cpp plan.cpp positions.cpp
+                                    summary.cpp vectors.cpp)
 ropekit_link_package(ropekit_cli_text CLI11)
 ropekit_developer_target(ropekit_cli_text CPU_FLAGS ${ropekit_baseline})
 ropekit_with_exceptions(ropekit_cli_text)

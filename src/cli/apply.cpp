@@ -18,29 +18,29 @@ Status rotate_as(const Plan& plan, const Positions& positions, const Heads& head
   return dispatch::apply(plan, positions, View<Element>{data, heads.layout});
 }
 
-Status rotate_doubles(const Plan& plan, const Inputs& inputs, const Heads& heads) {
-  if (inputs.axes != 1 && inputs.axes != plan.axis_count) {
-    return bad_argument("positions has {} axes; the plan takes {}", inputs.axes, plan.axis_count);
+Status rotate_doubles(const Plan& plan, const Heads& heads) {
+  if (heads.axes != 1 && heads.axes != plan.axis_count) {
+    return bad_argument("positions has {} axes; the plan takes {}", heads.axes, plan.axis_count);
   }
-  const auto stride = static_cast<std::size_t>(inputs.axes == 1 ? 0 : heads.tokens());
+  const auto stride = static_cast<std::size_t>(heads.axes == 1 ? 0 : heads.tokens());
   std::vector<double> head(static_cast<std::size_t>(plan.head_dim));
   for (std::int64_t i = 0; i < heads.tokens() * heads.layout.heads; ++i) {
     const std::int64_t token = i / heads.layout.heads;
     char* const bytes = heads.head_at(token, i % heads.layout.heads);
     std::memcpy(head.data(), bytes, head.size() * sizeof(double));
-    rotate_in_double(plan, inputs.positions.data() + token, stride, head.data());
+    rotate_in_double(plan, heads.positions.data() + token, stride, head.data());
     std::memcpy(bytes, head.data(), head.size() * sizeof(double));
   }
   return {};
 }
 
-Status rotate(const Plan& plan, const Inputs& inputs, const Heads& heads) {
+Status rotate(const Plan& plan, const Heads& heads) {
   if (plan.rotary_dim == 0) return {};
-  if (heads.tensor->dtype == "F64") return rotate_doubles(plan, inputs, heads);
-  const std::vector<std::int64_t> ids(inputs.positions.begin(), inputs.positions.end());
-  const Positions positions = std::equal(ids.begin(), ids.end(), inputs.positions.begin())
-                                  ? Positions::axes(ids, inputs.axes)
-                                  : Positions::fractional(inputs.positions, inputs.axes);
+  if (heads.tensor->dtype == "F64") return rotate_doubles(plan, heads);
+  const std::vector<std::int64_t> ids(heads.positions.begin(), heads.positions.end());
+  const Positions positions = std::equal(ids.begin(), ids.end(), heads.positions.begin())
+                                  ? Positions::axes(ids, heads.axes)
+                                  : Positions::fractional(heads.positions, heads.axes);
   if (heads.tensor->dtype == "F32") return rotate_as<float>(plan, positions, heads);
   if (heads.tensor->dtype == "F16") return rotate_as<Float16>(plan, positions, heads);
   return rotate_as<BFloat16>(plan, positions, heads);
@@ -78,11 +78,13 @@ Result<Output> run_apply(const Model& model, const Arguments& arguments) {
   ROPEKIT_TRY(names);
   const auto positions = positions_name(file, arguments);
   ROPEKIT_TRY(positions);
-  const auto inputs = find_inputs(file, *names, *positions, model, *layer, arguments);
+  std::vector<Wanted> wanted;
+  for (const std::string& name : *names) wanted.push_back({name, *positions});
+  const auto inputs = find_inputs(file, wanted, model, *layer, arguments);
   ROPEKIT_TRY(inputs);
   const auto plan = choose_plan(model, *layer, arguments, inputs->length);
   ROPEKIT_TRY(plan);
-  for (const Heads& heads : inputs->tensors) ROPEKIT_TRY(rotate(*plan, *inputs, heads));
+  for (const Heads& heads : inputs->tensors) ROPEKIT_TRY(rotate(*plan, heads));
   ROPEKIT_TRY(write_rotated(arguments, file, names->front()));
   return Output{};
 }

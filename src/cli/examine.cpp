@@ -7,15 +7,15 @@
 namespace ropekit::cli {
 namespace {
 
-// `names` has each tensor before the rotation, then after it.
+// `wanted` has each tensor before the rotation, then after it.
 Status examine_sequence(const Model& model, const TensorFile& file,
-                        const std::vector<std::string>& names, const std::string& positions,
-                        const Arguments& arguments, Findings& findings) {
-  const auto inputs = find_inputs(file, names, positions, model, findings.layer, arguments);
+                        const std::vector<Wanted>& wanted, const Arguments& arguments,
+                        Findings& findings) {
+  const auto inputs = find_inputs(file, wanted, model, findings.layer, arguments);
   ROPEKIT_TRY(inputs);
   ROPEKIT_TRY(choose_plan(model, findings.layer, arguments, inputs->length));
   std::vector<Dump> dumps;
-  for (std::size_t i = 0; i < names.size(); i += 2) {
+  for (std::size_t i = 0; i < wanted.size(); i += 2) {
     const Heads& before = inputs->tensors[i];
     const Heads& after = inputs->tensors[i + 1];
     const Layout& layout = before.layout;
@@ -30,7 +30,7 @@ Status examine_sequence(const Model& model, const TensorFile& file,
     dump.tokens = before.tokens();
     dump.heads = layout.heads;
     dump.head_dim = static_cast<int>(std::min<std::int64_t>(layout.head_dim, 1 << 30));
-    dump.positions = inputs->positions;
+    dump.positions = before.positions;
     dump.read = [&](std::int64_t token, std::int64_t head, float* x, float* y) {
       before.read(token, head, x);
       after.read(token, head, y);
@@ -39,37 +39,46 @@ Status examine_sequence(const Model& model, const TensorFile& file,
   return findings.add(model, dumps, arguments.options.sequence_length);
 }
 
-// Those of q and k that the flags name or the file has, each followed by its result.
-Result<std::vector<std::string>> names_in(const TensorFile& file, const Arguments& arguments,
-                                          Findings& findings) {
+// Those of q and k that the flags name or the file has, each followed by its result. Their
+// positions are named only if they are their own.
+Result<std::vector<Wanted>> tensors_in(const TensorFile& file, const Arguments& arguments,
+                                       Findings& findings) {
   const struct {
-    const char* usual;
+    std::string usual;
     const std::string &before, &after;
   } roles[] = {{"q", arguments.q, arguments.q_rotated}, {"k", arguments.k, arguments.k_rotated}};
+  const bool is_placed_by_flag = !arguments.positions.empty() || arguments.start;
+  std::vector<Wanted> wanted;
   std::vector<std::string> names;
-  std::vector<const char*> missing;
+  std::vector<std::string> missing;
   for (const auto& [usual, before, after] : roles) {
     if (before == left_out) continue;
     const std::string name = before.empty() ? usual : before;
     const std::string rotated = after.empty() ? name + "_rotated" : after;
-    if (!before.empty() || !after.empty() || file.find(rotated)) {
-      names.insert(names.end(), {name, rotated});
-    } else {
+    if (before.empty() && after.empty() && !file.find(rotated)) {
       missing.push_back(usual);
+      continue;
+    }
+    std::string positions = usual + "_positions";
+    if (is_placed_by_flag || !file.find(positions)) positions.clear();
+    for (const std::string& each : {name, rotated}) {
+      names.push_back(each);
+      wanted.push_back({each, positions});
     }
   }
-  for (const std::string role : missing) {
-    if (const std::string other = find_lookalike(file, role, names); !other.empty()) {
+  for (const std::string& role : missing) {
+    std::vector<std::string> taken = names;
+    taken.push_back(role + "_positions");
+    if (const std::string other = find_lookalike(file, role, taken); !other.empty()) {
       return bad_argument(
           "there is no {}_rotated, but there is \"{}\"; name the tensors with --{} and "
           "--{}-rotated, or give --{} none",
           role, printable_name(other), role, role, role);
     }
-    if (file.find(role))
-      findings.input_notes.push_back(fmt::format("{} has no result to check", role));
+    if (file.find(role)) findings.input_notes.push_back(role + " has no result to check");
   }
-  if (names.empty()) names = {"q", "q_rotated"};  // for the message that one is missing
-  return names;
+  if (wanted.empty()) wanted = {{"q"}, {"q_rotated"}};  // for the message that one is missing
+  return wanted;
 }
 
 // `ropekit vectors` records its layer.
@@ -86,14 +95,19 @@ Result<Findings> examine(const Model& model, const Arguments& arguments) {
   TensorFile file;
   ROPEKIT_TRY(read_tensors(arguments, file));
   Findings findings{layer_of(model, file, arguments)};
-  const auto names = names_in(file, arguments, findings);
-  ROPEKIT_TRY(names);
-  const auto positions = positions_name(file, arguments);
-  ROPEKIT_TRY(positions);
-  ROPEKIT_TRY(examine_sequence(model, file, *names, *positions, arguments, findings));
+  const auto found = tensors_in(file, arguments, findings);
+  ROPEKIT_TRY(found);
+  std::vector<Wanted> wanted = *found;
+  for (Wanted& tensor : wanted) {
+    if (!tensor.positions.empty()) continue;
+    const auto shared = positions_name(file, arguments);
+    ROPEKIT_TRY(shared);
+    tensor.positions = *shared;
+  }
+  ROPEKIT_TRY(examine_sequence(model, file, wanted, arguments, findings));
   if (file.find("q_short_rotated") && file.find("positions_short")) {
-    ROPEKIT_TRY(examine_sequence(model, file, {"q_short", "q_short_rotated"}, "positions_short",
-                                 arguments, findings));
+    wanted = {{"q_short", "positions_short"}, {"q_short_rotated", "positions_short"}};
+    ROPEKIT_TRY(examine_sequence(model, file, wanted, arguments, findings));
   }
   return findings;
 }

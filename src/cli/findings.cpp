@@ -11,16 +11,98 @@ bool holds(const std::vector<std::string>& notes, const std::string& note) {
   return std::find(notes.begin(), notes.end(), note) != notes.end();
 }
 
-}  // namespace
+std::int64_t tokens_of_each(const Dump& dump) {
+  return dump.tokens / std::max<std::int64_t>(dump.sequences, 1);
+}
 
-Status Findings::add(const Model& model, std::span<const Dump> dumps, std::int64_t length) {
-  const Result<std::vector<Diagnosis>> found = diagnose(model, layer, dumps, length);
-  ROPEKIT_TRY(found);
+// The positions of the last `count` tokens of each sequence.
+std::vector<double> newest_positions(const Dump& dump, std::int64_t count) {
+  const std::int64_t each = tokens_of_each(dump);
+  std::vector<double> kept;
+  for (std::int64_t i = 0; i < std::ssize(dump.positions); ++i) {
+    if (i % each >= each - count) kept.push_back(dump.positions[static_cast<std::size_t>(i)]);
+  }
+  return kept;
+}
+
+// The last `count` tokens of each sequence, which lie at `positions`.
+Dump newest_tokens(const Dump& dump, std::int64_t count, std::span<const double> positions) {
+  Dump newest = dump;
+  newest.tokens = dump.sequences * count;
+  newest.positions = positions;
+  newest.read = [read = dump.read, each = tokens_of_each(dump), count](
+                    std::int64_t token, std::int64_t head, float* before, float* after) {
+    read(token / count * each + each - count + token % count, head, before, after);
+  };
+  return newest;
+}
+
+// Whether a token lies before its predecessor on every axis, as in packed or padded sequences and
+// in a cache that wraps around.
+bool steps_back(const Dump& dump) {
+  const auto tokens = static_cast<std::size_t>(dump.tokens);
+  for (std::size_t token = 0; token < tokens; ++token) {
+    bool is_earlier = token % static_cast<std::size_t>(tokens_of_each(dump)) != 0;
+    for (std::size_t i = token; is_earlier && i < dump.positions.size(); i += tokens) {
+      is_earlier = dump.positions[i] < dump.positions[i - 1];
+    }
+    if (is_earlier) return true;
+  }
+  return false;
+}
+
+// The largest position plus one. The diagnosis refuses what lies outside the limit.
+std::int64_t reach_of(const std::vector<Dump>& dumps) {
   double last = 0;
   for (const Dump& dump : dumps) {
-    for (const double position : dump.positions) last = std::max(last, position);
+    for (const double position : dump.positions) {
+      if (position > last && position <= max_position) last = position;
+    }
   }
-  if (length == 0) length = static_cast<std::int64_t>(last) + 1;
+  return static_cast<std::int64_t>(last) + 1;
+}
+
+}  // namespace
+
+Status Findings::add(const Model& model, std::vector<Dump> dumps, std::int64_t length) {
+  std::vector<double> query_positions;
+  std::vector<double> key_positions;
+  const std::int64_t queries = dumps.size() == 2 ? tokens_of_each(dumps[0]) : 0;
+  if (queries > 0 && queries < tokens_of_each(dumps[1])) {
+    Dump& q = dumps[0];
+    Dump& k = dumps[1];
+    const std::string newest = "the last " + std::to_string(queries) + " of the " +
+                               std::to_string(tokens_of_each(k)) + " tokens of " + k.name;
+    const bool is_in_order = !steps_back(k);
+    if (q.positions.empty()) {
+      if (!is_in_order) {
+        return detail::argument_error(
+            "{} has fewer tokens than {}, whose positions step back, so its last tokens need not "
+            "be the newest; check each with positions of its own, which a file names q_positions "
+            "and k_positions",
+            q.name.c_str(), k.name.c_str());
+      }
+      query_positions = newest_positions(k, queries);
+      q.positions = query_positions;
+      input_notes.push_back(q.name + " is taken to be " + newest + " in each sequence");
+    }
+    const Result<Plan> first_plan = model.plan(layer, 1);
+    if (length == 0 && first_plan && reach_of(dumps) > first_plan->max_length) {
+      if (!is_in_order) {
+        return detail::argument_error(
+            "cached keys may have the plan of a shorter sequence, and those in {} are not in "
+            "order; check only the new ones, or give the length that all were rotated for",
+            k.name.c_str());
+      }
+      key_positions = newest_positions(k, queries);
+      k = newest_tokens(k, queries, key_positions);
+      input_notes.push_back("only " + newest +
+                            " are checked: cached keys may have the plan of a shorter sequence");
+    }
+  }
+  const Result<std::vector<Diagnosis>> found = diagnose(model, layer, dumps, length);
+  ROPEKIT_TRY(found);
+  if (length == 0) length = reach_of(dumps);
   for (std::size_t i = 0; i < dumps.size(); ++i) {
     tensors.push_back({dumps[i].name, dumps[i].tokens, length, (*found)[i]});
   }

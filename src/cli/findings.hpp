@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -28,8 +27,9 @@ struct Findings {
   std::vector<Examined> tensors{};
   std::vector<std::string> input_notes{};  // on how the input was read
 
-  // Diagnoses tensors that met in one attention. A `length` of 0 is left to their positions.
-  Status add(const Model& model, std::span<const Dump> dumps, std::int64_t length);
+  // Diagnoses tensors that met in one attention. A `length` of 0 is left to their positions. Q may
+  // come before a longer K and have no positions: its tokens are then the last of K's sequences.
+  Status add(const Model& model, std::vector<Dump> dumps, std::int64_t length);
 
   std::vector<SharedFault> faults() const;
   std::vector<std::string> notes() const;

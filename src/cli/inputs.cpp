@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "layouts.hpp"
 #include "messages.hpp"
 
 namespace ropekit::cli {
@@ -36,11 +37,6 @@ bool may_be_positions(const std::string& name, const Tensor& tensor) {
          !has_word(name, {"input", "token", "tokens", "mask", "slot", "slots", "label", "labels"});
 }
 
-Error mismatch(const std::string& name, const Tensor& tensor, const std::string& wanted) {
-  return bad_argument("{} is {} {}; {}", printable_name(name), tensor.dtype, shape_text(tensor),
-                      wanted);
-}
-
 template <class Stored, class Value, class Convert>
 void convert(const char* bytes, std::int64_t count, Value* values, const Convert& value_of) {
   for (std::int64_t i = 0; i < count; ++i) {
@@ -62,158 +58,26 @@ float from_float16(std::uint32_t bits) {
   return std::bit_cast<float>(std::bit_cast<std::uint32_t>(magnitude) | (bits & 0x8000) << 16);
 }
 
-enum class Order { tokens_first, heads_first, flat };
+using ReadNumbers = void (*)(const char* bytes, std::int64_t count, double* values);
 
-struct NamedLayout {
-  const char* name;
-  Order order;
-  Layout layout;
-};
-
-// The layouts that a shape can have, given the width of a head. A width of -1 stands for any.
-std::vector<NamedLayout> readings_of(const std::vector<std::int64_t>& s, std::int64_t width,
-                                     bool may_be_flat) {
-  const auto layout = [](const auto& view) { return view.layout; };
-  float* const none = nullptr;
-  std::vector<NamedLayout> readings;
-  const std::int64_t last = s.empty() ? 0 : s.back();
-  if (s.size() == 3 && (width < 0 || last == width)) {
-    readings = {{"thd", Order::tokens_first, layout(thd(none, s[0], s[1], last))},
-                {"htd", Order::heads_first, layout(bhtd(none, 1, s[0], s[1], last))}};
+// Null for a type that positions cannot have.
+ReadNumbers positions_reader(const std::string& dtype) {
+  const std::pair<const char*, ReadNumbers> readers[] = {
+      {"I8", convert<std::int8_t>},   {"U8", convert<std::uint8_t>},
+      {"I16", convert<std::int16_t>}, {"U16", convert<std::uint16_t>},
+      {"I32", convert<std::int32_t>}, {"U32", convert<std::uint32_t>},
+      {"I64", convert<std::int64_t>}, {"U64", convert<std::uint64_t>},
+      {"F32", convert<float>},        {"F64", convert<double>}};
+  for (const auto& [name, reader] : readers) {
+    if (dtype == name) return reader;
   }
-  if (s.size() == 4 && (width < 0 || last == width)) {
-    readings = {{"bthd", Order::tokens_first, layout(bthd(none, s[0], s[1], s[2], last))},
-                {"bhtd", Order::heads_first, layout(bhtd(none, s[0], s[1], s[2], last))}};
-  }
-  if (width < 0) width = std::max<std::int64_t>(last, 1);
-  if ((s.size() == 2 || s.size() == 3) && last % width == 0 && (may_be_flat || last == width)) {
-    readings.push_back(
-        {"flat", Order::flat,
-         layout(bthd(none, s.size() == 3 ? s[0] : 1, s[s.size() - 2], last / width, width))});
-  }
-  return readings;
-}
-
-struct Clues {
-  std::vector<std::int64_t> widths;
-  std::optional<std::int64_t> tokens;  // of one sequence, as the positions have them
-  int query_heads, key_heads;          // as the model has them; 0 if it does not say
-  const Arguments& arguments;
-
-  // What the model says of this tensor's heads; 0 if nothing.
-  int heads_of(const std::string& name) const {
-    const bool is_key = name == arguments.k || name == arguments.k_rotated ||
-                        is_one_of(name, {"k", "k_rotated"}) || name == arguments.k + "_rotated";
-    return is_key ? key_heads : query_heads;
-  }
-};
-
-std::vector<NamedLayout> possible_readings(const Tensor& tensor, const Clues& clues) {
-  const std::string& flag = clues.arguments.layout;
-  std::vector<NamedLayout> found;
-  for (const std::int64_t width : clues.widths) {
-    for (const NamedLayout& reading : readings_of(tensor.shape, width, width == clues.widths[0])) {
-      const Layout& layout = reading.layout;
-      const bool has_tokens = clues.tokens.value_or(layout.tokens) == layout.tokens ||
-                              clues.tokens == layout.batch * layout.tokens;
-      // With one token of one head, or as a flat batch of single heads, it is a reading found
-      // already.
-      const bool is_repeat =
-          !found.empty() && (reading.order == Order::flat || layout.tokens * layout.heads == 1);
-      if (has_tokens && !is_repeat && (flag.empty() || flag == reading.name)) {
-        found.push_back(reading);
-      }
-    }
-    if (!found.empty()) break;
-  }
-  return found;
-}
-
-// A layout for each tensor.
-using Choice = std::vector<NamedLayout>;
-
-// Keeps the choices that pass, unless none does.
-void prefer(std::vector<Choice>& choices, const auto& passes) {
-  if (std::none_of(choices.begin(), choices.end(), passes)) return;
-  std::erase_if(choices, [&](const Choice& choice) { return !passes(choice); });
-}
-
-bool has_one_order(const Choice& choice) {
-  const auto has = [&](Order order) {
-    return std::any_of(choice.begin(), choice.end(), [&](const NamedLayout& reading) {
-      return reading.order == order && reading.layout.tokens * reading.layout.heads > 1;
-    });
-  };
-  return !has(Order::tokens_first) || !has(Order::heads_first);
-}
-
-// Every way to read the tensors in which they agree in their tokens.
-Result<std::vector<Choice>> possible_choices(const std::vector<Heads>& all, const Clues& clues) {
-  std::vector<Choice> choices(1);
-  for (const Heads& heads : all) {
-    const std::vector<NamedLayout> readings = possible_readings(*heads.tensor, clues);
-    if (readings.empty()) {
-      return mismatch(
-          heads.name, *heads.tensor,
-          fmt::format("{} gives it {}heads of {} dims",
-                      clues.arguments.layout.empty() ? "no layout" : "that --layout never",
-                      clues.tokens ? std::to_string(*clues.tokens) + " tokens and " : "",
-                      clues.widths[0] < 0 ? "any" : std::to_string(clues.widths[0])));
-    }
-    std::vector<Choice> longer;
-    for (const Choice& choice : choices) {
-      for (const NamedLayout& reading : readings) {
-        const Layout& first = choice.empty() ? reading.layout : choice[0].layout;
-        if (reading.layout.batch != first.batch || reading.layout.tokens != first.tokens) continue;
-        longer.emplace_back(choice).push_back(reading);
-      }
-    }
-    if (longer.empty()) {
-      return mismatch(heads.name, *heads.tensor,
-                      "its tokens must be those of " + printable_name(all[0].name));
-    }
-    choices = std::move(longer);
-  }
-  return choices;
-}
-
-Result<std::vector<Heads>> lay_out(const TensorFile& file, const std::vector<std::string>& names,
-                                   const Clues& clues) {
-  std::vector<Heads> all;
-  for (const std::string& name : names) {
-    const auto tensor = file.find(name);
-    ROPEKIT_TRY(tensor);
-    if (!is_one_of(tensor->dtype, {"F64", "F32", "F16", "BF16"})) {
-      return mismatch(name, *tensor, "it must be F64, F32, F16 or BF16");
-    }
-    all.push_back({name, &*tensor});
-  }
-  const auto possible = possible_choices(all, clues);
-  ROPEKIT_TRY(possible);
-  std::vector<Choice> choices = *possible;
-  prefer(choices, has_one_order);
-  prefer(choices, [&](const Choice& choice) {
-    return std::equal(names.begin(), names.end(), choice.begin(),
-                      [&](const std::string& name, const NamedLayout& reading) {
-                        const int heads = clues.heads_of(name);
-                        return heads == 0 || heads == reading.layout.heads;
-                      });
-  });
-  if (choices.size() > 1 && !all[0].tensor->bytes.empty()) {
-    return mismatch(all[0].name, *all[0].tensor,
-                    all[0].tensor->shape.size() == 4
-                        ? "tokens and heads cannot be told apart, so give --layout bthd or bhtd"
-                        : "tokens and heads cannot be told apart, so give --layout thd or htd");
-  }
-  for (std::size_t i = 0; i < all.size(); ++i) all[i].layout = choices[0][i].layout;
-  return all;
+  return nullptr;
 }
 
 // Spreads [tokens], [axes, tokens], [batch, tokens] or [axes, batch, tokens] over the batch.
-Status read_positions(const std::string& name, const Tensor& tensor, int plan_axes,
-                      Inputs& inputs) {
-  const Layout& layout = inputs.tensors[0].layout;
-  const std::int64_t tokens = inputs.tensors[0].tokens();
+Status read_positions(const std::string& name, const Tensor& tensor, int plan_axes, Heads& heads) {
+  const Layout& layout = heads.layout;
+  const std::int64_t tokens = heads.tokens();
   const std::vector<std::int64_t>& shape = tensor.shape;
   std::int64_t axes = shape.size() > 1 ? shape[0] : 1;
   std::int64_t row = shape.back() * (shape.size() == 3 ? shape[1] : 1);
@@ -227,17 +91,89 @@ Status read_positions(const std::string& name, const Tensor& tensor, int plan_ax
     return mismatch(name, tensor, "it must be [tokens], [axes, tokens] or [axes, batch, tokens]");
   }
   std::vector<double> given(static_cast<std::size_t>(axes * row));
-  const char* const bytes = tensor.bytes.data();
-  if (tensor.dtype == "I32") convert<std::int32_t>(bytes, axes * row, given.data());
-  if (tensor.dtype == "I64") convert<std::int64_t>(bytes, axes * row, given.data());
-  if (tensor.dtype == "F32") convert<float>(bytes, axes * row, given.data());
-  if (tensor.dtype == "F64") convert<double>(bytes, axes * row, given.data());
-  inputs.axes = static_cast<int>(axes);
+  positions_reader(tensor.dtype)(tensor.bytes.data(), axes * row, given.data());
+  heads.axes = static_cast<int>(axes);
   for (std::int64_t i = 0; i < axes * tokens; ++i) {
-    inputs.positions.push_back(
-        given[static_cast<std::size_t>(i / tokens * row + i % tokens % row)]);
+    heads.positions.push_back(given[static_cast<std::size_t>(i / tokens * row + i % tokens % row)]);
   }
   return {};
+}
+
+// The file's positions, or else those that count from --start.
+Status place_tokens(const TensorFile& file, const std::string& positions, int plan_axes,
+                    const Arguments& arguments, Heads& heads) {
+  const auto given = file.find(positions);
+  if (heads.tokens() > 0 && heads.tensor->bytes.empty() && (!given || heads.layout.batch > 1)) {
+    return mismatch(heads.name, *heads.tensor, "it is empty");
+  }
+  if (given) ROPEKIT_TRY(read_positions(positions, *given, plan_axes, heads));
+  for (std::int64_t i = 0; !given && i < heads.tokens(); ++i) {
+    heads.positions.push_back(
+        static_cast<double>(arguments.start.value_or(0) + i % heads.layout.tokens));
+  }
+  for (const double position : heads.positions) {
+    if (!(std::abs(position) <= max_position)) {
+      return bad_argument("position {:.12g} is outside {} to {}", position, -max_position,
+                          max_position);
+    }
+  }
+  return {};
+}
+
+// What the model says of this tensor's heads; 0 if nothing.
+int heads_of(const std::string& name, const Model& model, int layer, const Arguments& arguments) {
+  if (layer == vision_layer || layer == indexer_layer) return 0;
+  const bool is_key = name == arguments.k || name == arguments.k_rotated ||
+                      is_one_of(name, {"k", "k_rotated"}) || name == arguments.k + "_rotated";
+  const int stated = is_key ? model.key_heads : model.query_heads;
+  if (stated != 0) return stated;
+  // A config may leave its counts to the family's defaults.
+  const Result<Attention> attention = model.attention(layer);
+  if (!attention || attention->kind == LayerKind::latent) return 0;
+  return is_key ? attention->key_heads : attention->query_heads;
+}
+
+Result<Clues> clues_of(const TensorFile& file, const Wanted& wanted, const Arguments& arguments) {
+  Clues clues{wanted.name};
+  if (const auto given = file.find(wanted.positions)) {
+    if (positions_reader(given->dtype) == nullptr || given->shape.empty() ||
+        given->shape.size() > 3) {
+      return mismatch(wanted.positions, *given,
+                      "it must be of integers, F32 or F64, with 1 to 3 dims");
+    }
+    if (arguments.start) {
+      return mismatch(wanted.positions, *given, "--start is for a file without it");
+    }
+    clues.tokens = given->shape.back();
+  }
+  const auto tensor = file.find(wanted.name);
+  ROPEKIT_TRY(tensor);
+  if (!is_one_of(tensor->dtype, {"F64", "F32", "F16", "BF16"})) {
+    return mismatch(wanted.name, *tensor, "it must be F64, F32, F16 or BF16");
+  }
+  clues.tensor = &*tensor;
+  return clues;
+}
+
+// --layout, or else the one that the file records. Empty if there is neither.
+std::string layout_name(const TensorFile& file, const Arguments& arguments) {
+  const auto recorded = file.metadata().find("layout");
+  const bool is_recorded = recorded != file.metadata().end() &&
+                           is_one_of(recorded->second, {"thd", "htd", "bthd", "bhtd", "flat"});
+  return arguments.layout.empty() && is_recorded ? recorded->second : arguments.layout;
+}
+
+// With fewer queries than keys, only the place of each key says where all the tokens lie.
+Status check_keys_are_placed(const Heads& q, const Heads& k, std::optional<std::int64_t> positions,
+                             const Arguments& arguments) {
+  const bool is_placed = positions ? *positions == k.layout.tokens || *positions == k.tokens()
+                                   : arguments.start.value_or(0) == 0;
+  if (is_placed) return {};
+  return bad_argument(
+      "{} has {} tokens and {} has {}, and {} where those of {} lie; save k_positions and "
+      "q_positions, or check Q alone with --k none",
+      printable_name(q.name), q.layout.tokens, printable_name(k.name), k.layout.tokens,
+      positions ? "the positions do not say" : "--start does not say", printable_name(k.name));
 }
 
 }  // namespace
@@ -316,46 +252,41 @@ void Heads::read(std::int64_t token, std::int64_t head, float* values) const {
   }
 }
 
-Result<Inputs> find_inputs(const TensorFile& file, const std::vector<std::string>& names,
-                           const std::string& positions, const Model& model, int layer,
-                           const Arguments& arguments) {
+Result<Inputs> find_inputs(const TensorFile& file, const std::vector<Wanted>& wanted,
+                           const Model& model, int layer, const Arguments& arguments) {
   ROPEKIT_TRY(model.layer(layer));
   const Plan& plan = *model.layer(layer);
-  const int width = plan.unrotated ? no_rope.head_dim : plan.head_dim;
-  const bool has_text_heads = layer != vision_layer && layer != indexer_layer;
-  Clues clues{{width},
-              {},
-              has_text_heads ? model.query_heads : 0,
-              has_text_heads ? model.key_heads : 0,
-              arguments};
-  if (arguments.command == "check" && plan.rotary_dim > 0) clues.widths.push_back(plan.rotary_dim);
-  const auto given = file.find(positions);
-  if (given) {
-    if (!is_one_of(given->dtype, {"I32", "I64", "F32", "F64"}) || given->shape.empty() ||
-        given->shape.size() > 3) {
-      return mismatch(positions, *given, "it must be I32, I64, F32 or F64, with 1 to 3 dims");
+  const bool is_check = arguments.command == "check";
+  std::vector<std::int64_t> widths{plan.unrotated ? no_rope.head_dim : plan.head_dim};
+  if (is_check && plan.rotary_dim > 0) widths.push_back(plan.rotary_dim);
+  std::vector<Clues> clues;
+  for (const Wanted& tensor : wanted) {
+    const Result<Clues> own = clues_of(file, tensor, arguments);
+    ROPEKIT_TRY(own);
+    clues.emplace_back(*own).heads = heads_of(tensor.name, model, layer, arguments);
+  }
+  Tokens tokens = Tokens::same;
+  if (is_check && wanted.size() == 4) {
+    const bool shares_positions = wanted[0].positions == wanted[2].positions;
+    tokens = shares_positions ? Tokens::keys_may_be_more : Tokens::unrelated;
+  }
+  const auto layouts = lay_out(clues, tokens, widths, layout_name(file, arguments));
+  ROPEKIT_TRY(layouts);
+  Inputs inputs;
+  for (std::size_t i = 0; i < clues.size(); ++i) {
+    inputs.tensors.push_back({clues[i].name, clues[i].tensor, (*layouts)[i]});
+  }
+  const Heads& last = inputs.tensors.back();
+  for (std::size_t i = 0; i < clues.size(); ++i) {
+    Heads& heads = inputs.tensors[i];
+    if (tokens == Tokens::keys_may_be_more && heads.layout.tokens < last.layout.tokens) {
+      ROPEKIT_TRY(check_keys_are_placed(heads, inputs.tensors[2], clues[2].tokens, arguments));
+      continue;
     }
-    if (arguments.start) return mismatch(positions, *given, "--start is for a file without it");
-    clues.tokens = given->shape.back();
-  }
-  auto tensors = lay_out(file, names, clues);
-  ROPEKIT_TRY(tensors);
-  Inputs inputs{*std::move(tensors)};
-  const Heads& first = inputs.tensors[0];
-  if (first.tokens() > 0 && first.tensor->bytes.empty() && (!given || first.layout.batch > 1)) {
-    return mismatch(first.name, *first.tensor, "it is empty");
-  }
-  if (given) ROPEKIT_TRY(read_positions(positions, *given, plan.axis_count, inputs));
-  for (std::int64_t i = 0; !given && i < first.tokens(); ++i) {
-    inputs.positions.push_back(
-        static_cast<double>(arguments.start.value_or(0) + i % first.layout.tokens));
-  }
-  for (const double position : inputs.positions) {
-    if (!(std::abs(position) <= max_position)) {
-      return bad_argument("position {:.12g} is outside {} to {}", position, -max_position,
-                          max_position);
+    ROPEKIT_TRY(place_tokens(file, wanted[i].positions, plan.axis_count, arguments, heads));
+    for (const double position : heads.positions) {
+      inputs.length = std::max(inputs.length, static_cast<std::int64_t>(position) + 1);
     }
-    inputs.length = std::max(inputs.length, static_cast<std::int64_t>(position) + 1);
   }
   return inputs;
 }

@@ -33,6 +33,9 @@ struct Heads {
   std::string name{};
   const Tensor* tensor{};
   Layout layout{};
+  // [axes, batch x tokens]. It is empty for a Q whose tokens are the last of a longer K's.
+  std::vector<double> positions{};
+  int axes = 1;
 
   std::int64_t tokens() const { return layout.batch * layout.tokens; }
   // `token` counts through the whole batch.
@@ -42,16 +45,18 @@ struct Heads {
 
 struct Inputs {
   std::vector<Heads> tensors{};
-  std::vector<double> positions{};  // [axes, batch x tokens]
-  int axes = 1;
   std::int64_t length = 0;  // the largest position plus one, within the limit
 };
 
-// The tensors `names`, whose heads suit that layer: as wide as its heads, or for `check` as its
-// window too. `positions` names theirs; if the file lacks it, they count from --start.
-Result<Inputs> find_inputs(const TensorFile& file, const std::vector<std::string>& names,
-                           const std::string& positions, const Model& model, int layer,
-                           const Arguments& arguments);
+// The name of a tensor, and that of its positions. If the file lacks those, they count from
+// --start.
+struct Wanted {
+  std::string name{}, positions{};
+};
+
+// Tensors whose heads suit that layer: as wide as its heads, or for `check` as its window too.
+Result<Inputs> find_inputs(const TensorFile& file, const std::vector<Wanted>& wanted,
+                           const Model& model, int layer, const Arguments& arguments);
 
 // Rotates one head in double, which no kernel does. `position` is the token's on axis 0, and the
 // other axes follow at `axis_stride`.

@@ -1,5 +1,6 @@
 set(configs "${CMAKE_CURRENT_SOURCE_DIR}/configs")
-ropekit_add_test(cli_test SOURCES cli_test.cpp porting_test.cpp emit_test.cpp layers_test.cpp
+ropekit_add_test(cli_test SOURCES cli_test.cpp porting_test.cpp engine_dumps_test.cpp emit_test.cpp
+                                  layers_test.cpp
                  LIBRARIES ropekit::config ropekit::dispatch ropekit::readers ropekit_formats)
 set_target_properties(cli_test PROPERTIES UNITY_BUILD ON)
 target_compile_options(cli_test PRIVATE -O0)  # half the time to compile

@@ -295,7 +295,7 @@ TEST_CASE("a failed apply names the cause and harms no file") {
       {framed(R"({"__metadata__": "x"})", ""), "an object of strings"},
       {framed(std::string("{}\0x", 4), ""), "NUL"},
       {framed("{}", ""), "no tensor named \"q\""},
-      {unit_head().add<char>("positions", "U8", {1}, {1}).bytes(), "positions is U8 [1]"},
+      {unit_head().add<char>("positions", "BOOL", {1}, {1}).bytes(), "positions is BOOL [1]"},
       {unit_head().add<int>("positions", "I32", {2, 1}, {1, 2}).bytes(), "ax"},
       {unit_at(1).add<float>("k", "F32", {1, 1, 2}, {1, 2}).bytes(), "k is F32 [1, 1, 2]"},
       {unit_at(std::int64_t{1} << 31).bytes(), "position"}};

@@ -24,7 +24,6 @@ using cli::printable_name;
 using Json = nlohmann::json;
 
 constexpr std::size_t length_bytes = 8;
-constexpr std::uint64_t max_header_bytes = 100'000'000;  // This is the format's own limit.
 
 // Where a tensor lies in the data, in bytes.
 struct Extent {

@@ -15,6 +15,9 @@
 
 namespace ropekit::safetensors {
 
+/// The format's own limit.
+inline constexpr std::uint64_t max_header_bytes = 100'000'000;
+
 /// One tensor of a File, whose memory it points into.
 struct Tensor {
   std::string dtype{};  ///< As the file spells it: F32, BF16, I64...

@@ -18,10 +18,37 @@ bool is_named(const fs::path& path, const char* extension) {
   return detail::lower_case(path.extension().string()) == extension;
 }
 
-// A safetensors file begins with a length, whose high bytes are 0.
-bool is_zip(const std::string& start) {
-  return start.starts_with("PK\5\6") ||
-         (start.starts_with("PK\3\4") && start.size() == 8 && start[4] != 0);
+// A safetensors file begins with the length of its header, which may look like another format's
+// mark.
+bool may_be_safetensors(std::string_view start) {
+  std::uint64_t length = 0;
+  start.copy(reinterpret_cast<char*>(&length), sizeof length);
+  return length <= safetensors::max_header_bytes;
+}
+
+bool is_zip(std::string_view start) {
+  return start.starts_with("PK\5\6") || (start.starts_with("PK\3\4") && !may_be_safetensors(start));
+}
+
+// These many bytes hold the name of a ZIP archive's first member, if torch.save wrote it.
+constexpr std::size_t first_member_bytes = 512;
+
+// torch.save writes a ZIP archive that begins with a pickle, or in its old format bare pickles.
+Status refuse_pickle(std::string_view start) {
+  const bool is_bare = start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5 &&
+                       !may_be_safetensors(start);
+  bool is_zipped = is_zip(start) && start.size() > 30;
+  if (is_zipped) {
+    std::uint16_t name_size = 0;
+    start.copy(reinterpret_cast<char*>(&name_size), sizeof name_size, 26);
+    is_zipped = start.substr(30, name_size).ends_with("/data.pkl");
+  }
+  if (!is_bare && !is_zipped) return {};
+  return bad_file(
+      "it is {}, which only Python can read; save the tensors with "
+      "safetensors.torch.save_file(tensors, \"dump.safetensors\")",
+      is_zipped ? "a .pt file of torch.save, a ZIP archive of pickles"
+                : "a pickle, such as an old .pt file of torch.save");
 }
 
 // Appends the rest of a stream to `bytes`. The stream reads the file at `path`.
@@ -77,6 +104,7 @@ Status write_tensors(const fs::path& path, const std::map<std::string, Tensor>& 
 }
 
 Status TensorFile::add_array(const std::string& name, std::string& npy_file) {
+  if (const Status kind = refuse_pickle(npy_file); !kind) return labelled(kind.error(), name);
   const Result<Tensor> tensor = numpy::read_npy(npy_file);
   if (!tensor) return labelled(tensor.error(), name);
   tensors_[name] = *tensor;
@@ -113,6 +141,12 @@ Status TensorFile::read_file(const fs::path& path, const std::string& name, Read
     is_one_array_ = true;
     return read_rest(in, path, archive_.members[name] = bytes);
   }
+  if (is_zip(bytes)) {
+    std::string more(first_member_bytes, '\0');
+    bytes.append(more, 0,
+                 static_cast<std::size_t>(in.read(more.data(), std::ssize(more)).gcount()));
+  }
+  ROPEKIT_TRY(refuse_pickle(bytes));
   if (is_zip(bytes)) {
     if (size != UINT64_MAX && size > numpy::largest_archive) return numpy::too_large;
     ROPEKIT_TRY(read_rest(in, path, bytes));
