@@ -20,5 +20,7 @@ def spy(q: torch.Tensor, k: torch.Tensor, *rest: Any) -> Any:
 
 
 modeling_llama.apply_rotary_pos_emb = spy
-AutoModelForCausalLM.from_pretrained(sys.argv[1])(torch.arange(600)[None])
-save_file({name: x.contiguous() for name, x in dump.items()}, "dump.safetensors")
+ids = torch.arange(600)[None] % 32  # Even a tiny vocabulary has these.
+AutoModelForCausalLM.from_pretrained(sys.argv[1])(ids)
+tensors = {name: x.contiguous() for name, x in dump.items()}
+save_file(tensors, "dump.safetensors", metadata={"layout": "bhtd"})
