@@ -1,6 +1,8 @@
 """Rotary position embeddings as a checkpoint has them, for NumPy, PyTorch and MLX."""
 
+from ropekit import testing
 from ropekit._attention import Attention, Norm, QueryScale
+from ropekit._check import check
 from ropekit._layer import Layer
 from ropekit._load import ConfigWarning, load
 from ropekit._model import Difference, Model, diff
@@ -21,7 +23,9 @@ __all__ = [
     "QueryScale",
     "Report",
     "__version__",
+    "check",
     "diff",
     "load",
     "patch",
+    "testing",
 ]
