@@ -160,8 +160,10 @@ std::vector<std::string> Findings::blind_spots() const {
   std::vector<std::string> spots;
   if (!is_inconclusive()) return spots;
   for (const Examined& tensor : tensors) {
-    for (const std::string& note : tensor.diagnosis.notes) {
-      if (note.starts_with("this dump cannot show") && !holds(spots, note)) spots.push_back(note);
+    for (std::size_t i = 1; i < tensor.diagnosis.notes.size(); ++i) {
+      const std::string& note = tensor.diagnosis.notes[i];
+      // Only the note on a permutation that Q and K share names no lack.
+      if (!note.ends_with("changes no score") && !holds(spots, note)) spots.push_back(note);
     }
   }
   return spots;

@@ -91,6 +91,22 @@ def test_what_could_not_show_a_fault_is_not_ok():
     assert not check().unobserved
 
 
+def permuted(x, ids):
+    return rotated(x, ids)[..., np.arange(32).reshape(2, 16).T.ravel()]
+
+
+def test_a_permuted_head_is_right_only_if_q_and_k_share_it():
+    def report_of(k, k_rotated, source=LLAMA):
+        return ropekit.check(source, Q, permuted(Q, POSITIONS), k, k_rotated, POSITIONS)
+
+    assert report_of(K, permuted(K, POSITIONS)).ok
+    assert kinds(report_of(K, rotated(K, POSITIONS))) == ["pairing"]
+    assert "a dump of both" in " ".join(report_of(None, None).unobserved)
+    only_text = report_of(K, permuted(K, POSITIONS), MROPE)
+    assert "permuted" in " ".join(only_text.notes)
+    assert "permuted" not in " ".join(only_text.unobserved)
+
+
 def test_the_layer_is_the_first_that_rotates_unless_it_is_given():
     assert "layer 1" in check(source=LAYERED).subject
     assert check(source=LAYERED).ok
@@ -204,6 +220,7 @@ def in_place(x, ids):
             {"layout": "htd", "consecutive": True},
         ),
         (lambda x, ids: x, LAYERED, {"layer": 0}),
+        (permuted, LLAMA, {}),
     ],
 )
 def test_a_right_function_passes(function, source, options):
