@@ -295,6 +295,15 @@ std::vector<Diagnosis> diagnose_both(const Model& model, const Run& q, const Run
   return *diagnose(model, 0, std::vector{q.dump(), k.dump()});
 }
 
+TEST_CASE("a bfloat16 table under float16 tensors gets no fitted number") {
+  const Model model = model_of({{16, 5e4, half, Linear{4}}});
+  const auto coarse = [](Engine& e) { e.table_bits = bfloat16; };
+  CHECK(verdict(model, consecutive({0}, 48), float16, coarse).empty());
+  for (int at = 7900; at < 7920; ++at) {
+    CHECK(verdict(model_of({{80, 5e4, half}}), consecutive({at}, 1), float16, coarse).empty());
+  }
+}
+
 TEST_CASE("outputs may be permuted, if those of Q and K are permuted alike") {
   for (const std::size_t family : {1U, 4U, 5U}) {
     const Model& model = families()[family];
@@ -368,13 +377,13 @@ TEST_CASE("frequencies that were computed in 16 bits are named with their type")
     for (const int bits : {float16, bfloat16}) {
       const std::string type = bits == float16 ? "float16" : "bfloat16";
       const std::string computed = "precision: frequencies were computed in " + type;
+      const std::string angles = ", and angles were rounded to " + type;
       for (const int stored : {float32, bits}) {
         CHECK(verdict(model_of({spec}), at, stored,
                       [&](Engine& e) { e.power_bits = e.table_bits = bits; }) == computed);
       }
-      CHECK(verdict(model_of({spec}), at, bits, [&](Engine& e) {
-              e.power_bits = e.angle_bits = bits;
-            }) == computed + ", and angles were rounded to " + type);
+      CHECK(verdict(model_of({spec}), at, bits,
+                    [&](Engine& e) { e.power_bits = e.angle_bits = bits; }) == computed + angles);
     }
   }
 }
@@ -412,8 +421,8 @@ TEST_CASE("dynamic NTK gets its factor or length, and no fitted theta") {
 }
 
 TEST_CASE("an offset may differ by sequence") {
-  for (const auto& [family, bits] :
-       {std::pair{0U, bfloat16}, {1U, float32}, {3U, float16}, {4U, bfloat16}, {5U, bfloat16}}) {
+  for (const std::size_t family : {0U, 1U, 2U, 3U, 5U}) {
+    const int bits = types[(family + 2) % 3];
     const Model& model = families()[family];
     INFO("family " << family);
     const auto batch = [&](const std::vector<double>& at, const std::vector<double>& used,
@@ -511,6 +520,16 @@ TEST_CASE("only the part that came from another layer is named") {
           }).starts_with("scaling: it took the YaRN scaling of layer 1 in pairs"));
     CHECK(verdict(model, at, bits, [&](Engine& e) { e.spec.theta = other.theta; }) ==
           "theta: theta is 160000, as in layer 1; the model says 10000");
+  }
+}
+
+TEST_CASE("LongRoPE's wrong list is one fault, whichever gain goes with it") {
+  const LongRope phimoe{ramp(48, 1, 0.05), ramp(48, 1, 1), 4096, 32, 1.1, 1.24};
+  const Model model = model_of({{96, 1e4, half, phimoe}});
+  for (const double gain : {1.0, 1.24 / 1.1}) {
+    CHECK(verdict(model, consecutive({9000}, 11), bfloat16, [&](Engine& e) {
+            e.length = 1, e.spec.gain = gain;
+          }) == "scaling: LongRoPE scaling took the plan of a short sequence in pairs 1 to 47");
   }
 }
 

@@ -92,7 +92,7 @@ class Examiner {
         continue;
       }
       const std::optional<Theory> theory = simplest_theory(measurements, suspects_, right_.gain);
-      if (!theory || may_mimic_a_table(*theory)) return false;
+      if (!theory || may_mimic_a_table(*theory, format)) return false;
       found_.faults = faults_of(*theory, dump_, right_);
       if (found_.faults.empty()) return false;  // What is wrong is too small to name.
       Guess guess = theory->guess;
@@ -105,11 +105,14 @@ class Examiner {
     return false;
   }
 
-  // With few positions, a frequency for each pair also fits the noise of a right bfloat16 table.
-  bool may_mimic_a_table(const Theory& theory) const {
-    return (theory.unknown == Unknown::coarse_frequencies ||
-            theory.unknown == Unknown::frequencies) &&
-           count_positions(*theory.measured) < 16 &&
+  // The lengths that a right bfloat16 table leaves can pass for float16's, and a theory with much
+  // freedom can then fit the noise of its angles.
+  bool may_mimic_a_table(const Theory& theory, const FloatFormat& format) const {
+    const bool is_free = theory.cost > 1.3 || theory.unknown == Unknown::offset;
+    const bool is_well_tested = theory.unknown == Unknown::coarse_frequencies &&
+                                theory.guess.rounding.format == float16 &&
+                                count_positions(*theory.measured) >= 16 && theory.cost < 2;
+    return &format == float16 && is_free && !is_well_tested &&
            !verify(dump_, guess_of(right_), *bfloat16).misfit;
   }
 

@@ -90,6 +90,7 @@ inline Fault fault_of(const KernelMistake& mistake, const Theory& theory, const 
            (what.empty() ? "" : ", and " + text);
   } else if (what == "positions") {
     text += message(", from position {}", first);
+    if (dump.tokens == dump.sequences) text += "; or the cache's offset is off by as much";
   }
   return {mistake.kind, text,
           "keep positions, frequencies and angles in float32 or better, and round only cos and "

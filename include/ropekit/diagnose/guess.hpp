@@ -153,6 +153,9 @@ inline bool pair_may_fit(const Measurement& measured, std::size_t pair, const Gu
     Interval angle = a.angle(pair, measured.tokens[token]);
     if (&a != &b) {
       const Interval other = b.angle(pair, measured.tokens[token]);
+      // Between two offsets, each token spans the same angle. A whole turn rules nothing out.
+      if (abs(other.middle() - angle.middle()) > two_pi && a.position_offset != b.position_offset)
+        return true;
       angle = {min(angle.low, other.low), max(angle.high, other.high)};
     }
     const Phase& phase = measured.phases[pair][token];
@@ -238,7 +241,11 @@ inline bool fit_offset(const Measurement& measured, Guess& guess) {
     other.position_offset = std::nearbyint(high);
     return may_fit(measured, guess, other);
   };
-  if (may_hold(1, 1) || may_hold(-1, -1)) return true;
+  // Few pairs repeat their angles too often for the search, so the likeliest offsets go first.
+  for (double small = 1; small <= 16; ++small) {
+    if (may_hold(small, small) || may_hold(-small, -small)) return true;
+  }
+  if (const double back = -measured.tokens[0][0]; may_hold(back, back)) return true;
   const std::optional<double> offset = search({-reach, reach}, 0, 0.25, may_hold);
   return offset && may_hold(*offset, *offset);
 }

@@ -193,7 +193,11 @@ inline WrongBlock find_wrong_block(const Dump& dump, const Expectation& expected
 inline Diagnosis explain(const Dump& dump, const Expectation& expected) {
   Examiner whole(dump, expected);
   std::optional<Diagnosis> found = whole.run();
-  if (!found) found = explain_offsets(sequences_of(dump, /*keeps_padding=*/false), expected);
+  // Offsets count as one mistake.
+  if (!found || (found->faults.size() > 1 && dump.sequences > 1)) {
+    const Parts sequences = sequences_of(dump, /*keeps_padding=*/false);
+    if (const auto offsets = explain_offsets(sequences, expected)) found = offsets;
+  }
   if (!found && dump.sequences == 1) found = explain_offsets(runs_of(dump), expected);
   if (found) return *found;
   const WrongBlock block = find_wrong_block(dump, expected);

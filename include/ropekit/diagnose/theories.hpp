@@ -90,6 +90,16 @@ inline bool has_other_gain(const Theory& theory, double right_gain) {
          !(is_other_scheme && theory.measured->gain.allows(right_gain));
 }
 
+// What a fitted number adds to the cost. People write a round theta or factor, but any length.
+inline double oddness(Unknown unknown, double value) {
+  const auto has_digits = [](int digits, double x) { return significant(x, digits) == x; };
+  if (unknown == Unknown::length) return 0;
+  if (!has_digits(2, value)) return 1.1;
+  if (unknown == Unknown::factor) return has_digits(1, value) ? 0 : 0.1;
+  const bool is_usual_theta = value <= 1e7 && (has_digits(1, value) || has_digits(1, 2 * value));
+  return is_usual_theta ? 0 : 0.2;
+}
+
 // Fits theta, the factor or the length.
 inline bool fit_number(const Measurement& measured, Theory& theory) {
   Suspect changed = *theory.suspect;
@@ -124,9 +134,7 @@ inline bool fit_number(const Measurement& measured, Theory& theory) {
   if (!value) return false;
   theory.value = *value;
   theory.guess = *guess_at(*value);
-  if (theory.unknown != Unknown::length && significant(*value, 1) != *value) {
-    theory.cost += significant(*value, 2) == *value ? 0.1 : 1.1;
-  }
+  theory.cost += oddness(theory.unknown, *value);
   return true;
 }
 
@@ -227,7 +235,7 @@ inline void add_theories(const Theory& base, double right_gain, std::vector<Theo
   if (suspect.fault) return;
   for (std::size_t i = 0; i < mistakes.size(); ++i) {
     add_unknowns({mistakes[i]});
-    if (mistakes[i].rounding.frequencies) {
+    if (mistakes[i].rounding.frequencies && !suspect.keeps_frequencies) {
       KernelMistake computed = mistakes[i];
       computed.rounding.frequencies = false;
       add({computed}, Unknown::coarse_frequencies, 0.4);
