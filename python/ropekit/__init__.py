@@ -2,6 +2,7 @@
 
 from ropekit import testing
 from ropekit._attention import Attention, Norm, QueryScale
+from ropekit._audit import audit
 from ropekit._check import check
 from ropekit._layer import Layer
 from ropekit._load import ConfigWarning, load
@@ -24,6 +25,7 @@ __all__ = [
     "Report",
     "__version__",
     "check",
+    "audit",
     "diff",
     "load",
     "patch",

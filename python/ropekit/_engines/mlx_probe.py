@@ -4,7 +4,6 @@ An attention module calls its own as `rope(x, offset)`.
 """
 
 import contextlib
-import re
 import threading
 from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass
@@ -15,15 +14,13 @@ from mlx.nn.layers.base import Module
 from mlx.utils import tree_flatten
 from mlx_lm.models.cache import make_prompt_cache
 
+from ropekit._engines.hooks import LOCK, ROPE_CLASS
 from ropekit._native import Error
 
 Offset = int | mx.array
 Rotate = Callable[[mx.array, Offset], mx.array]
 
-ROPE_CLASS = re.compile("RoPE|Rope|Rotary")
 PROMPT_TOKENS = 3
-# A probe wraps functions of mx.fast, which all threads share.
-PROBE_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +97,7 @@ def find_sites(live_model: Any) -> list[Site]:
 def probe(live_model: Any, sites: list[Site]) -> list[list[Rotation]]:
     """The calls in each of a few forward passes. Their results are never evaluated."""
     tokens = mx.zeros((1, PROMPT_TOKENS), mx.int32)
-    with PROBE_LOCK, contextlib.ExitStack() as stack:
+    with LOCK, contextlib.ExitStack() as stack:
         # Dropout would draw from the caller's random numbers.
         for module in live_model.modules():
             stack.enter_context(replaced(vars(module), "_training", False))

@@ -8,10 +8,7 @@ tables, each caller marks them with its handler, and the function obeys the mark
 
 import collections
 import contextlib
-import inspect
-import re
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,15 +16,12 @@ from typing import Any
 from torch import Tensor
 from torch.nn import Module
 
+from ropekit._engines.hooks import LOCK, ROPE_CLASS, functions_called_by
 from ropekit._native import Error
-
-EMBEDDING_CLASS = re.compile("Rotary|Rope|RoPE")
-ROTATION_FUNCTION = re.compile("apply_.*ro(tary|pe)")
 
 # It takes the function's name, the stock function, and the call's arguments and keywords.
 Handler = Callable[[str, Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
 
-LOCK = threading.RLock()
 STOCK_FUNCTIONS: dict[tuple[str, str], Callable[..., Any]] = {}
 USERS: collections.Counter[tuple[str, str]] = collections.Counter()
 
@@ -49,7 +43,7 @@ def parts_of(model: Module) -> Parts:
         if functions := functions_by_class[type(module)]:
             parts.callers[module] = path
             parts.functions |= functions
-        elif EMBEDDING_CLASS.search(type(module).__name__):
+        elif ROPE_CLASS.search(type(module).__name__):
             parts.embeddings[module] = path
     if not parts.embeddings or not parts.callers:
         raise Error(
@@ -57,17 +51,6 @@ def parts_of(model: Module) -> Parts:
             "needs a rotary embedding, and layers that call an apply_rotary* function"
         )
     return parts
-
-
-def functions_called_by(module_class: type) -> set[tuple[str, str]]:
-    members = (member for base in module_class.__mro__ for member in vars(base).values())
-    methods = map(inspect.unwrap, filter(inspect.isfunction, members))
-    return {
-        (method.__globals__["__name__"], name)
-        for method in filter(inspect.isfunction, methods)
-        for name in method.__code__.co_names
-        if ROTATION_FUNCTION.search(name) and callable(method.__globals__.get(name))
-    }
 
 
 class Angles:

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from ropekit._engines.transformers_hooks import LOCK, Angles, Parts, angles_in, intercepted
+from ropekit._engines.hooks import LOCK, restored
+from ropekit._engines.transformers_hooks import Angles, Parts, angles_in, intercepted
 from ropekit._layer import Layout
 from ropekit._native import Error
 
@@ -95,25 +96,18 @@ def observe(model: Any, parts: Parts) -> Observed:
 
 @contextlib.contextmanager
 def leaving_no_trace(model: Module) -> Iterator[None]:
-    # Recurrent layers keep their state in attributes.
-    states = {
-        module: {
-            name: value
-            for name, value in vars(module).items()
-            if name == "training" or value is None or isinstance(value, Tensor)
-        }
-        for module in model.modules()
-    }
+    # Recurrent layers keep their state in attributes, and dynamic NTK replaces its buffers.
+    members = [vars(module) for module in model.modules()]
+    tables = [value for own in members for value in own.values() if isinstance(value, (dict, set))]
     try:
-        for module in states:
-            module.training = False
-        with torch.no_grad(), torch.random.fork_rng([]), torch.compiler.set_stance("force_eager"):
-            yield
+        with restored([*members, *tables]), torch.no_grad(), torch.random.fork_rng([]):
+            for own in members:
+                own["training"] = False
+            with torch.compiler.set_stance("force_eager"):
+                yield
     finally:
         # Autocast would go on using the weights that it cast here, which have no gradient.
         torch.clear_autocast_cache()
-        for module, state in states.items():
-            vars(module).update(state)
 
 
 def call_with(

@@ -1,0 +1,128 @@
+"""Finds the RoPE faults of a live model."""
+
+import contextlib
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from ropekit._auditing.engine import Engine, NotOffered
+from ropekit._auditing.layers import Evidence, judge_layers
+from ropekit._auditing.scores import constant_for
+from ropekit._auditing.trials import Trial, choose_trials, prompt_from, prompt_tokens
+from ropekit._auditing.verdict import Verdict
+from ropekit._auditing.watcher import Seen, Watcher
+from ropekit._framework import type_name
+from ropekit._load import Source, load
+from ropekit._model import Model
+from ropekit._native import Error
+from ropekit._report import Report
+
+QUIET_SECONDS = 3.0
+
+
+def audit(live_model: Any, source: Model | Source | None = None) -> Report:
+    """Runs a model of transformers, mlx-lm or mlx-vlm on a few tokens, and names its RoPE faults.
+
+    It judges the text layers and their softmax scale. The weights need not mean anything, and the
+    model stays as it was. A run that takes over three seconds shows its progress on stderr.
+
+    It raises Error if the source cannot be read, or has another number of layers.
+
+    Args:
+        source: The checkpoint, as `load` takes it or returns it. The default is the config.json
+            that the model was loaded from, or else a transformers model's config. A model of
+            mlx-lm knows neither, so there it must be given.
+    """
+    engine = engine_of(live_model)
+    against = "the source that was given"
+    if source is None:
+        source, against = engine.checkpoint()
+    model = source if isinstance(source, Model) else load(source)
+    stacks = [stack for stack in engine.stacks() if len(stack) == len(model.layers)]
+    if not stacks:
+        count = max(map(len, engine.stacks()), default=0)
+        raise Error(
+            f"live_model has {count} layers, but {against} has {len(model.layers)}; give a source "
+            "that describes this model"
+        )
+    verdict = Verdict()
+    evidence = gather(engine, stacks, model, verdict)
+    if evidence.trials:
+        judge_layers(model, evidence, verdict)
+    if model.vision:
+        verdict.note('the vision tower is not audited; give its dump to check, as layer="vision"')
+    layers = f"{len(model.layers)} layer{'s' * (len(model.layers) != 1)}"
+    return verdict.report(f"{layers} of {model.model_type} in {engine.name}, against {against}")
+
+
+def engine_of(live_model: Any) -> Engine:
+    if "torch" in sys.modules and isinstance(live_model, sys.modules["torch"].nn.Module):
+        from ropekit._engines.transformers_audit import Transformers
+
+        return Transformers(live_model)
+    if "mlx.nn" in sys.modules and isinstance(live_model, sys.modules["mlx.nn"].Module):
+        from ropekit._engines.mlx_audit import Mlx
+
+        return Mlx(live_model)
+    raise Error(
+        f"live_model is a {type_name(live_model)}; it must be a model of transformers, mlx-lm or "
+        "mlx-vlm. For any other engine there is ropekit.check"
+    )
+
+
+class Progress:
+    """One line on stderr, which shows only once the audit has taken a while."""
+
+    def __init__(self, runs: int, layers: int) -> None:
+        self.run = 0
+        self._runs, self._layers = runs, layers
+        self._next_time = time.monotonic() + QUIET_SECONDS
+        self._width = 0
+
+    def show(self, layer: int) -> None:
+        if time.monotonic() >= self._next_time:
+            self._next_time = time.monotonic() + QUIET_SECONDS / 6
+            self._write(
+                f"audit: run {self.run} of {self._runs}, layer {layer + 1} of {self._layers}"
+            )
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if self._width:
+                self._write("")
+
+    def _write(self, text: str) -> None:
+        self._width = max(self._width, len(text))
+        print(f"\r{text:{self._width}}", end="" if text else "\r", file=sys.stderr, flush=True)
+
+
+def gather(engine: Engine, stacks: list[list[Any]], model: Model, verdict: Verdict) -> Evidence:
+    tokens, constant = prompt_tokens(model), constant_for(model)
+    trials = choose_trials(model, tokens)
+    progress = Progress(len(trials) + 2, len(model.layers))
+    watcher = Watcher(engine, stacks, progress.show)
+    failures = defaultdict(list)
+
+    def run(trial: Trial, constant: float | None = None) -> dict[int, Seen] | None:
+        progress.run += 1
+        try:
+            return watcher.run(trial, constant)
+        except NotOffered as reason:
+            verdict.note(f"{trial.name} was not tried, as {reason}")
+        except Exception as error:  # A model's own code may raise anything.
+            first_line = str(error).strip().partition("\n")[0]
+            failures[f"{type(error).__name__}: {first_line:.200}"].append(trial.name)
+        return None
+
+    with progress.shown(), engine.watched(watcher):
+        filled, zeros = (run(prompt_from(0, tokens), value) for value in (constant, 0.0))
+        runs = {trial: seen for trial in trials if (seen := run(trial)) is not None}
+    for error, names in failures.items():
+        verdict.miss(f"{', '.join(dict.fromkeys(names))}: the model raised {error}")
+    nothing: dict[int, Seen] = defaultdict(Seen)
+    return Evidence(runs, filled or nothing, zeros or nothing, constant, engine.key_multiplier())

@@ -1,0 +1,1 @@
+"""The parts of `audit` that are the same for every engine."""

@@ -1,0 +1,145 @@
+"""`audit` for transformers: runs the text model, with the watcher in its rotations and softmaxes."""
+
+import contextlib
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module, ModuleList, functional
+from torch.overrides import TorchFunctionMode
+from transformers import PreTrainedModel
+from transformers.utils.hub import cached_file
+
+from ropekit._auditing.engine import Engine, NotOffered, Values
+from ropekit._auditing.trials import Trial
+from ropekit._auditing.watcher import Watcher
+from ropekit._engines.hooks import LOCK, global_hooks, restored, rotation_hooks, wrapped
+from ropekit._engines.transformers import unwrapped
+from ropekit._engines.transformers_probe import leaving_no_trace
+from ropekit._load import Source
+
+EAGER_ATTENTION = re.compile("^eager_attention_forward$")
+SOFTMAXES = (functional.softmax, torch.softmax, Tensor.softmax)
+
+
+class SoftmaxMode(TorchFunctionMode):
+    def __init__(self, watcher: Watcher) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._watcher = watcher
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is functional.scaled_dot_product_attention:
+            given = dict(zip(("query", "key", "value", "attn_mask"), args, strict=False)) | kwargs
+            self._watcher.attend(
+                given["query"], given["key"], given.get("scale"), given.get("attn_mask")
+            )
+        elif func in SOFTMAXES and args:
+            self._watcher.softmax(args[0])
+        return func(*args, **kwargs)
+
+
+class Transformers(Engine):
+    name = "transformers"
+    array_type = Tensor
+
+    def __init__(self, live_model: Module) -> None:
+        self._whole = unwrapped(live_model)
+        text_config = self._whole.config.get_text_config()
+        models = (each for each in self._whole.modules() if isinstance(each, PreTrainedModel))
+        self._text: Any = next((each for each in models if each.config is text_config), self._whole)
+
+    def checkpoint(self) -> tuple[Source, str]:
+        config = self._whole.config
+        # transformers fills in and drops keys as it reads, so the file comes first.
+        with contextlib.suppress(OSError):
+            revision = getattr(config, "_commit_hash", None)
+            name = config.name_or_path
+            if os.path.isfile(name):
+                return name, name
+            if name and (
+                path := cached_file(name, "config.json", revision=revision, local_files_only=True)
+            ):
+                return path, f"the config.json of {name}"
+        return config, "the config that it holds"
+
+    def stacks(self) -> list[list[Any]]:
+        def lists_in(module: Module) -> list[list[Any]]:
+            if isinstance(module, ModuleList):
+                return [list(module)]
+            return [stack for child in module.children() for stack in lists_in(child)]
+
+        return lists_in(self._text)
+
+    def named_modules(self, layer: Any) -> Iterable[tuple[str, Any]]:
+        modules: Iterable[tuple[str, Any]] = layer.named_modules()
+        return modules
+
+    @contextlib.contextmanager
+    def watched(self, watcher: Watcher) -> Iterator[None]:
+        def eager_attention(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            if watcher.is_watching:
+                given = inspect.signature(stock).bind(*args, **kwargs).arguments
+                watcher.stated_scale = given.get("scaling")
+            return stock(*args, **kwargs)
+
+        modules = list(self._text.modules())
+        classes = {type(module) for module in modules}
+        configs = [vars(each.config) for each in modules if isinstance(each, PreTrainedModel)]
+        with LOCK, leaving_no_trace(self._text), restored(configs), contextlib.ExitStack() as undo:
+            # Other kernels get the same Q, K and scale, but do not show their softmax.
+            for config in configs:
+                if config.get("_attn_implementation_internal") != "sdpa":
+                    config["_attn_implementation_internal"] = "eager"
+            undo.enter_context(wrapped(rotation_hooks(classes, "forward"), watcher.rotate))
+            undo.enter_context(wrapped(global_hooks(classes, EAGER_ATTENTION), eager_attention))
+            for layer in watcher.layers:
+                hook = layer.register_forward_pre_hook(
+                    lambda _, args: watcher.layer_arguments(args)
+                )
+                undo.enter_context(hook)
+            undo.enter_context(SoftmaxMode(watcher))
+            yield
+
+    def prepare(self, trial: Trial) -> Callable[[], object]:
+        positions = torch.tensor(trial.positions, device=self._text.device)
+        ids = positions.new_ones(positions.shape[1:])
+        if not trial.is_cached:
+            at = positions if trial.has_image else positions[0]
+            return lambda: self._text(
+                input_ids=ids, attention_mask=ids, position_ids=at, use_cache=False
+            )
+
+        # As in `generate`, shorter prompts are padded on the left.
+        lengths = positions[0]
+        counts = torch.arange(-int(lengths.max()), 1, device=ids.device) + lengths
+        mask = (counts >= 0).long()
+
+        def inputs(tokens: slice) -> dict[str, Any]:
+            given = {"input_ids": torch.ones_like(mask[:, tokens]), "use_cache": True}
+            given["attention_mask"] = mask[:, : tokens.stop]
+            # A lone sequence takes its position from the cache.
+            return given | ({"position_ids": counts[:, tokens].clamp(0)} if len(ids) > 1 else {})
+
+        cache = getattr(self._text(**inputs(slice(-1)), return_dict=True), "past_key_values", None)
+        if cache is None:
+            raise NotOffered("the model returns no cache")
+        return lambda: self._text(**inputs(slice(-1, None)), past_key_values=cache)
+
+    def values_of(self, x: Tensor) -> Values:
+        return x.to("cpu", torch.float32, copy=True).contiguous().numpy()
+
+    def array_like(self, values: Values, like: Tensor) -> Tensor:
+        return torch.tensor(values).to(like)
+
+    def epsilon_of(self, x: Tensor) -> float:
+        return torch.finfo(x.dtype).eps if x.is_floating_point() else 0.0
+
+    def key_multiplier(self) -> float:
+        return float(getattr(self._text.config, "key_multiplier", 1.0))
