@@ -40,13 +40,7 @@ def audit(live_model: Any, source: Model | Source | None = None) -> Report:
     if source is None:
         source, against = engine.checkpoint()
     model = source if isinstance(source, Model) else load(source)
-    stacks = [stack for stack in engine.stacks() if len(stack) == len(model.layers)]
-    if not stacks:
-        count = max(map(len, engine.stacks()), default=0)
-        raise Error(
-            f"live_model has {count} layers, but {against} has {len(model.layers)}; give a source "
-            "that describes this model"
-        )
+    stacks = stacks_of(engine, model, against)
     verdict = Verdict()
     evidence = gather(engine, stacks, model, verdict)
     if evidence.trials:
@@ -55,6 +49,19 @@ def audit(live_model: Any, source: Model | Source | None = None) -> Report:
         verdict.note('the vision tower is not audited; give its dump to check, as layer="vision"')
     layers = f"{len(model.layers)} layer{'s' * (len(model.layers) != 1)}"
     return verdict.report(f"{layers} of {model.model_type} in {engine.name}, against {against}")
+
+
+def stacks_of(engine: Engine, model: Model, against: str) -> list[list[Any]]:
+    """The lists of modules that hold the source's layers."""
+    count, longest = len(model.layers), max(map(len, engine.stacks()), default=0)
+    if longest < count and len(set(model.layers)) == 1 and engine.repeats_layers(count):
+        count = longest
+    if stacks := [stack for stack in engine.stacks() if len(stack) == count]:
+        return stacks
+    raise Error(
+        f"live_model has {longest} layers, but {against} has {count}; give a source that "
+        "describes this model"
+    )
 
 
 def engine_of(live_model: Any) -> Engine:
@@ -104,7 +111,7 @@ class Progress:
 def gather(engine: Engine, stacks: list[list[Any]], model: Model, verdict: Verdict) -> Evidence:
     tokens, constant = prompt_tokens(model), constant_for(model)
     trials = choose_trials(model, tokens)
-    progress = Progress(len(trials) + 2, len(model.layers))
+    progress = Progress(len(trials) + 2, len(stacks[0]))
     watcher = Watcher(engine, stacks, progress.show)
     failures = defaultdict(list)
 
@@ -125,4 +132,5 @@ def gather(engine: Engine, stacks: list[list[Any]], model: Model, verdict: Verdi
     for error, names in failures.items():
         verdict.miss(f"{', '.join(dict.fromkeys(names))}: the model raised {error}")
     nothing: dict[int, Seen] = defaultdict(Seen)
-    return Evidence(runs, filled or nothing, zeros or nothing, constant, engine.key_multiplier())
+    multipliers = [engine.early_multiplier(layer) for layer in stacks[0]]
+    return Evidence(runs, filled or nothing, zeros or nothing, constant, multipliers)

@@ -109,7 +109,7 @@ OWN_KEYS = {
     "deepseek_v41": {"compress_ratios": [0] * 4, "o_groups": 2},
     "exaone4": {"rope_scaling": None, "sliding_window_pattern": "LG"},
     "exaone_moe": {**ALTERNATING, "is_moe_layer": [False, True] * 2},
-    "falcon_h1": {"mamba_d_ssm": 64, "mamba_rms_norm": True},
+    "falcon_h1": {"key_multiplier": 0.5, "mamba_d_ssm": 64, "mamba_rms_norm": True},
     "gear": ALTERNATING,
     "gemma3_text": {"sliding_window_pattern": 2},
     "gemma3n": {

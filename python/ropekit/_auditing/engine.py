@@ -1,6 +1,7 @@
 """What `audit` needs of an engine."""
 
 import contextlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from ropekit._auditing.watcher import Watcher
 
 Values = npt.NDArray[np.float32]
+
+EARLY_MULTIPLIERS = ("key_multiplier", "qk_scale_factor")
 
 
 class NotOffered(Exception):
@@ -60,9 +63,15 @@ class Engine(ABC):
     def epsilon_of(self, x: Array) -> float:
         """The spacing of the numbers near 1 in the array's type; 0 if that is no float."""
 
-    def key_multiplier(self) -> float:
-        """A part of the softmax scale that the engine applies before the rotation."""
-        return 1.0
+    def early_multiplier(self, layer: Any) -> float:
+        """The part of the softmax scale that is applied before the rotation, and so is not seen."""
+        members = [vars(module) for _, module in self.named_modules(layer)]
+        factors = (own.get(name) for own in members for name in EARLY_MULTIPLIERS)
+        return math.prod(factor for factor in factors if isinstance(factor, (int, float)))
+
+    def repeats_layers(self, count: int) -> bool:
+        """Whether the model runs its layers again and again, to make `count` of them."""
+        return False
 
     def reached_positions(self) -> bool:
         """Whether the rotation that has just run was given the trial's positions."""

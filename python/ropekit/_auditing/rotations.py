@@ -58,17 +58,20 @@ class RotationJudge:
         return [dataclasses.replace(f, layer=number, message=place + f.message) for f in faults]
 
     def _placed(self, number: int, runs: Runs) -> Runs:
-        """Keeps the trials in which the position of each rotated head is known."""
-        placed = {}
-        for trial, rotations in runs.items():
+        """Keeps Q and K where the position of each of their heads is known."""
+        placed = {
+            trial: [each for each in rotations[:2] if token_dim(each.before, trial)]
+            for trial, rotations in runs.items()
+        }
+        if any(len(placed[trial]) < len(rotations) for trial, rotations in runs.items()):
+            self._verdict.miss("a rotation of something else, such as pooled keys", number)
+            # One pooled key looks like one decoded token.
+            placed = {trial: own for trial, own in placed.items() if not trial.is_cached}
+        for trial, rotations in placed.items():
             if not all(each.reached_positions for each in rotations):
-                self._verdict.miss("long positions: the rotation takes no `offset`", number)
-            elif odd := [each for each in rotations if token_dim(each.before, trial) is None]:
-                shape = list(odd[0].before.shape)
-                self._verdict.miss(f"which tokens a rotated tensor of {shape} holds", number)
-            elif rotations:
-                placed[trial] = rotations
-        return placed
+                self._verdict.miss("long positions, as the rotation takes no `offset`", number)
+                placed[trial] = []
+        return {trial: rotations for trial, rotations in placed.items() if rotations}
 
     def _diagnosis(
         self, name: int | str, layer: Layer, trials: list[Trial], runs: Runs

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ropekit._auditing.verdict import Verdict
-from ropekit._auditing.watcher import Softmax, Step
+from ropekit._auditing.watcher import Softmax
 from ropekit._layer import Layer
 from ropekit._model import Model
 from ropekit._report import Fault
@@ -19,6 +19,8 @@ from ropekit._report import Fault
 MASKED = -1e4
 # A scale is a float32, which engines work out in several steps.
 SCALE_TOLERANCE = 1e-4
+# Scores that are rounded by more than this share of their difference must not excuse any scale.
+LOOSEST_TOLERANCE = 0.1
 
 
 def constant_for(model: Model) -> float:
@@ -47,20 +49,25 @@ def is_still(softmax: Softmax) -> bool | None:
     return bool(np.ptp(scores, axis=1).max() <= allowed)
 
 
-def measured_scale(layer: Layer, filled: Step, zeros: Step, constant: float) -> Scale | None:
-    assert filled.softmax and zeros.softmax
-    attention = layer._rope.known_attention
-    norms = (attention.query_norm, attention.key_norm) if attention else ()
-    is_normed_after = any(norm.kind != "none" and norm.after_rotation for norm in norms)
-    if not layer.rotary_dim or is_normed_after:
-        stated = filled.softmax.stated_scale
-        return None if stated is None else Scale(stated, SCALE_TOLERANCE)
-    high, low = (float(step.softmax.scores[:, 0, 0].mean()) for step in (filled, zeros))
+def response(filled: Softmax, zeros: Softmax, product: float) -> Scale | None:
+    """The scale by which `product`, that of the constant with itself, reached the scores."""
+    high, low = (float(softmax.scores[:, 0, 0].mean()) for softmax in (filled, zeros))
     if not math.isfinite(high - low):
         return None
-    rounding = 2 * filled.softmax.epsilon * (abs(high) + abs(low)) / (abs(high - low) or 1)
-    product = constant**2 * filled.rotations[0].after.shape[-1]
-    return Scale((high - low) / product, SCALE_TOLERANCE + rounding)
+    rounding = 2 * filled.epsilon * (abs(high) + abs(low)) / (abs(high - low) or 1)
+    return Scale((high - low) / product, SCALE_TOLERANCE + min(rounding, LOOSEST_TOLERANCE))
+
+
+def scale_of(layer: Layer, softmax: Softmax, measured: Scale | None) -> Scale | None:
+    """Without a rotation, or with a norm after it, only the attention's own argument tells."""
+    stated = None if softmax.stated_scale is None else Scale(softmax.stated_scale, SCALE_TOLERANCE)
+    attention = layer._rope.known_attention
+    if attention is None:
+        is_usual = stated and stated.is_near(wanted_scale(layer) or 0)
+        return stated if is_usual else measured or stated
+    norms = attention.query_norm, attention.key_norm
+    is_normed_after = any(norm.kind != "none" and norm.after_rotation for norm in norms)
+    return stated if is_normed_after or not layer.rotary_dim else measured
 
 
 def wanted_scale(layer: Layer) -> float | None:

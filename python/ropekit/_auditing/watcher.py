@@ -3,11 +3,12 @@
 A rotation runs a second time, on random values, so that nothing depends on the model's weights.
 """
 
+import contextlib
 import inspect
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,7 +38,7 @@ class Rotation:
 class Softmax:
     scores: npt.NDArray[np.float64]  # [heads, queries, keys], of the first few tokens.
     epsilon: float  # That of the type in which they were computed.
-    stated_scale: float | None  # What the attention function was given.
+    stated_scale: float | None  # What a fused attention was given.
 
 
 @dataclass
@@ -85,8 +86,7 @@ class Watcher:
         self._seen: dict[int, Seen] | None = None
         self._tokens = 0
         self._constant: float | None = None
-        self._is_rotating = False
-        self.stated_scale: float | None = None
+        self._is_looking = True
 
     def run(self, trial: Trial, constant: float | None = None) -> dict[int, Seen]:
         """With a `constant`, every rotation gives just that, and the scores are kept.
@@ -106,9 +106,22 @@ class Watcher:
     def is_watching(self) -> bool:
         return self._seen is not None and threading.get_ident() == self._thread
 
+    @contextlib.contextmanager
+    def looking_away(self) -> Iterator[None]:
+        """For the inside of a call that has been noted as a whole."""
+        was_looking = self._is_looking
+        if not self.is_watching:
+            yield
+            return
+        self._is_looking = False
+        try:
+            yield
+        finally:
+            self._is_looking = was_looking
+
     def _running_layer(self) -> tuple[Seen, bool] | None:
         """Also says whether its indexer runs. Not every model calls its layers as modules."""
-        if self._seen is None or not self.is_watching or self._is_rotating:
+        if self._seen is None or not self.is_watching or not self._is_looking:
             return None
         frame = inspect.currentframe()
         while frame:
@@ -138,16 +151,15 @@ class Watcher:
         if running is None:
             return stock(*args, **kwargs)
         seen, is_indexer = running
+        # An indexer's RoPE module may belong to the attention itself.
+        is_indexer |= bool(args) and self._places.get(id(args[0]), (0, False))[1]
 
         def call(replacements: dict[int | str, Array]) -> Any:
-            self._is_rotating = True
-            try:
+            with self.looking_away():
                 return stock(
                     *[replacements.get(index, x) for index, x in enumerate(args)],
                     **{name: replacements.get(name, x) for name, x in kwargs.items()},
                 )
-            finally:
-                self._is_rotating = False
 
         result = call({})
         operands = self._operands(listed(result), {**dict(enumerate(args)), **kwargs})
@@ -228,7 +240,7 @@ class Watcher:
         step = self._attending_step(scores)
         if step is not None and self._constant is not None:
             epsilon = self._engine.epsilon_of(scores)
-            step.softmax = Softmax(self._corner(scores), epsilon, self.stated_scale)
+            step.softmax = Softmax(self._corner(scores), epsilon, None)
 
     def _attending_step(self, x: Array) -> Step | None:
         if x.ndim < 4 or x.shape[-2] != self._tokens or x.shape[-1] < min(self._tokens, 2):

@@ -145,8 +145,10 @@ class Mlx(Engine):
     def epsilon_of(self, x: mx.array) -> float:
         return float(mx.finfo(x.dtype).eps) if mx.issubdtype(x.dtype, mx.floating) else 0.0
 
-    def key_multiplier(self) -> float:
-        return float(getattr(getattr(self._text, "args", None), "key_multiplier", 1.0))
+    def early_multiplier(self, layer: Any) -> float:
+        # On loading, mlx-lm folds this one into the weights of K.
+        folded = getattr(getattr(self._text, "args", None), "key_multiplier", 1.0)
+        return float(folded) * super().early_multiplier(layer)
 
 
 def rope_hooks(modules: list[Module]) -> list[Hook]:

@@ -1,4 +1,4 @@
-"""`audit` for transformers: runs the text model, with the watcher in its rotations and softmaxes."""
+"""`audit` for transformers: runs the text model with the watcher in place."""
 
 import contextlib
 import inspect
@@ -84,16 +84,19 @@ class Transformers(Engine):
     @contextlib.contextmanager
     def watched(self, watcher: Watcher) -> Iterator[None]:
         def eager_attention(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-            if watcher.is_watching:
-                given = inspect.signature(stock).bind(*args, **kwargs).arguments
-                watcher.stated_scale = given.get("scaling")
-            return stock(*args, **kwargs)
+            given = inspect.signature(stock).bind(*args, **kwargs).arguments
+            if not given.keys() >= {"query", "key", "scaling"}:
+                return stock(*args, **kwargs)
+            watcher.attend(given["query"], given["key"], given["scaling"], None)
+            # Some subtract each row's largest score before their softmax.
+            with watcher.looking_away():
+                return stock(*args, **kwargs)
 
         modules = list(self._text.modules())
         classes = {type(module) for module in modules}
         configs = [vars(each.config) for each in modules if isinstance(each, PreTrainedModel)]
         with LOCK, leaving_no_trace(self._text), restored(configs), contextlib.ExitStack() as undo:
-            # Other kernels get the same Q, K and scale, but do not show their softmax.
+            # Other kernels get the same Q, K and scale, but are not seen from here.
             for config in configs:
                 if config.get("_attn_implementation_internal") != "sdpa":
                     config["_attn_implementation_internal"] = "eager"
@@ -127,10 +130,12 @@ class Transformers(Engine):
             # A lone sequence takes its position from the cache.
             return given | ({"position_ids": counts[:, tokens].clamp(0)} if len(ids) > 1 else {})
 
-        cache = getattr(self._text(**inputs(slice(-1)), return_dict=True), "past_key_values", None)
+        takes_cache = "cache" in inspect.signature(self._text.forward).parameters
+        name = "cache" if takes_cache else "past_key_values"
+        cache = getattr(self._text(**inputs(slice(-1)), return_dict=True), name, None)
         if cache is None:
             raise NotOffered("the model returns no cache")
-        return lambda: self._text(**inputs(slice(-1, None)), past_key_values=cache)
+        return lambda: self._text(**inputs(slice(-1, None)), **{name: cache})
 
     def values_of(self, x: Tensor) -> Values:
         return x.to("cpu", torch.float32, copy=True).contiguous().numpy()
@@ -141,5 +146,5 @@ class Transformers(Engine):
     def epsilon_of(self, x: Tensor) -> float:
         return torch.finfo(x.dtype).eps if x.is_floating_point() else 0.0
 
-    def key_multiplier(self) -> float:
-        return float(getattr(self._text.config, "key_multiplier", 1.0))
+    def repeats_layers(self, count: int) -> bool:
+        return getattr(self._text.config, "num_hidden_layers", None) == count
