@@ -13,13 +13,10 @@ from mlx.utils import tree_flatten, tree_map
 from mlx_lm.generate import BatchGenerator, generate_step
 from mlx_lm.models.cache import BatchKVCache, make_prompt_cache
 from tiny_mlx import (
-    ALTERNATING,
     DYNAMIC,
-    HALF,
+    FAULTS,
     LATENT_YARN,
-    LLAMA3,
     OWN_KEYS,
-    PLAIN,
     TYPES,
     YARN,
     each,
@@ -98,52 +95,6 @@ def test_smollm2_keeps_its_tokens_and_gradients():
 
 
 # ---- Models that mlx-lm gets wrong ----
-
-FAULTS = {
-    "rope_parameters": (
-        "llama",
-        {"rope_theta": None, "rope_parameters": LLAMA3 | {"rope_theta": 5e5}},
-    ),
-    "rope_parameters_and_softmax_scale": (
-        "deepseek_v3",
-        {"rope_theta": None, "rope_parameters": PLAIN | LATENT_YARN},
-    ),
-    "rope_parameters_and_indexer": (
-        "deepseek_v32",
-        {"rope_theta": None, "rope_parameters": PLAIN | LATENT_YARN, "index_n_heads": 16},
-    ),
-    "truncate": (
-        "gpt_oss",
-        {
-            **ALTERNATING,
-            "rope_scaling": YARN | {"truncate": False, "original_max_position_embeddings": 64},
-        },
-    ),
-    "qwen3_moe_yarn": ("qwen3_moe", {"rope_scaling": YARN}),
-    "glm4_yarn": ("glm4", {"rope_scaling": YARN}),
-    "llama4_scaling": (
-        "llama4_text",
-        {
-            "rope_scaling": LLAMA3,
-            "moe_layers": [],
-            "attn_temperature_tuning": False,
-            "use_qk_norm": False,  # mlx-lm alone has it in the layers without RoPE too.
-            "tie_word_embeddings": True,
-        },
-    ),
-    "glm_whole_head": ("glm", HALF),
-    "attention_factor": ("qwen2", {"rope_scaling": YARN | {"attention_factor": 1.5}}),
-    "short_factors": ("phi3", longrope(64)),
-    "theta": (
-        "recurrent_gemma",
-        {
-            "rope_theta": 50.0,
-            "num_key_value_heads": 1,
-            "attention_window_size": 64,
-            "tie_word_embeddings": True,
-        },
-    ),
-}
 
 
 @pytest.mark.parametrize(("name", "keys"), FAULTS.values(), ids=FAULTS)

@@ -2,13 +2,12 @@
 
 import contextlib
 import copy
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 import transformers
-from tiny_transformers import VOCABULARY, build, tiny, tiny_config
+from tiny_transformers import VOCABULARY, build, state_of, tiny, tiny_config
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 import ropekit
@@ -99,17 +98,6 @@ def frequencies_zeroed(model):
     yield
     for buffer, values in buffers.items():
         buffer.copy_(values)
-
-
-def state_of(model):
-    """All that a patch or its trial could leave changed."""
-    state = [torch.get_rng_state().tolist(), [x.tolist() for x in model.buffers()]]
-    for module in model.modules():
-        state.append({name: id(value) for name, value in vars(module).items()})
-        state.append([len(module._forward_pre_hooks), len(module._forward_pre_hooks_with_kwargs)])
-    for name in sorted({type(module).__module__ for module in model.modules()}):
-        state.append({key: x for key, x in vars(sys.modules[name]).items() if "apply" in key})
-    return state
 
 
 def assert_refused(model, source, message):

@@ -1,6 +1,7 @@
 """Tiny random models of transformers, in which a wrong rotation shows in the logits."""
 
 import re
+import sys
 
 import torch
 import transformers
@@ -45,6 +46,7 @@ NEEDS = {
     },
     "dots3_note_text": {"swa_num_attention_heads": 4, "swa_num_key_value_heads": 4},
     "helium": {"head_dim": 32},
+    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
     "kolibri1_1": {
         "index_layers": [1],
         "layer_types": ["sliding_attention", "indexed_attention"] * 2,
@@ -106,3 +108,14 @@ def build(config, auto=transformers.AutoModelForCausalLM, **options):
 
 def tiny(model_type, **keys):
     return build(tiny_config(model_type, **keys))
+
+
+def state_of(model):
+    """All that a patch or an audit could leave changed."""
+    state = [torch.get_rng_state().tolist(), [x.tolist() for x in model.buffers()]]
+    for module in model.modules():
+        state.append({name: id(value) for name, value in vars(module).items()})
+        state.append([len(module._forward_pre_hooks), len(module._forward_pre_hooks_with_kwargs)])
+    for name in sorted({type(module).__module__ for module in model.modules()}):
+        state.append({key: x for key, x in vars(sys.modules[name]).items() if "apply" in key})
+    return state

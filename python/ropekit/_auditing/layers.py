@@ -104,7 +104,7 @@ class LayerJudge:
                 return found
             text = f"{'Q or K' if filled.rotations else 'it'} was not rotated"
             return [*found, self._unrotated(text, "this layer must rotate Q and K")]
-        if measured and measured.value == 0 and layer.rotary_dim:
+        if stillness and measured and measured.value == 0 and layer.rotary_dim:
             text = "the rotated Q and K do not reach the softmax"
             return [*found, self._unrotated(text, "use what the rotation returns")]
         if scale:

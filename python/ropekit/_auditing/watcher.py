@@ -166,9 +166,11 @@ class Watcher:
         if not operands:
             return result
         step = seen.indexer if is_indexer else seen.open_step()
-        # Only the first rotations give the constant, so that a further one shows in the scores.
-        gives_constant = self._constant is not None and not is_indexer and len(step.rotations) < 2
-        if gives_constant:
+        # A rotation that is not recognised as the second of a tensor must show in the scores.
+        is_known = len(step.rotations) < 2 or any(
+            each.result is x for each in step.rotations for x in operands.values()
+        )
+        if self._constant is not None and not is_indexer and is_known:
             filled = [
                 self._engine.array_like(np.full(x.shape, self._constant, np.float32), x)
                 for x in listed(result)

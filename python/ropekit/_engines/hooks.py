@@ -75,20 +75,15 @@ def wrapped(hooks: Iterable[Hook], through: Callable[..., Any]) -> Iterator[None
 
 
 @contextlib.contextmanager
-def restored(holders: Iterable[dict[Any, Any] | set[Any]]) -> Iterator[None]:
-    """After the block, each dict or set again holds just what it held before."""
-    copies = [
-        (holder, dict(holder) if isinstance(holder, dict) else set(holder)) for holder in holders
-    ]
+def restored(tables: Iterable[dict[Any, Any]]) -> Iterator[None]:
+    """After the block, each dict again holds just what it held before."""
+    copies = [(table, dict(table)) for table in tables]
     try:
         yield
     finally:
-        for holder, before in copies:
-            if isinstance(holder, dict):
-                for key in holder.keys() - before:
-                    del holder[key]
-                for key in before:
-                    holder[key] = before[key]  # type: ignore[index]
-            else:
-                holder.intersection_update(before)
-                holder.update(before)
+        for table, before in copies:
+            if list(table) != list(before):
+                table.clear()
+            # A module of MLX is a dict whose `update` means something else.
+            for key, value in before.items():
+                table[key] = value

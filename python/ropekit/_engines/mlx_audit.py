@@ -29,7 +29,9 @@ class Mlx(Engine):
         if not hasattr(self._text, "layers"):
             raise Error("live_model has no layers; give the whole model, as it was loaded")
         self._caches = importlib.import_module(f"{self.name.replace('-', '_')}.models.cache")
-        self._takes_positions = hasattr(self._text, "get_rope_index")
+        # In mlx-vlm, models with several axes take position ids in place of an offset.
+        has_embedding = any("rotary_emb" in module for module in self._text.modules())
+        self._takes_positions = has_embedding and hasattr(self._text, "get_rope_index")
         # Adding to a rotation's offset reaches a long position without a long prompt.
         self._shift = 0
         self._is_shifting = self._has_shifted = False

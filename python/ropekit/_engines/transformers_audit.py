@@ -66,7 +66,7 @@ class Transformers(Engine):
             if name and (
                 path := cached_file(name, "config.json", revision=revision, local_files_only=True)
             ):
-                return path, f"the config.json of {name}"
+                return path, f"the config of {name}"
         return config, "the config that it holds"
 
     def stacks(self) -> list[list[Any]]:

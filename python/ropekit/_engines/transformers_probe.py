@@ -57,10 +57,7 @@ def observe(model: Any, parts: Parts) -> Observed:
     seen = Observed({}, {})
 
     def tables(embedding: Module, x: Tensor, positions: Tensor, *args: Any, **kwargs: Any) -> Any:
-        # Dynamic NTK and LongRoPE write to their module, so a copy runs.
-        stand_in = copy.copy(embedding)
-        stand_in._buffers = copy.deepcopy(embedding._buffers)
-        result = type(embedding).forward(stand_in, x, positions, *args, **kwargs)
+        result = type(embedding).forward(embedding, x, positions, *args, **kwargs)
         seen.table_counts[type(embedding)] = len(result) if isinstance(result, tuple) else None
         return result
 
@@ -96,13 +93,16 @@ def observe(model: Any, parts: Parts) -> Observed:
 
 @contextlib.contextmanager
 def leaving_no_trace(model: Module) -> Iterator[None]:
-    # Recurrent layers keep their state in attributes, and dynamic NTK replaces its buffers.
+    # Recurrent layers keep their state in attributes.
     members = [vars(module) for module in model.modules()]
-    tables = [value for own in members for value in own.values() if isinstance(value, (dict, set))]
+    tables = [value for own in members for value in own.values() if isinstance(value, dict)]
     try:
         with restored([*members, *tables]), torch.no_grad(), torch.random.fork_rng([]):
             for own in members:
                 own["training"] = False
+                # Dynamic NTK and LongRoPE write to their frequencies.
+                if any("freq" in name for name in own["_buffers"]):
+                    own["_buffers"] = copy.deepcopy(own["_buffers"])
             with torch.compiler.set_stance("force_eager"):
                 yield
     finally:
