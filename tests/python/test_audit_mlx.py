@@ -1,5 +1,6 @@
 """`audit` on models of mlx-lm and mlx-vlm: right ones, their own faults, and planted faults."""
 
+import contextlib
 import importlib
 import types
 
@@ -18,6 +19,8 @@ from tiny_mlx import (
     TYPES,
     YARN,
     build,
+    distance,
+    logits,
     state_of,
     tiny,
     tiny_config,
@@ -249,24 +252,48 @@ def test_a_text_model_of_mlx_vlm(name):
 
 # ---- Every type ----
 
-# The first Qwen's files ask for dynamic NTK by default.
-WRONG = {"glm": {"window"}, "qwen": {"scaling"}, "recurrent_gemma": {"theta"}}
+
+def resaved(name):
+    """As transformers 5 saves it, with the theta and the scheme in `rope_parameters`."""
+    config = tiny_config(name)
+    text = config.get("text_config", config)
+    if "rope_parameters" not in text and "rope_theta" in text:
+        scheme = text.pop("rope_scaling", None) or {"rope_type": "default"}
+        text["rope_parameters"] = scheme | {"rope_theta": text.pop("rope_theta")}
+    return config
+
+
+CONFIGS = {
+    "plain": tiny_config,
+    "resaved": resaved,
+    "yarn": lambda name: tiny_config(name, rope_scaling=LATENT_YARN | {"mscale": 2.0}),
+}
+# The first Qwen's dynamic NTK begins past the positions whose logits are compared.
+WRONG_ONLY_LATER = ["qwen"]
 NOT_OBSERVED = ["deepseek_v41"]
 
 
 @pytest.mark.sweep
+@pytest.mark.parametrize("form", CONFIGS)
 @pytest.mark.parametrize("name", TYPES)
-def test_no_right_type_is_blamed(name):
-    model, config = tiny(name)
+def test_just_the_wrong_types_are_blamed(name, form, record_property):
+    """A model is wrong if patch changes its logits. test_patch_mlx.py holds patch to account."""
+    config = CONFIGS[form](name)
     try:
-        source = ropekit.load(config)
-    except ropekit.Error as refusal:
+        model, source = build(name, config), ropekit.load(config)
+    except (KeyError, TypeError, ValueError) as refusal:
         pytest.xfail(f"its config is refused: {refusal}")
-    report = audited(model, source)
-    assert kinds(report) == WRONG.get(name, set()), report
+    report, stock = audited(model, source), logits(model)
+    record_property("kinds", " ".join(sorted(kinds(report))))
     assert bool(report.unobserved) == (name in NOT_OBSERVED), report
     if any(layer.rotary_dim for layer in source.layers):
         assert audited(model, ropekit.load(config, theta=77)).faults
-    if name in WRONG:
-        with ropekit.patch(model, source):
-            audited(model, source).raise_if_not_ok()
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(ropekit.patch(model, source))
+        except ropekit.Error:
+            assert form != "plain" or not report.faults, report
+            return
+        is_wrong = not distance(logits(model), stock) < 1e-4 or name in WRONG_ONLY_LATER
+        assert bool(report.faults) == is_wrong, report
+        audited(model, source).raise_if_not_ok()

@@ -11,15 +11,18 @@ import torch
 import transformers
 from mlx.utils import tree_flatten, tree_map
 from mlx_lm.generate import BatchGenerator, generate_step
-from mlx_lm.models.cache import BatchKVCache, make_prompt_cache
+from mlx_lm.models.cache import BatchKVCache
 from tiny_mlx import (
     DYNAMIC,
     FAULTS,
     LATENT_YARN,
     OWN_KEYS,
+    TOKENS,
     TYPES,
     YARN,
+    distance,
     each,
+    logits,
     longrope,
     module_of,
     state_of,
@@ -32,19 +35,6 @@ import ropekit
 # Both sides round to float32 at each step. A wrong rotation is over a hundred times as far off.
 TOLERANCE = 1e-4
 WRONG = 1e-2
-TOKENS = np.random.default_rng(1).integers(3, 64, (1, 12))
-
-
-def logits(model, tokens=TOKENS):
-    """Of a prompt, and of one more token through the cache."""
-    tokens, cache = mx.array(tokens), make_prompt_cache(model)
-    parts = [model(tokens[:, :-1], cache=cache), model(tokens[:, -1:], cache=cache)]
-    return np.array(mx.concatenate(parts, axis=1).astype(mx.float32))
-
-
-def distance(got, expected):
-    got, expected = np.asarray(got), np.asarray(expected)
-    return np.abs(got - expected).max() / np.abs(expected).max()
 
 
 def loss(model, tokens):

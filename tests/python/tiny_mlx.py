@@ -9,7 +9,9 @@ import mlx.core as mx
 import mlx_lm
 import numpy as np
 from mlx.utils import tree_map
+from mlx_lm.models.cache import make_prompt_cache
 
+TOKENS = np.random.default_rng(1).integers(3, 64, (1, 12))
 YARN = {"rope_type": "yarn", "type": "yarn", "factor": 8.0, "original_max_position_embeddings": 512}
 LATENT_YARN = YARN | {"mscale": 1.0, "mscale_all_dim": 1.0}
 LLAMA3 = {
@@ -144,6 +146,7 @@ OWN_KEYS = {
     "laguna": BY_KIND,
     "lfm2": {"block_auto_adjust_ff_dim": False, "full_attn_idxs": [1, 3]},
     "lfm2_moe": {"use_expert_bias": False, "full_attn_idxs": [1, 3]},
+    "llama": {"sliding_window": None},
     "llama4": {"rope_scaling": None, "num_experts_per_tok": 1},
     "llama4_text": {"no_rope_layers": [1, 1, 1, 0]},
     "longcat_flash": {**LONGCAT, "attention_method": "MLA"},
@@ -274,6 +277,18 @@ TYPES = sorted(
     {module.name for module in pkgutil.iter_modules(mlx_lm.models.__path__)}
     - {*NOT_MODELS.split(), *NOT_BUILT}
 )
+
+
+def logits(model, tokens=TOKENS):
+    """Of a prompt, and of one more token through the cache."""
+    tokens, cache = mx.array(tokens), make_prompt_cache(model)
+    parts = [model(tokens[:, :-1], cache=cache), model(tokens[:, -1:], cache=cache)]
+    return np.array(mx.concatenate(parts, axis=1).astype(mx.float32))
+
+
+def distance(got, expected):
+    got, expected = np.asarray(got), np.asarray(expected)
+    return np.abs(got - expected).max() / np.abs(expected).max()
 
 
 def state_of(model):

@@ -62,6 +62,9 @@ class LayerJudge:
         faults = []
         for index in range(max(attends or self._rotated_tensors > 0, *map(len, steps.values()))):
             runs = {trial: step_at(own, index).rotations for trial, own in steps.items()}
+            # A padded batch may attend once for each sequence.
+            if index and not any(runs.values()) and index >= len(evidence.filled[number].steps):
+                continue
             found = rotations.faults(number, runs) or self._skipped_trials(runs)
             if attends or self._attention is None:
                 found = self._with_scores(found, runs, index)
