@@ -14,7 +14,7 @@ from ropekit._auditing.trials import Trial, choose_trials, prompt_from, prompt_t
 from ropekit._auditing.verdict import Verdict
 from ropekit._auditing.watcher import Seen, Watcher
 from ropekit._framework import type_name
-from ropekit._load import Source, load
+from ropekit._load import Source, model_of
 from ropekit._model import Model
 from ropekit._native import Error
 from ropekit._report import Report
@@ -39,7 +39,7 @@ def audit(live_model: Any, source: Model | Source | None = None) -> Report:
     against = "the source that was given"
     if source is None:
         source, against = engine.checkpoint()
-    model = source if isinstance(source, Model) else load(source)
+    model = model_of(source)
     stacks = stacks_of(engine, model, against)
     verdict = Verdict()
     evidence = gather(engine, stacks, model, verdict)

@@ -10,7 +10,7 @@ from ropekit._checks import check_positions, check_type, check_width, sizes_of
 from ropekit._diagnose import Dump, diagnose, layer_of
 from ropekit._framework import FLOAT_TYPES, ID_TYPES, framework_of
 from ropekit._layer import Layer, Layout, is_int, length_of, positions_of
-from ropekit._load import Source, load
+from ropekit._load import Source, model_of
 from ropekit._model import Model
 from ropekit._native import Error
 from ropekit._numpy import NUMPY
@@ -76,10 +76,6 @@ def check(
     found = diagnose(model, layer, dumps, length)
     subject = f"{model.model_type}, layer {layer}, {ids[0].size} tokens"
     return Report(subject, found.faults, found.blind_spots, found.notes, (found.chart,))
-
-
-def model_of(source: Model | Source) -> Model:
-    return source if isinstance(source, Model) else load(source)
 
 
 def first_that_rotates(model: Model) -> int:

@@ -88,6 +88,17 @@ def load(
     return Model(native)
 
 
+def model_of(source: Model | Source) -> Model:
+    """For the functions that take a source, but none of `load`'s options."""
+    try:
+        return source if isinstance(source, Model) else load(source)
+    except Error as error:
+        if option := re.search(r" --(like|ignore|lenient|theta|scaling|pairing)\b", str(error)):
+            advice = f"In Python, give ropekit.load(source, {option[1]}=...) as the source"
+            raise Error(f"{error}. {advice}") from None
+        raise
+
+
 def check_choice(name: str, value: object, allowed: tuple[str | None, ...]) -> None:
     if value not in allowed:
         raise Error(f"{name} is {value!r}; it must be one of: {', '.join(map(repr, allowed))}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from ropekit._framework import type_name
-from ropekit._load import Source, load
+from ropekit._load import Source, model_of
 from ropekit._model import Model
 from ropekit._native import Error
 
@@ -32,7 +32,5 @@ def patch(live_model: Live, source: Model | Source | None = None) -> Iterator[Li
         raise Error(
             f"live_model is a {type_name(live_model)}; it must be a model of transformers or mlx-lm"
         )
-    if not isinstance(source, Model):
-        source = load(config_of(live_model) if source is None else source)
-    with patched(live_model, source):
+    with patched(live_model, model_of(config_of(live_model) if source is None else source)):
         yield live_model

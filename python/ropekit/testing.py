@@ -8,12 +8,12 @@ import numpy as np
 import numpy.typing as npt
 
 from ropekit._call import LAYOUTS, Array
-from ropekit._check import VALUE_TYPES, check, first_that_rotates, model_of, on_host
+from ropekit._check import VALUE_TYPES, check, first_that_rotates, on_host
 from ropekit._checks import check_type
 from ropekit._diagnose import layer_of
 from ropekit._framework import framework_of
 from ropekit._layer import Layer, Layout, length_of
-from ropekit._load import Source, check_choice
+from ropekit._load import Source, check_choice, model_of
 from ropekit._model import Model
 from ropekit._native import max_position
 

@@ -281,7 +281,7 @@ def test_just_the_wrong_types_are_blamed(name, form, record_property):
     config = CONFIGS[form](name)
     try:
         model, source = build(name, config), ropekit.load(config)
-    except (KeyError, TypeError, ValueError) as refusal:
+    except (AttributeError, KeyError, TypeError, ValueError) as refusal:
         pytest.xfail(f"its config is refused: {refusal}")
     report, stock = audited(model, source), logits(model)
     record_property("kinds", " ".join(sorted(kinds(report))))

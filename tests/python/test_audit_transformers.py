@@ -286,6 +286,8 @@ def test_the_model_stays_as_it_was_after_an_error(error):
 def test_bad_input_is_refused():
     with pytest.raises(ropekit.Error, match="is a dict; .* there is ropekit.check"):
         ropekit.audit({})
+    with pytest.raises(ropekit.Error, match=r"is not known.*ropekit.load\(source, like=...\)"):
+        ropekit.audit(tiny("llama"), tiny_config("llama").to_dict() | {"model_type": "new"})
     with pytest.raises(ropekit.Error, match="holds 0 models"):
         ropekit.audit(torch.nn.Linear(2, 2))
     with pytest.raises(ropekit.Error, match="has 4 layers, but .* has 6"):
@@ -300,7 +302,12 @@ NOT_OBSERVED = {
         ["deepseek_v4", "qwen4", "qwen4_text", "qwen4_moe", "qwen4_moe_text"], "pooled"
     ),
     "beam": "depend on positions",  # It scales Q by a power of its position.
-    **dict.fromkeys(["dory", "kimi_linear"], "the model raised"),  # These cannot decode when tiny.
+}
+# What a tiny model needs in order to decode.
+DECODING = {
+    "dory": {"n_input_layers": 2, "n_output_layers": 2},
+    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
+    "kimi_linear": {"layer_types": ["linear_attention", "full_attention"] * 2},
 }
 
 
@@ -309,7 +316,7 @@ NOT_OBSERVED = {
 @pytest.mark.parametrize("model_type", sorted(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES))
 def test_no_right_type_is_blamed(model_type):
     try:
-        model = tiny(model_type)
+        model = tiny(model_type, **DECODING.get(model_type, {}))
         model(input_ids=torch.ones(1, 3, dtype=torch.long), use_cache=False)
     except Exception as failure:
         pytest.skip(f"it cannot be run tiny: {failure!r:.80}")

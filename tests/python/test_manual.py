@@ -2,6 +2,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from reference import QWEN3, assert_close, heads, rms_normed, rotated
 
@@ -14,6 +15,7 @@ def run_example(name):
 
 
 EXAMPLES = run_example("package.py")
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def test_quickstart(capsys):
@@ -37,3 +39,25 @@ def test_attention():
 
 def test_patched_tokens():
     assert EXAMPLES["patched_tokens"](torch.tensor([[504, 3575, 282]])).shape == (1, 11)
+
+
+def test_the_readme_shows_the_report_of_its_audit():
+    report = EXAMPLES["audit_after_a_cast"]()
+    assert repr(report) in (Path(__file__).parents[2] / "README.md").read_text()
+
+
+def test_audit_in_mlx():
+    EXAMPLES["audit_in_mlx"](SMOLLM2)
+
+
+def test_checks_of_another_engine():
+    def my_rope(x, positions, theta=1e5):
+        inv_freq = theta ** -(np.arange(32) / 32)
+        return torch.tensor(rotated(x.float().numpy(), positions.numpy(), inv_freq)).to(x.dtype)
+
+    q, positions = torch.tensor(heads(1, 9, 5, 64)), torch.arange(300, 305)[None]
+    result = my_rope(q, positions)
+    EXAMPLES["check_arrays"](SMOLLM2, q.swapaxes(1, 2), result.swapaxes(1, 2), positions)
+    EXAMPLES["check_function"](my_rope, SMOLLM2)
+    with pytest.raises(AssertionError, match="theta is 10000"):
+        EXAMPLES["check_function"](lambda x, positions: my_rope(x, positions, 1e4), SMOLLM2)

@@ -46,7 +46,6 @@ NEEDS = {
     },
     "dots3_note_text": {"swa_num_attention_heads": 4, "swa_num_key_value_heads": 4},
     "helium": {"head_dim": 32},
-    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
     "kolibri1_1": {
         "index_layers": [1],
         "layer_types": ["sliding_attention", "indexed_attention"] * 2,

@@ -1,6 +1,7 @@
 """Holds the rotations that were seen in a layer against the checkpoint's."""
 
 import dataclasses
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -79,8 +80,18 @@ class RotationJudge:
         key = layer, *((trial, *(id(each.after) for each in runs[trial])) for trial in trials)
         if key not in self._findings:
             dumps = list(dumps_of(layer, {trial: runs[trial] for trial in trials}))
-            self._findings[key] = diagnose(self._model, name, dumps)
+            found = diagnose(self._model, name, dumps)
+            faults = tuple(with_starts(fault, dumps[0]) for fault in found.faults)
+            self._findings[key] = dataclasses.replace(found, faults=faults)
         return self._findings[key]
+
+
+def with_starts(fault: Fault, dump: Dump) -> Fault:
+    """The reader did not choose the sequences, so a message that numbers them must place them."""
+    if not re.search(r"sequences? \d", fault.message):
+        return fault
+    starts = ", ".join(f"{start:.0f}" for start in dump.positions[0, :, 0])
+    return dataclasses.replace(fault, message=f"{fault.message} (sequences start at {starts})")
 
 
 def prompts_by_plan(layer: Layer, runs: Runs) -> list[list[Trial]]:
