@@ -287,7 +287,7 @@ def test_bad_input_is_refused():
     with pytest.raises(ropekit.Error, match="is a dict; .* there is ropekit.check"):
         ropekit.audit({})
     with pytest.raises(ropekit.Error, match=r"is not known.*ropekit.load\(source, like=...\)"):
-        ropekit.audit(tiny("llama"), tiny_config("llama").to_dict() | {"model_type": "new"})
+        ropekit.audit(tiny("llama"), tiny_config("llama").to_dict() | {"model_type": "novel"})
     with pytest.raises(ropekit.Error, match="holds 0 models"):
         ropekit.audit(torch.nn.Linear(2, 2))
     with pytest.raises(ropekit.Error, match="has 4 layers, but .* has 6"):

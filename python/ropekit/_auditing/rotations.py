@@ -43,7 +43,7 @@ class RotationJudge:
         by_plan = [findings_of(trials) for trials in prompts_by_plan(layer, runs)]
         wrong = [each for each in by_plan if each.faults]
         named = [each for each in wrong if all(fault.kind != "unknown" for fault in each.faults)]
-        faults = []
+        faults: list[Fault] = []
         if by_plan:
             shown = (named or wrong or by_plan)[0]
             faults += shown.faults

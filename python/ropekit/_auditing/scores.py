@@ -40,8 +40,9 @@ class Scale:
 
 def is_still(softmax: Softmax) -> bool | None:
     """Whether all pairs of tokens score alike. It is None if the scores show nothing."""
-    visible = np.tri(*softmax.scores.shape[1:], dtype=bool) & ~(softmax.scores < MASKED).any(0)
-    scores = softmax.scores[:, visible]
+    queries, keys = np.tril_indices(softmax.scores.shape[1], m=softmax.scores.shape[2])
+    scores = softmax.scores[:, queries, keys]
+    scores = scores[:, ~(scores < MASKED).any(0)]
     if not np.isfinite(scores).all() or not scores.any():
         return None
     # A latent's scores are summed in the model's type, and tokens may be summed in other orders.

@@ -75,7 +75,7 @@ class Mlx(Engine):
         layer_calls = {(type(layer), "__call__") for layer in watcher.layers if callable(layer)}
         with (
             LOCK,
-            restored([*modules, *map(vars, modules)]),
+            restored([*modules, *(vars(module) for module in modules)]),
             compilation_disabled(),
             wrapped(rope_hooks(modules), rotate),
             wrapped([(mx.fast, "scaled_dot_product_attention")], attend),
@@ -110,9 +110,9 @@ class Mlx(Engine):
         first = int(trial.positions.min())
         self._shift = 0
         if trial.is_cached:
-            cache = self._cache_after(trial.positions[0, :, 0].tolist())
+            filled = self._cache_after(trial.positions[0, :, 0].tolist())
             deltas = {"rope_deltas": ids * 0} if self._takes_positions else {}
-            return lambda: self._text(ids, cache=cache, **deltas)
+            return lambda: self._text(ids, cache=filled, **deltas)
         # Models rotate by other lines of code with a cache than without one, so both are run.
         cache = self._caches.make_prompt_cache(self._text) if first else None
         if not self._takes_positions:

@@ -28,7 +28,7 @@ SOFTMAXES = (functional.softmax, torch.softmax, Tensor.softmax)
 
 class SoftmaxMode(TorchFunctionMode):
     def __init__(self, watcher: Watcher) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._watcher = watcher
 
     def __torch_function__(
