@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ropekit._auditing.engine import Engine, NotOffered
-from ropekit._auditing.layers import Evidence, judge_layers
+from ropekit._auditing.layers import Evidence, ModelJudge
 from ropekit._auditing.scores import constant_for
-from ropekit._auditing.trials import Trial, choose_trials, prompt_from, prompt_tokens
+from ropekit._auditing.trials import choose_trials
 from ropekit._auditing.verdict import Verdict
-from ropekit._auditing.watcher import Seen, Watcher
+from ropekit._auditing.watcher import Watcher
 from ropekit._framework import type_name
 from ropekit._load import Source, model_of
 from ropekit._model import Model
@@ -42,9 +42,12 @@ def audit(live_model: Any, source: Model | Source | None = None) -> Report:
     model = model_of(source)
     stacks = stacks_of(engine, model, against)
     verdict = Verdict()
-    evidence = gather(engine, stacks, model, verdict)
-    if evidence.trials:
-        judge_layers(model, evidence, verdict)
+    if evidence := gather(engine, stacks, model, verdict):
+        ModelJudge(model, evidence, engine.folded_scale, verdict).judge(len(stacks[0]))
+    for note in engine.notes:
+        verdict.note(note)
+    if not engine.takes_position_ids and any(layer.axis_count > 1 for layer in model.layers):
+        verdict.note(f"no image was tried, as this model of {engine.name} takes only text")
     if model.vision:
         verdict.note('the vision tower is not audited; give its dump to check, as layer="vision"')
     layers = f"{len(model.layers)} layer{'s' * (len(model.layers) != 1)}"
@@ -109,28 +112,20 @@ class Progress:
 
 
 def gather(engine: Engine, stacks: list[list[Any]], model: Model, verdict: Verdict) -> Evidence:
-    tokens, constant = prompt_tokens(model), constant_for(model)
-    trials = choose_trials(model, tokens)
-    progress = Progress(len(trials) + 2, len(stacks[0]))
-    watcher = Watcher(engine, stacks, progress.show)
-    failures = defaultdict(list)
-
-    def run(trial: Trial, constant: float | None = None) -> dict[int, Seen] | None:
-        progress.run += 1
-        try:
-            return watcher.run(trial, constant)
-        except NotOffered as reason:
-            verdict.note(f"{trial.name} was not tried, as {reason}")
-        except Exception as error:  # A model's own code may raise anything.
-            first_line = str(error).strip().partition("\n")[0]
-            failures[f"{type(error).__name__}: {first_line:.200}"].append(trial.name)
-        return None
-
+    trials = choose_trials(model, engine.takes_position_ids)
+    progress = Progress(len(trials), len(stacks[0]))
+    watcher = Watcher(engine, stacks, constant_for(model), progress.show)
+    evidence, failures = {}, defaultdict(list)
     with progress.shown(), engine.watched(watcher):
-        filled, zeros = (run(prompt_from(0, tokens), value) for value in (constant, 0.0))
-        runs = {trial: seen for trial in trials if (seen := run(trial)) is not None}
-    for error, names in failures.items():
-        verdict.miss(f"{', '.join(dict.fromkeys(names))}: the model raised {error}")
-    nothing: dict[int, Seen] = defaultdict(Seen)
-    multipliers = [engine.early_multiplier(layer) for layer in stacks[0]]
-    return Evidence(runs, filled or nothing, zeros or nothing, constant, multipliers)
+        for trial in trials:
+            progress.run += 1
+            try:
+                evidence[trial] = watcher.run(trial)
+            except NotOffered as reason:
+                verdict.note(f"{trial.name} was not tried, as {reason}")
+            except Exception as error:  # A model's own code may raise anything.
+                first_line = str(error).strip().partition("\n")[0]
+                failures[f"{type(error).__name__}: {first_line:.200}"].append(trial.name)
+    for text, names in failures.items():
+        verdict.miss(f"{', '.join(dict.fromkeys(names))}: the model raised {text}")
+    return evidence

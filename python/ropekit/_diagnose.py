@@ -1,7 +1,7 @@
 """The diagnosis of `ropekit check`, on NumPy's arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import numpy.typing as npt
@@ -11,6 +11,16 @@ from ropekit._layer import Layer, is_int, length_of
 from ropekit._model import Model
 from ropekit._native import Error
 from ropekit._report import Fault
+
+# The usual cures of these kinds also doubt the dump, which is idle where ropekit took it itself.
+CURES_WITHOUT_A_DUMP = {
+    "unrotated": "rotate Q and K here, and pass each token's position",
+    "layer": "this model's layers differ, so pick each layer's own plan",
+    "position_offset": "a token's position counts those before it in its own sequence, cached "
+    "ones included and padding left out",
+    "unknown": "hold the engine's result against that of `layer.rotate`; look for swapped cos and "
+    "sin, and for tokens and heads that have changed places",
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,10 @@ def diagnose(
         tuple(blind_spots),
         chart,
     )
+
+
+def without_a_dump(fault: Fault) -> Fault:
+    return replace(fault, cure=CURES_WITHOUT_A_DUMP.get(fault.kind, fault.cure))
 
 
 def layer_of(model: Model, layer: object) -> Layer:

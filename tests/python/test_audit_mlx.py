@@ -10,6 +10,7 @@ import mlx_lm
 import pytest
 from mlx.utils import tree_map
 from tiny_mlx import (
+    DYNAMIC,
     FAULTS,
     HALF,
     LATENT_YARN,
@@ -21,6 +22,7 @@ from tiny_mlx import (
     build,
     distance,
     logits,
+    module_of,
     state_of,
     tiny,
     tiny_config,
@@ -52,6 +54,7 @@ def audited(model, source):
 
 RIGHT = [
     ("llama", {"rope_scaling": LLAMA3}),
+    ("llama", DYNAMIC | {"max_position_embeddings": 64}),
     ("qwen3", {"rope_scaling": YARN}),
     ("deepseek_v3", {"rope_scaling": LATENT_YARN}),
     *[(name, {}) for name in ["deepseek_v32", "falcon_h1", "gemma2", "gemma3n", "hunyuan"]],
@@ -167,7 +170,8 @@ def attending_by(model, rotated):
 
     class Attention(type(model.layers[1].self_attn)):
         def __call__(self, x, mask=None, cache=None):
-            q, k = (f(x).reshape(*x.shape[:2], 2, 32).swapaxes(1, 2) for f in (self.q_proj,) * 2)
+            projected = self.q_proj(x), self.k_proj(x)
+            q, k = (y.reshape(*x.shape[:2], 2, 32).swapaxes(1, 2) for y in projected)
             q, k = rotated(self.rope, q, k, 0 if cache is None else cache.offset)
             k, v = (k, k) if cache is None else cache.update_and_fetch(k, k)
             heads = mx.fast.scaled_dot_product_attention(q, k, v, scale=self.scale, mask=mask)
@@ -180,6 +184,12 @@ def jointly(rope, q, k, at):
     return mx.split(rope(mx.concatenate([q, k], 1), at), 2, 1)
 
 
+def cached_key_dropped(rope, q, k, at):
+    rotated = rope(q, at), rope(k, at)
+    return rotated if q.shape[2] > 1 else (rotated[0], k)
+
+
+EVEN_ODD = mx.array([*range(0, 32, 2), *range(1, 32, 2)])
 CALLERS = {
     "right": (lambda rope, q, k, at: (rope(q, at), rope(k, at)), []),
     "one call": (jointly, []),
@@ -187,6 +197,14 @@ CALLERS = {
     "results dropped": (lambda rope, q, k, at: (rope(q, at), rope(k, at), q, k)[2:], ["unrotated"]),
     "k twice": (lambda rope, q, k, at: (rope(q, at), rope(rope(k, at), at)), ["twice"]),
     "no offset": (lambda rope, q, k, at: (rope(q), rope(k)), ["position_offset"]),
+    "scaled early": (lambda rope, q, k, at: (rope(q * 2, at) / 2, rope(k, at)), []),
+    "q scaled early": (lambda rope, q, k, at: (rope(q * 2, at), rope(k, at)), ["softmax_scale"]),
+    "k dropped": (lambda rope, q, k, at: (rope(q, at), rope(k, at), k)[::2], ["unrotated"]),
+    "cached k dropped": (cached_key_dropped, ["unrotated"]),
+    "q reordered": (lambda rope, q, k, at: (rope(q, at)[..., ::-1], rope(k, at)), ["pairing"]),
+    "both reordered": (lambda rope, *x: [rope(y, x[2])[..., ::-1] for y in x[:2]], []),
+    "split early": (lambda rope, *x: [rope(y[..., EVEN_ODD], x[2]) for y in x[:2]], ["pairing"]),
+    "wrapped": (lambda rope, *x: [rope(y, x[2] % 1024) for y in x[:2]], ["position_offset"]),
     "q scaled": (lambda rope, q, k, at: (2 * rope(q, at), rope(k, at)), ["softmax_scale"]),
 }
 
@@ -222,6 +240,21 @@ def test_a_slice_of_the_wrong_width_and_a_wrong_indexer():
     assert "window" in kinds(audited(model, config | {"qk_rope_head_dim": 32}))
 
 
+def test_latent_attention_splits_and_scales_each_part(monkeypatch):
+    model, config = tiny("deepseek_v3")
+    module, split = module_of("deepseek_v3"), mx.split
+    with monkeypatch.context() as patch:
+        patch.setattr(mx, "split", lambda x, at, axis: split(x, [x.shape[-1] - at[0]], axis)[::-1])
+        assert kinds(audited(model, config)) == {"window"}
+    attend = module.scaled_dot_product_attention
+    monkeypatch.setattr(
+        module,
+        "scaled_dot_product_attention",
+        lambda *x, scale, **rest: attend(*x, scale=32**-0.5, **rest),
+    )
+    assert kinds(audited(model, config)) == {"softmax_scale"}
+
+
 # ---- mlx-vlm ----
 
 SECTIONS = {"rope_scaling": {"type": "default", "mrope_section": [6, 5, 5]}}
@@ -248,6 +281,15 @@ def test_a_text_model_of_mlx_vlm(name):
     if name == "qwen2_5_vl":
         other = {"rope_scaling": {"type": "mrope", "mrope_section": [4, 6, 6]}}
         assert kinds(audited(model, config | other)) == {"axes"}
+
+
+def test_mllama_in_mlx_vlm_has_one_offset_for_a_batch():
+    module = importlib.import_module("mlx_vlm.models.mllama")
+    keys = {key: TINY[key] for key in TINY if key in module.TextConfig.__annotations__}
+    config = keys | {"model_type": "mllama_text_model", "cross_attention_layers": [3]}
+    report = audited(module.LanguageModel(module.TextConfig.from_dict(config)), config)
+    assert found(report) == [("position_offset", layer) for layer in range(3)]
+    assert "one offset" in report.faults[0].message
 
 
 # ---- Every type ----

@@ -82,8 +82,16 @@ def test_a_right_model_passes_in_16_bits_with_zeros_for_weights(model_type, dtyp
 
 def test_another_attention_kernel_is_kept():
     model = build(tiny_config("llama"), attn_implementation="flex_attention")
-    assert audited(model).ok
+    report = audited(model)
+    assert report.ok
+    assert report.notes == ("eager attention ran in place of flex_attention",)
     assert model.config._attn_implementation == "flex_attention"
+
+
+def test_a_shrunk_model_is_not_held_against_the_file_that_it_came_from(tmp_path):
+    tiny_config("llama").save_pretrained(tmp_path)
+    config = transformers.AutoConfig.from_pretrained(tmp_path, num_hidden_layers=2)
+    assert repr(audited(build(config))).endswith("against the config that it holds")
 
 
 def test_a_real_model_passes_and_shows_its_progress(monkeypatch, capsys):
@@ -139,9 +147,10 @@ def test_phimoe_never_takes_the_long_factors():
     assert "short sequence" in report.faults[0].message
 
 
+@pytest.mark.parametrize("model_type", ["gptj", "codegen"])
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_gptj_computes_its_frequencies_in_16_bits(dtype):
-    assert found(audited(build(tiny_config("gptj"), dtype=dtype))) == in_all("precision")
+def test_frequencies_that_are_computed_in_16_bits(model_type, dtype):
+    assert found(audited(build(tiny_config(model_type), dtype=dtype))) == in_all("precision")
 
 
 @torch.no_grad()
@@ -184,10 +193,25 @@ def scale_of_layer_2(model):
     model.model.layers[2].self_attn.scaling *= 1.01
 
 
+def counted_on(ids):
+    return ids[:, :1] + torch.arange(ids.shape[1])
+
+
+def second_turn_from_0(model):
+    def restart(_, args, kwargs):
+        cache, ids = kwargs.get("cache"), kwargs["input_ids"]
+        if cache is not None and ids.shape[1] > 1:
+            kwargs["position_ids"] = torch.arange(ids.shape[1])[None]
+
+    model.model.register_forward_pre_hook(restart, with_kwargs=True)
+
+
 PLANTED = {
+    "second turn": (second_turn_from_0, in_all("position_offset")),
     "from one": (with_positions(lambda ids: ids + 1), in_all("position_offset")),
     "one row": (with_positions(lambda ids: ids[:1]), in_all("position_offset")),
     "decode": (with_positions(lambda ids: ids * (ids.shape[1] > 1)), in_all("position_offset")),
+    "counted": (with_positions(counted_on), in_all("position_offset")),
     "16 bits": (with_positions(lambda ids: ids.bfloat16()), in_all("precision")),
     "scale": (scale_of_layer_2, [("softmax_scale", 2)]),
 }
@@ -217,11 +241,23 @@ def test_a_wrong_function_is_named(kind, monkeypatch):
     assert kind != "unrotated" or report.faults[0].tensors == ("k",)
 
 
+def test_a_registered_attention_function_is_what_is_judged(monkeypatch):
+    def without_the_scale(module, q, k, v, *_, **__):
+        heads = torch.nn.functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+        return heads.transpose(1, 2), None
+
+    monkeypatch.setitem(transformers.AttentionInterface._global_mapping, "own", without_the_scale)
+    config = tiny_config("granite", attention_multiplier=0.01)
+    assert found(audited(build(config, attn_implementation="own"))) == in_all("softmax_scale")
+
+
 def test_layers_that_must_and_must_not_rotate():
     model = tiny("smollm3")
     model.model.layers[1].self_attn.use_rope = False
     model.model.layers[3].self_attn.use_rope = True
-    assert found(audited(model)) == [("unrotated", 1), ("layer", 3)]
+    report = audited(model)
+    assert found(report) == [("unrotated", 1), ("layer", 3)]
+    assert report.faults[1].message.startswith("it must not rotate")
 
 
 def test_the_report_has_a_row_for_each_fault_with_its_cure():
@@ -234,7 +270,7 @@ def test_the_report_has_a_row_for_each_fault_with_its_cure():
         ["theta", "0-3"],
         ["try:", "read"],
         ["softmax_scale", "2"],
-        ["try:", "take"],
+        ["try:", "apply"],
     ]
     assert report._repr_html_().count("<svg") == 1
     with pytest.raises(AssertionError, match="theta is 500000; the model says 10000"):
@@ -301,6 +337,7 @@ NOT_OBSERVED = {
     **dict.fromkeys(
         ["deepseek_v4", "qwen4", "qwen4_text", "qwen4_moe", "qwen4_moe_text"], "pooled"
     ),
+    "kolibri1_1": "depend on positions",  # It rounds its cached keys to 4 bits.
     "beam": "depend on positions",  # It scales Q by a power of its position.
 }
 # What a tiny model needs in order to decode.
@@ -327,6 +364,6 @@ def test_no_right_type_is_blamed(model_type):
     report = audited(model)
     assert {fault.kind for fault in report.faults} == {WRONG.get(model_type)} - {None}, report
     assert bool(report.unobserved) == (model_type in NOT_OBSERVED), report
-    assert all(NOT_OBSERVED[model_type] in text for text in report.unobserved), report
+    assert NOT_OBSERVED.get(model_type, "") in " ".join(report.unobserved), report
     if any(layer.rotary_dim for layer in source.layers):
         assert audited(model, ropekit.load(model.config, theta=77.0)).faults

@@ -288,3 +288,16 @@ def test_the_manuals_recipe_makes_a_dump(query_heads, key_heads, tmp_path, monke
     for flags, status in [([], 0), (["--theta", "77"], 3)]:
         run = subprocess.run([command, "check", ".", "dump.safetensors", *flags], check=False)
         assert run.returncode == status
+
+
+def test_the_helper_sees_what_only_other_shapes_show():
+    def permuted_in_decoding(x, positions):
+        return (permuted if x.shape[2] == 1 else rotated)(x, positions)
+
+    def one_block(x, positions):
+        x[:, :32, :128] = rotated(x, positions)[:, :32, :128]
+
+    with pytest.raises(AssertionError, match="different orders"):
+        assert_rotates(permuted_in_decoding, LLAMA)
+    with pytest.raises(AssertionError, match="wrong"):
+        assert_rotates(one_block, LLAMA)

@@ -148,7 +148,8 @@ inline void add_layer_suspects(const Spec& other, std::int64_t user, const Spec*
     suspects.back().has_other_theta = own != nullptr && spec.theta != own->theta;
   };
   add(other, Fault::Kind::layer,
-      message("it took the rotation of layer {} (theta {}, {} scaling)", user, other.theta,
+      message("it {}took the rotation of layer {} (theta {}, {} scaling)",
+              own == nullptr ? "must not rotate, but " : "", user, other.theta,
               scheme_name(other.scaling)));
   if (own == nullptr) return;
   if (is_scaled(other)) {

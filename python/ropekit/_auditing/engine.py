@@ -1,24 +1,17 @@
 """What `audit` needs of an engine."""
 
 import contextlib
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import numpy.typing as npt
-
+from ropekit._auditing.seen import Values
 from ropekit._auditing.trials import Trial
 from ropekit._call import Array
 from ropekit._load import Source
 
 if TYPE_CHECKING:
     from ropekit._auditing.watcher import Watcher
-
-Values = npt.NDArray[np.float32]
-
-EARLY_MULTIPLIERS = ("key_multiplier", "qk_scale_factor")
 
 
 class NotOffered(Exception):
@@ -30,6 +23,9 @@ class Engine(ABC):
 
     name: str
     array_type: type
+    takes_position_ids: bool  # If it does not, it takes an offset for each sequence.
+    folded_scale = 1.0  # A part of the softmax scale that the engine has put into the weights.
+    notes: tuple[str, ...] = ()
 
     @abstractmethod
     def checkpoint(self) -> tuple[Source, str]:
@@ -62,12 +58,6 @@ class Engine(ABC):
     @abstractmethod
     def epsilon_of(self, x: Array) -> float:
         """The spacing of the numbers near 1 in the array's type; 0 if that is no float."""
-
-    def early_multiplier(self, layer: Any) -> float:
-        """The part of the softmax scale that is applied before the rotation, and so is not seen."""
-        members = [vars(module) for _, module in self.named_modules(layer)]
-        factors = (own.get(name) for own in members for name in EARLY_MULTIPLIERS)
-        return math.prod(factor for factor in factors if isinstance(factor, (int, float)))
 
     def repeats_layers(self, count: int) -> bool:
         """Whether the model runs its layers again and again, to make `count` of them."""

@@ -1,17 +1,17 @@
 """Holds the rotations that were seen in a layer against the checkpoint's."""
 
 import dataclasses
+import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ropekit._auditing.engine import Values
+from ropekit._auditing.seen import Rotation, Values, as_bthd, random_signs, token_dim
 from ropekit._auditing.trials import Trial
 from ropekit._auditing.verdict import Verdict
-from ropekit._auditing.watcher import Rotation, random_values
-from ropekit._diagnose import Dump, Findings, diagnose
+from ropekit._diagnose import Dump, Findings, diagnose, without_a_dump
 from ropekit._layer import Layer
 from ropekit._model import Model
 from ropekit._report import Fault
@@ -40,7 +40,7 @@ class RotationJudge:
         def findings_of(trials: list[Trial]) -> Findings:
             return self._diagnosis("indexer" if is_indexer else number, layer, trials, runs)
 
-        by_plan = [findings_of(trials) for trials in prompts_by_plan(layer, runs)]
+        by_plan = [of_prompts(trials, findings_of) for trials in prompts_by_plan(layer, runs)]
         wrong = [each for each in by_plan if each.faults]
         named = [each for each in wrong if all(fault.kind != "unknown" for fault in each.faults)]
         faults: list[Fault] = []
@@ -53,78 +53,76 @@ class RotationJudge:
                 if not faults and "needs an image" not in blind_spot:
                     self._verdict.miss(blind_spot.replace("this dump", "the trials"), number)
         for trial in runs:
-            if trial.is_cached or trial.has_image:
+            if not trial.is_prompt:
                 faults += further_faults(trial, findings_of([trial]), faults)
         place = "in the indexer, " * is_indexer
-        return [dataclasses.replace(f, layer=number, message=place + f.message) for f in faults]
+        return [
+            dataclasses.replace(without_a_dump(fault), layer=number, message=place + fault.message)
+            for fault in faults
+        ]
 
     def _placed(self, number: int, runs: Runs) -> Runs:
         """Keeps Q and K where the position of each of their heads is known."""
-        placed = {
-            trial: [each for each in rotations[:2] if token_dim(each.before, trial)]
+        kept = {
+            trial: [each for each in rotations[:2] if token_dim(each.before.shape, trial)]
             for trial, rotations in runs.items()
         }
-        if any(len(placed[trial]) < len(rotations) for trial, rotations in runs.items()):
+        if any(len(kept[trial]) < len(rotations) for trial, rotations in runs.items()):
             self._verdict.miss("a rotation of something else, such as pooled keys", number)
             # One pooled key looks like one decoded token.
-            placed = {trial: own for trial, own in placed.items() if not trial.is_cached}
-        for trial, rotations in placed.items():
+            kept = {trial: own for trial, own in kept.items() if not trial.is_cached}
+        for trial, rotations in kept.items():
             if not all(each.reached_positions for each in rotations):
                 self._verdict.miss("long positions, as the rotation takes no `offset`", number)
-                placed[trial] = []
-        return {trial: rotations for trial, rotations in placed.items() if rotations}
+                kept[trial] = []
+        return {trial: rotations for trial, rotations in kept.items() if rotations}
 
     def _diagnosis(
         self, name: int | str, layer: Layer, trials: list[Trial], runs: Runs
     ) -> Findings:
-        key = layer, *((trial, *(id(each.after) for each in runs[trial])) for trial in trials)
+        dumps = list(dumps_of(layer, {trial: runs[trial] for trial in trials}))
+        key = layer, *trials, *(hashlib.sha256(dump.after.tobytes()).digest() for dump in dumps)
         if key not in self._findings:
-            dumps = list(dumps_of(layer, {trial: runs[trial] for trial in trials}))
-            found = diagnose(self._model, name, dumps)
-            faults = tuple(with_starts(fault, dumps[0]) for fault in found.faults)
-            self._findings[key] = dataclasses.replace(found, faults=faults)
+            self._findings[key] = diagnose(self._model, name, dumps)
         return self._findings[key]
 
 
-def with_starts(fault: Fault, dump: Dump) -> Fault:
-    """The reader did not choose the sequences, so a message that numbers them must place them."""
-    if not re.search(r"sequences? \d", fault.message):
-        return fault
-    starts = ", ".join(f"{start:.0f}" for start in dump.positions[0, :, 0])
-    return dataclasses.replace(fault, message=f"{fault.message} (sequences start at {starts})")
+def of_prompts(trials: list[Trial], findings_of: Callable[[list[Trial]], Findings]) -> Findings:
+    """Together the prompts measure best. If they differ, the longest wrong one speaks for all."""
+    joint = findings_of(trials)
+    if len(trials) == 1 or not any(re.search(r"sequences? \d", f.message) for f in joint.faults):
+        return joint
+    for trial in reversed(trials):
+        if (own := findings_of([trial])).faults:
+            return dataclasses.replace(own, faults=tuple(placed(f, trial) for f in own.faults))
+    return joint
+
+
+def placed(fault: Fault, trial: Trial) -> Fault:
+    return dataclasses.replace(fault, message=f"in {trial.name}, {fault.message}")
 
 
 def prompts_by_plan(layer: Layer, runs: Runs) -> list[list[Trial]]:
     """The longest come first, since they measure best."""
     groups = defaultdict(list)
     for trial, rotations in runs.items():
-        if not trial.is_cached and not trial.has_image:
+        if trial.is_prompt:
             shapes = tuple(each.before.shape for each in rotations)
             groups[layer.max_length(layer._rope.length or trial.length), shapes].append(trial)
     return sorted(groups.values(), key=lambda trials: -trials[-1].length)
 
 
 def further_faults(trial: Trial, findings: Findings, known: list[Fault]) -> Iterator[Fault]:
-    """What a trial of decoding or of an image adds to the `known` faults."""
-    own_kind = "position_offset" if trial.is_cached else "axes"
+    """What a trial that is no plain prompt adds to the `known` faults."""
+    own_kind = "axes" if trial.has_image else "position_offset"
     kinds = {fault.kind for fault in known}
     for fault in findings.faults:
         # Prompts are rotated rightly, so a decoded token that stands still was given position 0.
-        is_dropped = fault.kind == "unrotated" and trial.is_cached and not known
-        kind = "position_offset" if is_dropped else fault.kind
-        if not known or (kind == own_kind and kind not in kinds):
-            yield dataclasses.replace(fault, kind=kind, message=f"in {trial.name}, {fault.message}")
-
-
-def token_dim(x: Values, trial: Trial) -> int | None:
-    batch, tokens = trial.positions.shape[1:]
-    dims = [dim for dim in range(1, x.ndim - 1) if x.shape[dim] == tokens]
-    return dims[0] if len(x) == batch and (len(dims) == 1 or (dims and tokens == 1)) else None
-
-
-def as_bthd(x: Values, trial: Trial) -> Values:
-    moved = np.moveaxis(x, token_dim(x, trial) or 1, 1)
-    return moved.reshape(*moved.shape[:2], -1, x.shape[-1])
+        if fault.kind == "unrotated" and trial.tokens == 1 and not known:
+            text = "the token got position 0, as if the cache's offset were dropped"
+            yield placed(dataclasses.replace(fault, kind="position_offset", message=text), trial)
+        elif not known or (fault.kind == own_kind and own_kind not in kinds):
+            yield placed(fault, trial)
 
 
 def names_of(rotations: list[Rotation]) -> list[str]:
@@ -148,7 +146,6 @@ def whole_heads(layer: Layer, before: Values, after: Values) -> tuple[Values, Va
     width = before.shape[-1]
     if not layer.rotary_dim or width in (layer.head_dim, layer.rotary_dim):
         return before, after
-    # Signs alone fit every type, so the dump's type is still told from its values.
-    rest = np.sign(random_values((*before.shape[:-1], (layer.head_dim or 0) - width), seed=0))
+    rest = random_signs((*before.shape[:-1], (layer.head_dim or 0) - width), seed=0)
     order = -1 if layer.rotary_offset else 1
     return np.concatenate([before, rest][::order], -1), np.concatenate([after, rest][::order], -1)

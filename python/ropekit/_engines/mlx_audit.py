@@ -8,14 +8,19 @@ from typing import Any
 
 import mlx.core as mx
 import numpy as np
+import numpy.typing as npt
 from mlx.nn.layers.base import Module
 
-from ropekit._auditing.engine import Engine, NotOffered, Values
-from ropekit._auditing.trials import Trial
+from ropekit._auditing.engine import Engine, NotOffered
+from ropekit._auditing.seen import Values
+from ropekit._auditing.trials import Trial, counting
 from ropekit._auditing.watcher import Watcher
 from ropekit._engines.hooks import LOCK, Hook, restored, rotation_hooks, wrapped
 from ropekit._load import Source
 from ropekit._native import Error
+
+# The keys that pad a cache are never computed, unless a model evaluates its own arrays.
+LONGEST_CACHE = 8192
 
 
 class Mlx(Engine):
@@ -31,8 +36,10 @@ class Mlx(Engine):
         self._caches = importlib.import_module(f"{self.name.replace('-', '_')}.models.cache")
         # In mlx-vlm, models with several axes take position ids in place of an offset.
         has_embedding = any("rotary_emb" in module for module in self._text.modules())
-        self._takes_positions = has_embedding and hasattr(self._text, "get_rope_index")
-        # Adding to a rotation's offset reaches a long position without a long prompt.
+        self.takes_position_ids = has_embedding and hasattr(self._text, "get_rope_index")
+        # On loading, mlx-lm folds this one into the weights of K.
+        self.folded_scale = getattr(getattr(self._text, "args", None), "key_multiplier", 1.0)
+        # Adding to a rotation's offset reaches any position without a long cache.
         self._shift = 0
         self._is_shifting = self._has_shifted = False
 
@@ -58,7 +65,13 @@ class Mlx(Engine):
                 return stock(*args, **kwargs)
             if not self._is_shifting:
                 self._has_shifted = False
-            return watcher.rotate(self._shifted(stock), *args, **kwargs)
+            try:
+                return watcher.rotate(self._shifted(stock), *args, **kwargs)
+            except (TypeError, ValueError) as error:
+                offset = kwargs.get("offset", args[-1])
+                if isinstance(offset, mx.array) and offset.ndim == 1 and offset.size > 1:
+                    raise NotOffered(f"the rotation refuses several offsets: {error}") from error
+                raise
 
         def attend(stock: Callable[..., Any], q: Any, k: Any, *args: Any, **kwargs: Any) -> Any:
             watcher.attend(q, k, kwargs.get("scale"), kwargs.get("mask"))
@@ -71,7 +84,12 @@ class Mlx(Engine):
         def enter_layer(stock: Callable[..., Any], layer: Any, *args: Any, **kwargs: Any) -> Any:
             return stock(layer, *watcher.layer_arguments(args), **kwargs)
 
+        def leave_module(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            return watcher.module_output(stock(*args, **kwargs))
+
         modules = self._text.modules()
+        inner = [module for layer in watcher.layers for module in layer.modules()]
+        module_calls = {(type(module), "__call__") for module in inner if callable(module)}
         layer_calls = {(type(layer), "__call__") for layer in watcher.layers if callable(layer)}
         with (
             LOCK,
@@ -81,6 +99,7 @@ class Mlx(Engine):
             wrapped([(mx.fast, "scaled_dot_product_attention")], attend),
             wrapped([(mx, "softmax")], softmax),
             wrapped(layer_calls, enter_layer),
+            wrapped(module_calls - layer_calls, leave_module),
         ):
             # Dropout would draw from the caller's random numbers.
             for module in modules:
@@ -106,37 +125,58 @@ class Mlx(Engine):
         return self._has_shifted or not self._shift
 
     def prepare(self, trial: Trial) -> Callable[[], object]:
-        ids = mx.ones(trial.positions.shape[1:], mx.int32)
-        first = int(trial.positions.min())
+        starts = trial.positions[0, :, 0].tolist()
         self._shift = 0
         if trial.is_cached:
-            filled = self._cache_after(trial.positions[0, :, 0].tolist())
-            deltas = {"rope_deltas": ids * 0} if self._takes_positions else {}
-            return lambda: self._text(ids, cache=filled, **deltas)
-        # Models rotate by other lines of code with a cache than without one, so both are run.
-        cache = self._caches.make_prompt_cache(self._text) if first else None
-        if not self._takes_positions:
-            if trial.has_image:
-                raise NotOffered(f"this model of {self.name} takes only the positions of text")
-            self._shift = first
-        return lambda: self._text(ids, cache=cache, **self._position_ids(trial.positions))
+            cache = self._cache_after(starts)
+            ids = mx.ones((trial.batch, trial.tokens), mx.int32)
+            deltas = {"rope_deltas": ids[:, :1] * 0} if self.takes_position_ids else {}
+            return lambda: self._text(ids, cache=cache, **deltas)
+        if self.takes_position_ids or starts[0] == 0:
+            return lambda: self._run(trial.positions, None)
+        long_cache = self._padded_cache(starts[0])
+        if long_cache is None:
+            long_cache, self._shift = self._new_cache(), starts[0]
+        return lambda: self._run(trial.positions, long_cache)
 
-    def _position_ids(self, positions: Any) -> dict[str, mx.array]:
-        if not self._takes_positions:
-            return {}
-        shape = (max(len(positions), 3), *positions.shape[1:])
-        return {"position_ids": mx.array(np.broadcast_to(positions, shape), mx.int32)}
+    def _run(self, positions: npt.NDArray[np.int64], cache: list[Any] | None) -> None:
+        given = {}
+        if self.takes_position_ids:
+            shape = (max(len(positions), 3), *positions.shape[1:])
+            given["position_ids"] = mx.array(np.broadcast_to(positions, shape), mx.int32)
+        self._text(mx.ones(positions.shape[1:], mx.int32), cache=cache, **given)
+
+    def _new_cache(self) -> list[Any]:
+        return list(self._caches.make_prompt_cache(self._text))
 
     def _cache_after(self, lengths: list[int]) -> list[Any]:
-        caches = [self._caches.make_prompt_cache(self._text) for _ in lengths]
-        if len(caches) > 1 and not all(hasattr(part, "merge") for part in caches[0]):
+        cache = self._new_cache()
+        if len(set(lengths)) == 1:
+            self._run(counting([0] * len(lengths), lengths[0]), cache)
+            return cache
+        if not all(hasattr(part, "merge") for part in cache):
             raise NotOffered(f"{self.name} cannot batch this model")
-        for length, cache in zip(lengths, caches, strict=True):
-            ids = mx.ones((1, length), mx.int32)
-            self._text(ids, cache=cache, **self._position_ids(np.arange(length)[None, None]))
-        if len(caches) == 1:
-            return list(caches[0])
+        caches = [self._cache_after([length]) for length in lengths]
         return [parts[0].merge(list(parts)) for parts in zip(*caches, strict=True)]
+
+    def _padded_cache(self, length: int) -> list[Any] | None:
+        """A cache of one token and then zeros, so that the model works out a long offset itself."""
+        if length > LONGEST_CACHE:
+            return None
+        cache = self._cache_after([1])
+        parts = [part for entry in cache for part in getattr(entry, "caches", [entry])]
+        for part in parts if length > 1 else []:
+            if not getattr(part, "offset", 0):
+                continue
+            if not isinstance(getattr(part, "keys", None), mx.array):
+                return None
+            part.update_and_fetch(
+                *(
+                    mx.zeros((*x.shape[:2], length - 1, x.shape[3]), x.dtype)
+                    for x in (part.keys, part.values)
+                )
+            )
+        return cache if any(getattr(part, "offset", 0) == length for part in parts) else None
 
     def values_of(self, x: mx.array) -> Values:
         return np.array(x.astype(mx.float32), order="C")
@@ -146,11 +186,6 @@ class Mlx(Engine):
 
     def epsilon_of(self, x: mx.array) -> float:
         return float(mx.finfo(x.dtype).eps) if mx.issubdtype(x.dtype, mx.floating) else 0.0
-
-    def early_multiplier(self, layer: Any) -> float:
-        # On loading, mlx-lm folds this one into the weights of K.
-        folded = getattr(getattr(self._text, "args", None), "key_multiplier", 1.0)
-        return float(folded) * super().early_multiplier(layer)
 
 
 def rope_hooks(modules: list[Module]) -> list[Hook]:

@@ -2,9 +2,10 @@
 
 import contextlib
 import inspect
-import os
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +15,8 @@ from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel
 from transformers.utils.hub import cached_file
 
-from ropekit._auditing.engine import Engine, NotOffered, Values
+from ropekit._auditing.engine import Engine, NotOffered
+from ropekit._auditing.seen import Values
 from ropekit._auditing.trials import Trial
 from ropekit._auditing.watcher import Watcher
 from ropekit._engines.hooks import LOCK, global_hooks, restored, rotation_hooks, wrapped
@@ -23,6 +25,9 @@ from ropekit._engines.transformers_probe import leaving_no_trace
 from ropekit._load import Source
 
 EAGER_ATTENTION = re.compile("^eager_attention_forward$")
+# These get the same Q, K and scale as eager attention, but do not show what they do with them.
+FUSED_KERNEL = re.compile("flash|flex_attention|paged|/")
+SIZES = ("hidden_size", "num_hidden_layers", "num_attention_heads")
 SOFTMAXES = (functional.softmax, torch.softmax, Tensor.softmax)
 
 
@@ -48,6 +53,7 @@ class SoftmaxMode(TorchFunctionMode):
 class Transformers(Engine):
     name = "transformers"
     array_type = Tensor
+    takes_position_ids = True
 
     def __init__(self, live_model: Module) -> None:
         self._whole = unwrapped(live_model)
@@ -57,17 +63,20 @@ class Transformers(Engine):
 
     def checkpoint(self) -> tuple[Source, str]:
         config = self._whole.config
+        name, revision = config.name_or_path, getattr(config, "_commit_hash", None)
         # transformers fills in and drops keys as it reads, so the file comes first.
         with contextlib.suppress(OSError):
-            revision = getattr(config, "_commit_hash", None)
-            name = config.name_or_path
-            if os.path.isfile(name):
-                return name, name
-            if name and (
-                path := cached_file(name, "config.json", revision=revision, local_files_only=True)
-            ):
+            path = name and cached_file(
+                name, "config.json", revision=revision, local_files_only=True
+            )
+            if path and self._has_the_sizes_of(json.loads(Path(path).read_bytes())):
                 return path, f"the config of {name}"
         return config, "the config that it holds"
+
+    def _has_the_sizes_of(self, file: dict[str, Any]) -> bool:
+        """A model keeps its checkpoint's name if it is shrunk, or was loaded from a subfolder."""
+        stated, own = file.get("text_config") or file, self._whole.config.get_text_config()
+        return all(stated[key] == getattr(own, key, None) for key in SIZES if key in stated)
 
     def stacks(self) -> list[list[Any]]:
         def lists_in(module: Module) -> list[list[Any]]:
@@ -85,21 +94,28 @@ class Transformers(Engine):
     def watched(self, watcher: Watcher) -> Iterator[None]:
         def eager_attention(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             given = inspect.signature(stock).bind(*args, **kwargs).arguments
-            if not given.keys() >= {"query", "key", "scaling"}:
+            # Only transformers' own functions are taken at their word.
+            is_stock = stock.__module__.startswith("transformers.")
+            if not is_stock or not given.keys() >= {"query", "key", "scaling"}:
                 return stock(*args, **kwargs)
             watcher.attend(given["query"], given["key"], given["scaling"], None)
             # Some subtract each row's largest score before their softmax.
             with watcher.looking_away():
                 return stock(*args, **kwargs)
 
+        def leave_module(_: Module, __: object, output: Any) -> Any:
+            return watcher.module_output(output)
+
         modules = list(self._text.modules())
         classes = {type(module) for module in modules}
         configs = [vars(each.config) for each in modules if isinstance(each, PreTrainedModel)]
         with LOCK, leaving_no_trace(self._text), restored(configs), contextlib.ExitStack() as undo:
-            # Other kernels get the same Q, K and scale, but are not seen from here.
             for config in configs:
-                if config.get("_attn_implementation_internal") != "sdpa":
+                config["return_dict"] = True
+                kernel = config.get("_attn_implementation_internal") or ""
+                if FUSED_KERNEL.search(kernel):
                     config["_attn_implementation_internal"] = "eager"
+                    self.notes = (f"eager attention ran in place of {kernel}",)
             undo.enter_context(wrapped(rotation_hooks(classes, "forward"), watcher.rotate))
             undo.enter_context(wrapped(global_hooks(classes, EAGER_ATTENTION), eager_attention))
             for layer in watcher.layers:
@@ -107,6 +123,8 @@ class Transformers(Engine):
                     lambda _, args: watcher.layer_arguments(args)
                 )
                 undo.enter_context(hook)
+                for module in list(layer.modules())[1:]:
+                    undo.enter_context(module.register_forward_hook(leave_module))
             undo.enter_context(SoftmaxMode(watcher))
             yield
 
@@ -120,22 +138,23 @@ class Transformers(Engine):
             )
 
         # As in `generate`, shorter prompts are padded on the left.
-        lengths = positions[0]
-        counts = torch.arange(-int(lengths.max()), 1, device=ids.device) + lengths
+        lengths = positions[0, :, :1]
+        longest = int(lengths.max())
+        counts = torch.arange(-longest, trial.tokens, device=ids.device) + lengths
         mask = (counts >= 0).long()
 
         def inputs(tokens: slice) -> dict[str, Any]:
             given = {"input_ids": torch.ones_like(mask[:, tokens]), "use_cache": True}
             given["attention_mask"] = mask[:, : tokens.stop]
-            # A lone sequence takes its position from the cache.
-            return given | ({"position_ids": counts[:, tokens].clamp(0)} if len(ids) > 1 else {})
+            # Without padding, the model takes the positions from its cache.
+            return given | ({} if mask.all() else {"position_ids": counts[:, tokens].clamp(0)})
 
         takes_cache = "cache" in inspect.signature(self._text.forward).parameters
         name = "cache" if takes_cache else "past_key_values"
-        cache = getattr(self._text(**inputs(slice(-1)), return_dict=True), name, None)
+        cache = getattr(self._text(**inputs(slice(longest))), name, None)
         if cache is None:
             raise NotOffered("the model returns no cache")
-        return lambda: self._text(**inputs(slice(-1, None)), **{name: cache})
+        return lambda: self._text(**inputs(slice(longest, None)), **{name: cache})
 
     def values_of(self, x: Tensor) -> Values:
         return x.to("cpu", torch.float32, copy=True).contiguous().numpy()

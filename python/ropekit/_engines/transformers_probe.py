@@ -1,7 +1,6 @@
 """Runs a transformers model on a few tokens, to see how each of its callers rotates."""
 
 import contextlib
-import copy
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -96,13 +95,17 @@ def leaving_no_trace(model: Module) -> Iterator[None]:
     # Recurrent layers keep their state in attributes.
     members = [vars(module) for module in model.modules()]
     tables = [value for own in members for value in own.values() if isinstance(value, dict)]
+
+    @functools.cache
+    def copy_of(buffer: Tensor | None) -> Tensor | None:
+        """Dynamic NTK and LongRoPE write to their buffers. A large one is a mask or a weight."""
+        return buffer if buffer is None or buffer.numel() > 2**16 else buffer.clone()
+
     try:
         with restored([*members, *tables]), torch.no_grad(), torch.random.fork_rng([]):
             for own in members:
                 own["training"] = False
-                # Dynamic NTK and LongRoPE write to their frequencies.
-                if any("freq" in name for name in own["_buffers"]):
-                    own["_buffers"] = copy.deepcopy(own["_buffers"])
+                own["_buffers"] = {name: copy_of(x) for name, x in own["_buffers"].items()}
             with torch.compiler.set_stance("force_eager"):
                 yield
     finally:
