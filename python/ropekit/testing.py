@@ -67,7 +67,7 @@ def assert_rotates(
         # These are exact in float16 and bfloat16, and far from 0.
         values = np.float32(random.integers(16, 128, shape) * random.choice([-1, 1], shape) / 64)
         if head is not None:
-            values[...] = head
+            values = np.float32(np.broadcast_to(head, shape))
         x = framework.astype(framework.from_host(np.array(values), like), like.dtype)
         result = function(x, framework.from_host(ids.copy(), like))
         # The copy outlives a buffer that the function uses again.

@@ -184,9 +184,9 @@ def jointly(rope, q, k, at):
     return mx.split(rope(mx.concatenate([q, k], 1), at), 2, 1)
 
 
-def cached_key_dropped(rope, q, k, at):
+def decoded_query_dropped(rope, q, k, at):
     rotated = rope(q, at), rope(k, at)
-    return rotated if q.shape[2] > 1 else (rotated[0], k)
+    return rotated if q.shape[2] > 1 else (q, rotated[1])
 
 
 EVEN_ODD = mx.array([*range(0, 32, 2), *range(1, 32, 2)])
@@ -200,7 +200,7 @@ CALLERS = {
     "scaled early": (lambda rope, q, k, at: (rope(q * 2, at) / 2, rope(k, at)), []),
     "q scaled early": (lambda rope, q, k, at: (rope(q * 2, at), rope(k, at)), ["softmax_scale"]),
     "k dropped": (lambda rope, q, k, at: (rope(q, at), rope(k, at), k)[::2], ["unrotated"]),
-    "cached k dropped": (cached_key_dropped, ["unrotated"]),
+    "decoded q dropped": (decoded_query_dropped, ["unrotated"]),
     "q reordered": (lambda rope, q, k, at: (rope(q, at)[..., ::-1], rope(k, at)), ["pairing"]),
     "both reordered": (lambda rope, *x: [rope(y, x[2])[..., ::-1] for y in x[:2]], []),
     "split early": (lambda rope, *x: [rope(y[..., EVEN_ODD], x[2]) for y in x[:2]], ["pairing"]),

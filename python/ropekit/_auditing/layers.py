@@ -89,7 +89,7 @@ class ModelJudge:
                 faults = [fault for fault in faults if fault.kind != "gain"]
             elif scale:
                 found = scores.scale_faults(trial, scale)
-            if found:
+            if found or scale is None:
                 return faults + found
         return faults
 

@@ -58,7 +58,8 @@ class ScoreJudge:
             return self._miss(f"the scores in {trial.name}")
         stillness = is_still(softmax)
         if stillness is False:
-            return self._miss("code that makes the scores depend on positions")
+            place = f" in {trial.name}" * trial.is_cached
+            return self._miss(f"code that makes the scores depend on positions{place}")
         stated = self._stated_scale(softmax)
         if not self._layer.rotary_dim:
             return (stated, []) if stated else self._miss("the softmax scale")

@@ -137,8 +137,8 @@ class Watcher:
                     **{name: replacements.get(name, x) for name, x in kwargs.items()},
                 )
 
-        given = {**dict(enumerate(args)), **kwargs}
-        given = {key: x for key, x in given.items() if self._is_float(x) and x.ndim > 2}
+        arguments: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
+        given = {key: x for key, x in arguments if self._is_float(x) and x.ndim > 2}
         # The call may write over its operands.
         origins = {key: self._origin_of(x) for key, x in given.items()}
         result = call({})
@@ -184,7 +184,7 @@ class Watcher:
         seed: int,
     ) -> list[tuple[Values, Values]]:
         """Repeats a rotation on random values, or on what an earlier rotation made of them."""
-        probes = {}
+        probes: Operands = {}
         for (key, x), first in zip(operands.items(), earlier, strict=True):
             values = first.after if first else random_values(tuple(x.shape), seed + len(probes))
             probes[key] = self._engine.array_like(values, x)
