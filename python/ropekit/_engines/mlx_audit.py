@@ -68,7 +68,7 @@ class Mlx(Engine):
             try:
                 return watcher.rotate(self._shifted(stock), *args, **kwargs)
             except (TypeError, ValueError) as error:
-                offset = kwargs.get("offset", args[-1])
+                offset = kwargs.get("offset", args[-1] if args else None)
                 if isinstance(offset, mx.array) and offset.ndim == 1 and offset.size > 1:
                     raise NotOffered(f"the rotation refuses several offsets: {error}") from error
                 raise
