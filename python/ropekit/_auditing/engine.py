@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ropekit._auditing.seen import Values
@@ -34,10 +34,6 @@ class Engine(ABC):
     @abstractmethod
     def stacks(self) -> list[list[Any]]:
         """Each list of modules that may be the model's layers."""
-
-    @abstractmethod
-    def named_modules(self, layer: Any) -> Iterable[tuple[str, Any]]:
-        """The layer and all modules inside it, with their paths."""
 
     @abstractmethod
     def watched(self, watcher: "Watcher") -> contextlib.AbstractContextManager[None]:

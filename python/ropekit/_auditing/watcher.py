@@ -44,7 +44,7 @@ class Watcher:
         places = defaultdict(set)
         for stack in stacks:
             for number, layer in enumerate(stack):
-                for path, module in engine.named_modules(layer):
+                for path, module in layer.named_modules():
                     places[id(module)].add((number, "index" in path))
         # A module that layers share says nothing of which one is running.
         self._places = {key: own.pop() for key, own in places.items() if len(own) == 1}
@@ -192,7 +192,7 @@ class Watcher:
         return list(zip(befores, map(self._kept, listed(call(probes))), strict=True))
 
     def _kept(self, x: Array) -> Values:
-        """Layers that rotate alike share one copy, and so one diagnosis."""
+        """Layers that rotate alike share one copy, which bounds the memory of a large model."""
         values = self._engine.values_of(x)
         return self._distinct.setdefault((values.shape, values.tobytes()), values)
 

@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import mlx.core as mx
@@ -53,10 +53,6 @@ class Mlx(Engine):
 
     def stacks(self) -> list[list[Any]]:
         return [list(self._text.layers)]
-
-    def named_modules(self, layer: Any) -> Iterable[tuple[str, Any]]:
-        modules: Iterable[tuple[str, Any]] = layer.named_modules()
-        return modules
 
     @contextlib.contextmanager
     def watched(self, watcher: Watcher) -> Iterator[None]:

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -85,10 +85,6 @@ class Transformers(Engine):
             return [stack for child in module.children() for stack in lists_in(child)]
 
         return lists_in(self._text)
-
-    def named_modules(self, layer: Any) -> Iterable[tuple[str, Any]]:
-        modules: Iterable[tuple[str, Any]] = layer.named_modules()
-        return modules
 
     @contextlib.contextmanager
     def watched(self, watcher: Watcher) -> Iterator[None]:
