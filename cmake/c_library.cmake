@@ -5,6 +5,9 @@ target_include_directories(ropekit_c_objects PRIVATE ${ropekit_headers})
 set_target_properties(ropekit_c_objects PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON)
 ropekit_light_target(ropekit_c_objects CPU_FLAGS ${ropekit_baseline})
 ropekit_with_exceptions(ropekit_c_objects)
+# Each decoded token passes through this file.
+set_source_files_properties("${ropekit_src}/c/calls.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS "$<$<AND:$<CONFIG:Release,RelWithDebInfo>,$<NOT:$<BOOL:${MSVC}>>>:-O2>")
 
 # What a C compiler lacks to link the static library.
 set(ropekit_cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})

@@ -7,14 +7,15 @@
 #include <cstdint>
 #include <span>
 
-#include "ropekit/call/call.hpp"
+#include "ropekit/call/dense_token.hpp"
 
 namespace ropekit::detail {
 
 // One instruction set's entry points.
 struct Kernels {
   const char* name;
-  bool (*rotate_one_token)(const Call&, Part);  // the short cut; false if it wrote nothing
+  // The short cut returns false if it wrote nothing.
+  bool (*rotate_one_token)(const AngleSource&, const DenseToken*, int count);
   Status (*check)(const Call&);
   Status (*check_values)(const Call&);  // the part of `check` that reads memory
   void (*run)(const Call&, Part);
@@ -27,28 +28,45 @@ const Kernels& active_kernels() noexcept;
 
 // `Check` is Kernels::check, or Kernels::check_values for a call whose shapes have been checked.
 template <auto Check = &Kernels::check>
-ROPEKIT_INLINE Status dispatch_call(const Call& call, Part part) {
+ROPEKIT_INLINE Status check_and_dispatch(const Call& call, Part part) {
   const Kernels& kernels = active_kernels();
-  if (kernels.rotate_one_token(call, part)) return {};
   ROPEKIT_TRY(check_part(part));
   ROPEKIT_TRY((kernels.*Check)(call));
   kernels.run(call, part);
   return {};
 }
 
+// The same, after trying the short cut.
+template <auto Check = &Kernels::check>
+ROPEKIT_INLINE Status dispatch_call(const Call& call, Part part) {
+  DenseToken tokens[max_tensors];
+  if (has_first_token(part) && find_dense_tokens<StaticCall{}>(call, tokens) &&
+      active_kernels().rotate_one_token(call.angles, tokens, call.count)) [[likely]]
+    return {};
+  return check_and_dispatch<Check>(call, part);
+}
+
 inline namespace ROPEKIT_ISA {
 
 struct DispatchBackEnd {
-  template <class... Operands>
-  ROPEKIT_INLINE static Status apply(const AngleSource& angles, Part part,
-                                     const Operands&... operands) {
-    return dispatch_call(call_of(angles, operands...), part);
+  template <class... X>
+  ROPEKIT_INLINE static Status apply(const AngleSource& angles, Part part, const X&... x) {
+    if constexpr ((may_be_dense_token<OperandOf<X>::known> && ...)) {
+      DenseToken tokens[sizeof...(X)];
+      if (has_first_token(part) && find_dense_tokens(angles, tokens, operand_of(x)...) &&
+          active_kernels().rotate_one_token(angles, tokens, sizeof...(X))) [[likely]]
+        return {};
+    }
+    return check_and_dispatch(call_of(angles, operand_of(x)...), part);
   }
 
   template <class... Operands>
   ROPEKIT_INLINE static Result<PreparedCall> prepare(const AngleSource& angles,
                                                      const Operands&... operands) {
-    const Call call = call_of(angles, operands...);
+    return prepare_call(call_of(angles, operands...));
+  }
+
+  ROPEKIT_INLINE static Result<PreparedCall> prepare_call(const Call& call) {
     ROPEKIT_TRY(active_kernels().check(call));
     return prepared(call, run_prepared);
   }
@@ -124,13 +142,13 @@ Result<PreparedCall> prepare(const A& angles, const X&... tensors) noexcept {
 template <CachedKeys K>
 Status shift(const Plan& plan, std::int64_t delta, const K& keys, Part part = {}) noexcept {
   return detail::DispatchBackEnd::apply(detail::shift_source(plan, detail::constant_rule(delta)),
-                                        part, detail::operand_of(keys));
+                                        part, keys);
 }
 
 template <CachedKeys K>
 Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) noexcept {
   return detail::DispatchBackEnd::apply(detail::shift_source(plan, Positions::ids(deltas).rule()),
-                                        part, detail::operand_of(keys));
+                                        part, keys);
 }
 
 inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,

@@ -10,6 +10,7 @@
 
 #include "ropekit/core/integers.hpp"
 #include "ropekit/interop/c_api.h"
+#include "ropekit/plan/phases.hpp"
 #include "ropekit/read/model.hpp"
 #include "ropekit/read/text.hpp"
 
@@ -17,6 +18,8 @@ struct ropekit_plan {
   const ropekit::Plan* plans;
   std::size_t count = 1;
   std::vector<ropekit::Plan> owned{};  // empty if a model holds the plan
+  // No caller can edit a plan behind its handle, so calls need not check this again.
+  bool has_checked_frequencies = bool{ropekit::detail::check_frequencies(*plans)};
 };
 
 struct ropekit_attention {
@@ -34,40 +37,38 @@ namespace ropekit::c {
 
 using detail::argument_error;
 
-// Runs the body of a function.
-template <class Body>
-int32_t guarded(ropekit_error* out, const Body& body) noexcept {
+ROPEKIT_COLD inline int32_t report(const Error& error, ropekit_error* out) {
   static_assert(static_cast<int>(ErrorCode::io) == ROPEKIT_IO);
   static_assert(sizeof(Error::message) == sizeof(ropekit_error::message));
-  const auto report = [&](const Error& error) {
-    const auto code = static_cast<int32_t>(error.code);
-    if (out != nullptr) {
-      out->code = code;
-      std::memcpy(out->message, error.message, sizeof out->message);
-    }
-    return code;
-  };
+  const auto code = static_cast<int32_t>(error.code);
+  if (out != nullptr) {
+    out->code = code;
+    std::memcpy(out->message, error.message, sizeof out->message);
+  }
+  return code;
+}
+
+// Runs the body of a function.
+template <class Body>
+ROPEKIT_HOT int32_t guarded(ropekit_error* out, const Body& body) noexcept {
   try {
     const Status status = body();
-    return status ? int32_t{ROPEKIT_OK} : report(status.error());
+    return status ? int32_t{ROPEKIT_OK} : report(status.error(), out);
   } catch (const std::bad_alloc&) {
-    return report({ErrorCode::io, "out of memory"});
+    return report({ErrorCode::io, "out of memory"}, out);
   } catch (...) {
-    return report({ErrorCode::io, "the warning callback threw, or a path is not valid UTF-8"});
+    return report({ErrorCode::io, "the warning callback threw, or a path is not valid UTF-8"}, out);
   }
 }
 
 template <class Pointer>
-Status check_given(const char* name, Pointer pointer) {
+ROPEKIT_HOT Status check_given(const char* name, Pointer pointer) {
   return pointer != nullptr ? Status{} : argument_error("{} must not be null", name);
 }
 
-// A longer struct is from a newer header, and will do if it sets nothing new. If the struct has
-// grown, a caller's may end at `least` bytes.
+// A longer struct is from a newer header, and will do if it sets nothing new.
 template <class Struct>
-Status check_struct(const char* name, const Struct* given, std::size_t least = sizeof(Struct)) {
-  ROPEKIT_TRY(check_given(name, given));
-  if (given->size == least) return {};
+ROPEKIT_COLD Status check_longer_struct(const char* name, const Struct* given) {
   if (given->size < sizeof(Struct) || given->size > 4096 || given->size % alignof(Struct) != 0) {
     return argument_error("the size of {} is {}; set it to its sizeof, {}", name, given->size,
                           sizeof(Struct));
@@ -80,6 +81,15 @@ Status check_struct(const char* name, const Struct* given, std::size_t least = s
                             name);
 }
 
+// If the struct has grown, a caller's may end at `least` bytes.
+template <class Struct>
+ROPEKIT_HOT Status check_struct(const char* name, const Struct* given,
+                                std::size_t least = sizeof(Struct)) {
+  ROPEKIT_TRY(check_given(name, given));
+  if (given->size == sizeof(Struct) || given->size == least) return {};
+  return check_longer_struct(name, given);
+}
+
 // Checks a struct that has grown, and copies as much of `whole` as the caller's has.
 template <class Struct>
 Status copy_struct(const char* name, const Struct* given, std::size_t least, Struct& whole) {
@@ -89,7 +99,7 @@ Status copy_struct(const char* name, const Struct* given, std::size_t least, Str
 }
 
 // A member that is set, and that the call would not read, is an error.
-inline Status refuse_unused(bool is_set, const char* name, const char* reason) {
+ROPEKIT_HOT Status refuse_unused(bool is_set, const char* name, const char* reason) {
   return is_set ? argument_error("{} is set, but {}", name, reason) : Status{};
 }
 
@@ -172,7 +182,7 @@ inline Result<std::vector<double>> numbers_of(const char* name, const ropekit_ar
                         detail::printable(name).c_str(), array.dtype);
 }
 
-inline Result<const Plan&> one_plan(const ropekit_plan* plan) {
+ROPEKIT_HOT Result<const Plan&> one_plan(const ropekit_plan* plan) {
   ROPEKIT_TRY(check_given("plan", plan));
   if (plan->count == 1) return *plan->plans;
   return argument_error("the plan is a list of {}, which only plan_indices can use", plan->count);

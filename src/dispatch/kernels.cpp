@@ -39,8 +39,9 @@ void run(const Call& call, Part part) {
   run_call<AnyAngles>(call, kernels, part);
 }
 
-bool try_short_cut(const Call& call, Part part) {
-  return rotate_one_token<AnyAngles, RunTimePlan, StaticCall{}>(InputTypes{}, call, part);
+bool try_short_cut(const AngleSource& angles, const DenseToken* tokens, int count) {
+  return rotate_one_token<AnyAngles, RunTimePlan, StaticCall{}>(InputTypes{}, angles, tokens,
+                                                                count);
 }
 
 Status check_any_values(const Call& call) { return check_values<AnyAngles, StaticCall{}>(call); }

@@ -157,12 +157,13 @@ TEST_CASE("a call without a Part does all of its tokens") {
 }
 
 // The short cut changes no result, so only the kernels themselves can tell whether it was taken.
-TEST_CASE("the compiled kernels take the short cut only for one token that is rotated in place") {
+TEST_CASE("the compiled kernels take the short cut only for one token that is only rotated") {
   namespace detail = ropekit::detail;
   const detail::AngleSource angles = detail::source_of(plan, positions);
   const auto takes_short_cut = [&](const auto&... x) {
-    return detail::active_kernels().rotate_one_token(
-        detail::call_of(angles, detail::operand_of(x)...), {});
+    detail::DenseToken tokens[sizeof...(x)];
+    return detail::find_dense_tokens(angles, tokens, detail::operand_of(x)...) &&
+           detail::active_kernels().rotate_one_token(angles, tokens, sizeof...(x));
   };
   float memory[3][2 * head_dim]{};
   const auto token = [&](int i) { return ropekit::thd(memory[i], 1, 2, head_dim); };
@@ -170,7 +171,8 @@ TEST_CASE("the compiled kernels take the short cut only for one token that is ro
   CHECK(takes_short_cut(token(0), token(1)));
   CHECK(!takes_short_cut(token(0), token(0)));
   CHECK(!takes_short_cut(token(0), normed(token(1), norm)));
-  CHECK(!takes_short_cut(token(0), into(token(1), token(2))));
+  CHECK(takes_short_cut(token(0), into(token(1), token(2))));
+  CHECK(!takes_short_cut(token(0), into(token(1), token(2), Ids{0})));
   CHECK(!takes_short_cut(token(0), unrotated(token(1))));
   CHECK(!takes_short_cut(ropekit::thd(memory[0], 2, 1, head_dim)));
 }

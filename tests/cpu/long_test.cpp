@@ -55,5 +55,36 @@ TEST_CASE("a long call equals short ones, and writes nothing else") {
   }
 }
 
+// Its prefetching reads the slots of later tokens, and must not read past their end.
+TEST_CASE("a long call to a cache equals short ones") {
+  constexpr std::int64_t tokens = 520;
+  constexpr std::int64_t heads = 8;
+  constexpr int width = 256;
+  constexpr std::int64_t row = heads * width;
+  static_assert(tokens * row * 4 > 4 << 20);
+  const Plan plan = plan_of(plain(width));
+  const std::vector<float> input = long_input();
+  Ids slots(tokens);
+  for (std::size_t t = 0; t < slots.size(); ++t) {
+    slots[t] = t % 50 == 7 ? -1 : static_cast<std::int64_t>((t / 8 * 7 % 65) * 8 + t % 8);
+  }
+  const ropekit::RmsNormOf<void> norm{.size = width, .epsilon = 1e-6F};
+  const auto cache_after = [&](std::int64_t each, bool is_batch) {
+    std::vector<float> cache(tokens * row, 5);
+    for (std::int64_t first = 0; first < tokens; first += each) {
+      const auto k = ropekit::bthd(input.data() + first * row, is_batch ? each : 1,
+                                   is_batch ? 1 : each, heads, width);
+      const ropekit::Integers own(slots.data() + first, each);
+      REQUIRE_OK(kernels::apply(
+          plan, Positions::ids(own),
+          into(normed(k, norm), ropekit::bthd(cache.data(), 65, 8, heads, width), own)));
+    }
+    return cache;
+  };
+  const std::vector<float> want = cache_after(10, false);
+  CHECK((cache_after(tokens, false) == want));
+  CHECK((cache_after(tokens, true) == want));
+}
+
 }  // namespace
 }  // namespace test

@@ -5,7 +5,7 @@
 
 const ropekit::detail::Kernels& ropekit::detail::active_kernels() noexcept {
   static Kernels spoilt = baseline_kernels;
-  spoilt.rotate_one_token = [](const Call&, Part) { return false; };
+  spoilt.rotate_one_token = [](const AngleSource&, const DenseToken*, int) { return false; };
   spoilt.run = [](const Call& call, Part part) {
     baseline_kernels.run(call, part);
     const TensorArgs& first = *call.tensors[0];

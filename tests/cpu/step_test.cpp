@@ -88,6 +88,29 @@ TEST_CASE("K and V are each written at their own slots", "[cuda]") {
   CHECK(values == std::vector<float>{0, 0, 13, 14, 0, 0, 11, 12});
 }
 
+TEST_CASE("tokens whose slots follow each other are written as they would be alone") {
+  // The runs cross pages, which have gaps between them, and are broken by skips and jumps.
+  const auto make_step = [] {
+    Step s;
+    s.keys = Tensor(DType::f8_e4m3, {5, 8, 2, 48, 800, 96, 48}, 2);
+    s.values = Tensor(DType::i8, {5, 8, 2, 48, 900, 100, 48}, 3);
+    for (std::size_t t = 0; t < 37; ++t) {
+      s.slots[t] = t == 3 || t == 4 ? -1 : static_cast<int>(t + 21) % 40;
+      s.value_slots[t] = t == 20 ? -1 : static_cast<int>(t + 2);
+    }
+    return s;
+  };
+  Step together = make_step();
+  REQUIRE_OK(
+      kernels::apply(together.plan, together.positions, together.q(), together.k(), together.v()));
+  Step alone = make_step();
+  for (int t = 0; t < 37; ++t) {
+    REQUIRE_OK(
+        kernels::apply(alone.plan, alone.positions, alone.q(), alone.k(), alone.v(), {t, 37}));
+  }
+  CHECK((together == alone));
+}
+
 TEST_CASE("V's slots are checked when K's are good") {
   Step s;
   s.value_slots[2] = 40;

@@ -258,9 +258,10 @@ void for_each_kind(int pairs, Visit visit) {
 }
 
 TEST_CASE("every width matches long double and touches nothing else") {
-  // Through two of the widest steps and a tail, then the other fixed widths and the limit.
+  // Through two of the widest steps and a tail, then several passes and the limit.
   for (int pairs = 1; pairs <= 67; ++pairs) for_each_kind(pairs, [](const Case& c) { check(c); });
-  for (const int pairs : {96, 128, 511, 512}) for_each_kind(pairs, [](const Case& c) { check(c); });
+  for (const int pairs : {80, 96, 111, 128, 160, 511, 512})
+    for_each_kind(pairs, [](const Case& c) { check(c); });
 }
 
 // Too slow for the emulator at every width.
@@ -275,6 +276,15 @@ TEST_CASE("aligned tensors, which take a GPU's wide accesses", "[cuda]") {
     for_each_kind(pairs, [](Case c) {
       c.grain = 8;
       check(c);
+    });
+  }
+}
+
+TEST_CASE("one token of dense heads, which may take the short cut") {
+  for (const int pairs : {3, 16, 32, 40, 64, 128}) {
+    const Layout layout = dense(1, 1, 3, std::int64_t{2} * pairs);
+    for_each_kind(pairs, [&](const Case& c) {
+      if (!c.normed && c.in == c.out) check(c, &layout);
     });
   }
 }

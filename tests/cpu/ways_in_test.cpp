@@ -144,7 +144,25 @@ TEST_CASE("one token is turned, or refused, as a longer call would be") {
   check_refusal("but k has 2 with 1", outcome_of(plan, at, q, ropekit::bthd(k.data, 2, 1, 1, 128)));
   check_refusal("does not hold 128 rotary dims from dim 2",
                 outcome_of(plan, at, q, windowed(k, 2)));
+  const View<float> out = k_at(640);
+  CHECK(outcome_of(plan, at, q, into(k, out)) == "ok");
+  CHECK(outcome_of(plan, at, q, into(k, k)) == "ok");
+  check_refusal("k and its output overlap", outcome_of(plan, at, q, into(k, k_at(639))));
+  check_refusal("q and k overlap", outcome_of(plan, at, q, into(k, k_at(0))));
+  check_refusal("q and k overlap", outcome_of(plan, at, q, into(k_at(0), out)));
+  check_refusal("q and k overlap", outcome_of(plan, at, into(k_at(0), out), q));
+  check_refusal("has null data", outcome_of(plan, at, q, into(k, View<float>{nullptr, k.layout})));
+  check_refusal("but its output has", outcome_of(plan, at, into(q, out)));
+  check_refusal("slots[0] is 1", outcome_of(plan, at, q, into(k, out, Ids{1})));
   CHECK(outcome_of(plan, Positions::ids(Ids{7}), q, k) == "ok");
+  check_refusal("is outside",
+                outcome_of(plan, Positions::ids(Ids{-(std::int64_t{1} << 31)}), q, k));
+  check_refusal("and null data",
+                outcome_of(plan, Positions::ids({static_cast<int*>(nullptr), 1}), q, k));
+  check_refusal("do not fit rows", outcome_of(plan, Positions::axes(Ids{7}, 1, 1, 1), q, k));
+  check_refusal(
+      "an output overlaps",
+      outcome_of(plan, Positions::ids({reinterpret_cast<int*>(out.data), 1}), q, into(k, out)));
   check_refusal("positions has 2 ids", outcome_of(plan, Positions::ids(Ids{7, 8}), q, k));
   check_refusal("is outside", outcome_of(plan, Positions::start(ropekit::max_position + 1), q, k));
   check_refusal("an output overlaps",
@@ -166,6 +184,18 @@ TEST_CASE("one token is turned, or refused, as a longer call would be") {
   plan = llama3;
   plan.rotary_offset = 2;
   check_refusal("rotary_offset 2", outcome_of(plan, at, q, k));
+}
+
+constexpr Plan edited_by_hand = [] {
+  Plan plan = llama3;
+  plan.inv_freq[63] *= 2;
+  return plan;
+}();
+
+TEST_CASE("a constexpr plan that was edited by hand is refused too") {
+  Tensor x(DType::f32, dense(1, 1, 1, 128), 1);
+  check_refusal("plan_from_fields",
+                outcome(ropekit::apply<edited_by_hand>(Positions::start(1), x.view())));
 }
 
 TEST_CASE("the whole step has the same bits by every way in, and allocates nothing") {

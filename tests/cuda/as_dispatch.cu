@@ -101,7 +101,7 @@ const Kernels& active_kernels() noexcept {
     count.has_device = true;
     Kernels own = baseline_kernels;
     own.name = "cuda";
-    own.rotate_one_token = [](const Call&, Part) { return false; };
+    own.rotate_one_token = [](const AngleSource&, const DenseToken*, int) { return false; };
     own.run = run;
     return own;
   }();

@@ -305,6 +305,150 @@ static void test_zeros_are_defaults(void) {
   ropekit_free_model(model);
 }
 
+static void test_prepared(void) {
+  ropekit_plan* plan = linear(2, 0);
+  float x[2][4] = {{1}, {1}};
+  int32_t ids[] = {2, 6};
+  NEW(ropekit_angles, angles, .plan = plan, .list = {ids, 2, ROPEKIT_I32});
+  NEW(ropekit_tensor, tensor, .in = heads(x, ROPEKIT_F32, 1, 2));
+  ropekit_call* call = NULL;
+  REFUSED("call must not be null", ropekit_prepare(&angles, &tensor, 1, NULL, &error));
+  tensor.in.head_dim = 2;
+  REFUSED("head_dim 2", ropekit_prepare(&angles, &tensor, 1, &call, &error));
+  REFUSED("call must not be null", ropekit_run_prepared(call, 0, 1, &error));
+  tensor.in.head_dim = 4;
+  OK(ropekit_prepare(&angles, &tensor, 1, &call, &error));
+
+  float storage[66];
+  NEW(ropekit_rotation, rotation, .tokens = 2, .storage = storage, .count = 66);
+  NEW(ropekit_angles, stored, .rotation = &rotation);
+  ropekit_call* from_rotation = NULL;
+  OK(ropekit_make_rotation(&angles, &rotation, 0, 1, &error));
+  OK(ropekit_prepare(&stored, &tensor, 1, &from_rotation, &error));
+  CHECK(x[0][0] == 1 && x[1][1] == 0);
+
+  /* Both follow their memory, and need neither the structs nor the plan. */
+  ids[0] = 4;
+  OK(ropekit_make_rotation(&angles, &rotation, 0, 1, &error));
+  ropekit_free_plan(plan);
+  memset(&angles, 0, sizeof angles);
+  memset(&rotation, 0, sizeof rotation);
+  memset(&tensor, 0, sizeof tensor);
+  OK(ropekit_run_prepared(call, 0, 2, &error));
+  CHECK(x[1][1] == 0);
+  OK(ropekit_run_prepared(call, 1, 2, &error));
+  OK(ropekit_run_prepared(from_rotation, 0, 0, &error));
+  NEAR(x[0][1], sin(2 + 2));
+  NEAR(x[1][1], sin(3 + 3));
+
+  ids[1] = INT32_MIN;
+  REFUSED("is outside", ropekit_run_prepared(call, 0, 2, &error));
+  REFUSED("part is 2 of 2", ropekit_run_prepared(call, 2, 2, &error));
+  NEAR(x[0][1], sin(4));
+  ropekit_free_call(call);
+  ropekit_free_call(from_rotation);
+  ropekit_free_call(NULL);
+}
+
+/* Whether ropekit_run, which may take its short cut, does as ropekit_prepare, which never does. */
+static int runs_as_prepared(const ropekit_angles* angles, const ropekit_tensor* tensor,
+                            float memory[32]) {
+  float results[2][32];
+  ropekit_error errors[2] = {{0}, {0}};
+  for (int way = 0; way < 2; ++way) {
+    ropekit_call* call = NULL;
+    for (int i = 0; i < 32; ++i) memory[i] = (float)i;
+    if (way == 0) {
+      ropekit_run(angles, tensor, 1, 0, 1, &errors[0]);
+    } else if (ropekit_prepare(angles, tensor, 1, &call, &errors[1]) == ROPEKIT_OK) {
+      ropekit_run_prepared(call, 0, 1, &errors[1]);
+    }
+    ropekit_free_call(call);
+    memcpy(results[way], memory, sizeof results[way]);
+  }
+  int is_same = strcmp(errors[0].message, errors[1].message) == 0;
+  for (int i = 0; i < 32; ++i) is_same &= results[0][i] == results[1][i];
+  return is_same;
+}
+
+/* Each member is changed in turn, from each of the calls that the short cut takes. */
+static void test_one_token(void) {
+  ropekit_plan* plan = linear(1, 0);
+  float x[32] = {1};
+  float storage[33];
+  const int32_t ids[] = {3, 4};
+  NEW(ropekit_angles, from_start, .plan = plan, .start = 3);
+  NEW(ropekit_angles, from_id, .plan = plan, .list = {ids, 1, ROPEKIT_I32});
+  NEW(ropekit_rotation, rotation, .tokens = 1, .storage = storage, .count = 33);
+  NEW(ropekit_angles, stored, .rotation = &rotation);
+  NEW(ropekit_table, table, .dtype = ROPEKIT_F32);
+  NEW(ropekit_attention_fields, fields, .head_dim = 4);
+  ropekit_attention* layer = NULL;
+  OK(ropekit_make_attention(&fields, &layer, &error));
+  OK(ropekit_make_rotation(&from_start, &rotation, 0, 1, &error));
+  const ropekit_angles* const sources[] = {&from_start, &from_id, &stored};
+  for (int form = 0; form < 6; ++form) {
+    NEW(ropekit_tensor, usual, .in = heads(x, ROPEKIT_F32, 1, 1));
+    if (form >= 3) usual.out = heads(x + 16, ROPEKIT_F32, 1, 1);
+    memset(x, 0, sizeof x);
+    x[0] = 1;
+    OK(ropekit_run(sources[form % 3], &usual, 1, 0, 1, &error));
+    NEAR(x[form >= 3 ? 17 : 1], sin(3));
+#define WITH(change)                       \
+  do {                                     \
+    ropekit_angles a = *sources[form % 3]; \
+    ropekit_tensor t = usual;              \
+    (change);                              \
+    CHECK(runs_as_prepared(&a, &t, x));    \
+  } while (0)
+    for (int n = -1; n <= 2; ++n) {
+      WITH(a.form = n);
+      WITH(a.start = n);
+      WITH(a.list.count = n);
+      WITH(a.list.dtype = n);
+      WITH(a.starts.count = n);
+      WITH(a.axis_count = n);
+      WITH(a.first_column = n);
+      WITH(a.columns = n);
+      WITH(a.plan_indices.count = n);
+      WITH(t.in.batch = n);
+      WITH(t.in.tokens = n);
+      WITH(t.in.heads = n);
+      WITH(t.in.head_dim = n);
+      WITH(t.in.head_stride = n);
+      WITH(t.out.batch = n);
+      WITH(t.out.tokens = n);
+      WITH(t.out.heads = n);
+      WITH(t.out.head_dim = n);
+      WITH(t.slots.count = n);
+      WITH(t.turning = n);
+      WITH(t.rotary_offset = n);
+      WITH(t.norm = n);
+      WITH(t.norm_plus_one = n);
+      WITH(t.norm_weight.count = n);
+      WITH(t.scales.count = n);
+      WITH(t.int8_scales.heads = n);
+    }
+    WITH(a.size = 8);
+    WITH(a.plan = a.plan ? NULL : plan);
+    WITH(a.table = &table);
+    WITH(a.rotation = a.rotation ? NULL : &rotation);
+    WITH(a.list.data = a.list.data ? NULL : ids);
+    WITH(t.size = 8);
+    WITH(t.in.data = NULL);
+    WITH(t.in.dtype = ROPEKIT_I8);
+    WITH(t.out.data = x + 1);
+    WITH(t.out.dtype = 0);
+    WITH(t.out.dtype = ROPEKIT_BF16);
+    WITH(t.slots.dtype = ROPEKIT_I32);
+    WITH(t.norm_epsilon = 1);
+    WITH(t.query_of = layer);
+    WITH(t.key_of = layer);
+  }
+  ropekit_free_attention(layer);
+  ropekit_free_plan(plan);
+}
+
 static void test_unread_members(void) {
   ropekit_plan* plan = linear(1, 0);
   float x[4] = {1};
@@ -564,6 +708,8 @@ int main(int argc, char** argv) {
   test_derived_angles();
   test_whole_step();
   test_zeros_are_defaults();
+  test_prepared();
+  test_one_token();
   test_unread_members();
   test_specs();
   test_prompts();

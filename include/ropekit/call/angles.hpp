@@ -91,8 +91,8 @@ ROPEKIT_INLINE RotationArgs rotation_in(const float* storage, std::int64_t size,
 // another plan or position. The result is never 0.
 ROPEKIT_INLINE std::uint32_t checksum_of(float first, const float* row, int width) {
   const float* const sin = row + padded_pairs(width);
-  const std::uint32_t sum = as<std::uint32_t>(row[0]) + 3 * as<std::uint32_t>(sin[width / 4]) +
-                            5 * as<std::uint32_t>(sin[width / 2 - 1]) +
+  const std::uint32_t sum = as<std::uint32_t>(row[0]) + 3 * as<std::uint32_t>(sin[width >> 2]) +
+                            5 * as<std::uint32_t>(sin[(width >> 1) - 1]) +
                             6 * as<std::uint32_t>(first);
   return sum << 1 | 1;
 }
@@ -215,6 +215,8 @@ struct AngleSource {
   Kind kind{};
   RotaryArgs rotary{};
   int axis_count{};
+  // The plan cannot change, and has passed check_frequencies. A list of plans ignores this.
+  bool has_checked_frequencies = false;
   const Plan* plans{};
   std::int64_t plan_count{};
   // clang-format off

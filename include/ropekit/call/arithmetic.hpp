@@ -52,11 +52,24 @@ struct Arithmetic {
     return as<Bits>(count) * whole + as<Bits>(L::truncated(L::mul(L::to_floats(count), fraction)));
   }
 
-  // Within 1e-7 of the true values, with or without FMA. The
-  // coefficients are from tools/fit_sincos.py, for x in quadrants from -1/2 to 1/2.
+  // An angle as its nearest quadrant, in the top two bits, and the rest: from -1/2 to 1/2 of one.
+  struct Reduced {
+    Bits quadrant;
+    Floats rest;
+  };
+
   ROPEKIT_EITHER_SIDE
-  ROPEKIT_HOT_HOST_DEVICE static CosSin cos_sin(Bits phase) {
-    const Floats x = L::unfused(L::mul(L::to_floats(as<Ints>(phase << 2)), Floats(0x1p-32F)));
+  ROPEKIT_HOT_HOST_DEVICE static Reduced reduce(Bits phase) {
+    return {phase + Bits(1U << 29),
+            L::unfused(L::mul(L::to_floats(as<Ints>(phase << 2)), Floats(0x1p-32F)))};
+  }
+
+  // Within 1e-7 of the true values, with or without FMA. The coefficients are from
+  // tools/fit_sincos.py.
+  ROPEKIT_EITHER_SIDE
+  ROPEKIT_HOT_HOST_DEVICE static CosSin cos_sin(Reduced angle) {
+    const Bits quadrant = angle.quadrant;
+    const Floats x = angle.rest;
     const Floats x2 = L::unfused(L::mul(x, x));
     // pi/2 is split in two, since its rounding alone would take a third of the error budget.
     const Floats sin_rest =
@@ -65,15 +78,13 @@ struct Arithmetic {
         L::mul_add(x, Floats(0x1.921fb6p+0F), L::unfused(L::mul(x, L::unfused(sin_rest))));
     const Floats cos =
         horner(x2, Floats(0x1.d47d5ep-11F), -0x1.55b146p-6F, 0x1.03c1aep-2F, -0x1.3bd3ccp+0F, 1.0F);
-
-    const Bits quadrant = phase + Bits(1U << 29);  // the nearest one, in the top two bits
     return {pick(quadrant, sin, cos, quadrant + Bits(1U << 30)),
             pick(quadrant, cos, sin, quadrant)};
   }
 
   ROPEKIT_EITHER_SIDE
   ROPEKIT_HOT_HOST_DEVICE static CosSin cos_sin(Bits phase, Floats gain) {
-    const CosSin unit = cos_sin(phase);
+    const CosSin unit = cos_sin(reduce(phase));
     return {L::mul(unit.cos, gain), L::mul(unit.sin, gain)};
   }
 
@@ -109,11 +120,18 @@ ROPEKIT_HOST_DEVICE std::uint32_t phase_of_part(double part, std::uint32_t whole
 }
 
 // What RMSNorm multiplies by, times Q's `scale`. The root is a double's, for which -ffast-math has
-// no estimate.
+// no estimate. `Doubles` is double, or a vector of them.
+ROPEKIT_EITHER_SIDE
+template <class Doubles>
+ROPEKIT_HOT_HOST_DEVICE Doubles norm_factors(Doubles sums_of_squares, std::int64_t count,
+                                             float epsilon, float scale) {
+  const auto size = static_cast<double>(count);
+  return square_root(Doubles(size) / (sums_of_squares + Doubles(size * epsilon))) * Doubles(scale);
+}
+
 ROPEKIT_HOST_DEVICE float norm_factor(double sum_of_squares, std::int64_t count, float epsilon,
                                       float scale = 1) {
-  const auto size = static_cast<double>(count);
-  return static_cast<float>(square_root(size / (sum_of_squares + size * epsilon)) * scale);
+  return static_cast<float>(norm_factors(sum_of_squares, count, epsilon, scale));
 }
 
 // Within 2e-9 for any n from 1. It takes integers alone, so every CPU and GPU gets the same bits.

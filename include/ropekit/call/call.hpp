@@ -35,6 +35,11 @@ struct StaticCall {
   ROPEKIT_INLINE constexpr int count_or(int found) const { return count != 0 ? count : found; }
 };
 
+template <StaticTensor... Tensors>
+inline constexpr StaticCall static_call_of{
+    sizeof...(Tensors), ((Tensors.target == Target::in_place && !Tensors.normed) && ...),
+    (Tensors.in_layer || ...)};
+
 // The operands must outlive the Call.
 template <class... Operands>
 ROPEKIT_INLINE Call call_of(const AngleSource& angles, const Operands&... operands) {
@@ -68,20 +73,20 @@ using After = std::conditional_t<Rotatable<Before>, Part, NoArgument>;
 template <class T, class Before>
 concept MayFollow = std::same_as<T, After<Before>> ||(Rotatable<Before>&& Rotatable<T>);
 
-// Returns BackEnd::apply(angles, the Part, the operands...).
+// Returns BackEnd::apply(angles, the Part, the tensors...).
 template <class BackEnd, class Q, class K, class V, class W, class P>
 ROPEKIT_INLINE Status apply_with(const AngleSource& angles, const Q& q, const K& k, const V& v,
                                  const W& w, P part) {
   static_assert(MayFollow<K, Q> && MayFollow<V, K> && MayFollow<W, V> && std::same_as<P, After<W>>,
                 "apply takes from 1 to 4 writable tensors, and then at most one Part");
   if constexpr (!Rotatable<K>) {
-    return BackEnd::apply(angles, k, operand_of(q));
+    return BackEnd::apply(angles, k, q);
   } else if constexpr (!Rotatable<V>) {
-    return BackEnd::apply(angles, v, operand_of(q), operand_of(k));
+    return BackEnd::apply(angles, v, q, k);
   } else if constexpr (!Rotatable<W>) {
-    return BackEnd::apply(angles, w, operand_of(q), operand_of(k), operand_of(v));
+    return BackEnd::apply(angles, w, q, k, v);
   } else {
-    return BackEnd::apply(angles, part, operand_of(q), operand_of(k), operand_of(v), operand_of(w));
+    return BackEnd::apply(angles, part, q, k, v, w);
   }
 }
 
@@ -152,6 +157,7 @@ ROPEKIT_INLINE Result<PreparedCall> detail::prepared(const Call& checked, Runner
   PreparedCall call;
   if (checked.angles.plans != nullptr) call.plan_ = *checked.angles.plans;
   call.angles_ = checked.angles;
+  call.angles_.has_checked_frequencies = true;  // Only the copy is read from now on.
   for (; call.count_ < checked.count; ++call.count_) {
     call.tensors_[call.count_] = *checked.tensors[call.count_];
   }

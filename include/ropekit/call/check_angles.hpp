@@ -135,14 +135,16 @@ ROPEKIT_INLINE bool reads_from(const Written& region, AngleSource::Kind kind,
   if (kind == Kind::stored) {
     const RotationArgs& stored = source.stored;
     const std::int64_t each = row_floats(stored.rotary.width) + int{stored.has_positions};
-    return overlap(region, stored.table, stored.batch * stored.tokens * each, 4);
+    return overlap(region, range_of(stored.table, stored.batch * stored.tokens * each, 4));
   }
   const TableArgs& table = source.table;
   const PositionRule& rule = source.positions;
-  return (has_lists(rule) && (overlap(region, rule.list) || overlap(region, rule.starts))) ||
-         (kind == Kind::plan_by_sequence && overlap(region, source.plan_indices)) ||
-         (kind == Kind::table && (overlap(region, table.cos, table.cos_size, size_of(table.type)) ||
-                                  overlap(region, table.sin, table.sin_size, size_of(table.type))));
+  const auto meets = [&](const auto&... list)
+                         ROPEKIT_HOT_LAMBDA { return overlap(region, range_of(list...)); };
+  return (has_lists(rule) && (meets(rule.list) || meets(rule.starts))) ||
+         (kind == Kind::plan_by_sequence && meets(source.plan_indices)) ||
+         (kind == Kind::table && (meets(table.cos, table.cos_size, size_of(table.type)) ||
+                                  meets(table.sin, table.sin_size, size_of(table.type))));
 }
 
 struct PositionBounds {

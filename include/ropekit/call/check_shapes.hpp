@@ -100,9 +100,10 @@ ROPEKIT_NOINLINE inline Status check_scales(const char* name, const TensorArgs& 
   const ScaleArgs& scales = tensor.out.scales;
   const Layout& has = scales.layout;
   const Layout& out = tensor.out.layout;
+  const bool is_given = scale_of(tensor.out_type) == Scale::given;
+  if (is_given && !scales.is_list) return check_scale(name, scales.value);
   ROPEKIT_TRY(measure("the list of scales", scales.data, has, 4, footprint.scales));
-  if (storage_of(tensor.out_type).scale == Scale::given) {
-    if (!scales.is_list) return check_scale(name, scales.value);
+  if (is_given) {
     if (has.heads == 1 || has.heads == out.heads) return {};
     return argument_error("{} has {} scales; it needs 1, or one for each of its {} heads", name,
                           has.heads, out.heads);
@@ -143,8 +144,8 @@ ROPEKIT_NOINLINE inline Status check_output(const char* name, const TensorArgs& 
                             tensor.slots.size(), in.batch * in.tokens);
     }
   }
-  return storage_of(tensor.out_type).scale == Scale::none ? Status{}
-                                                          : check_scales(name, tensor, footprint);
+  return scale_of(tensor.out_type) == Scale::none ? Status{}
+                                                  : check_scales(name, tensor, footprint);
 }
 
 template <StaticCall Known>
@@ -164,34 +165,76 @@ ROPEKIT_INLINE Status check_tensor(const char* name, const TensorArgs& tensor, c
   return check_apart_from_itself(name, *footprint.written[0]);
 }
 
-// Whether a tensor's slots, weights or given scales lie in `region`.
-ROPEKIT_INLINE bool reads_from(const Region& region, const TensorArgs& tensor) {
-  const NormArgs& norm = tensor.norm;
-  return (tensor.has_slots && overlap(region, tensor.slots)) ||
-         (tensor.has_norm && norm.weight != nullptr &&
-          overlap(region, norm.weight, norm.size, size_of(norm.weight_type))) ||
-         (tensor.has_output && tensor.out.scales.is_list &&
-          overlap(region, tensor.out.scales.data, tensor.out.scales.layout.heads, 4));
+// Whether `list` lies in what any tensor writes.
+template <StaticCall Known>
+ROPEKIT_INLINE bool is_written(const ByteRange& list, const Call& call,
+                               const Footprint* footprints) {
+  for (int i = 0; i < Known.count_or(call.count); ++i) {
+    const Region* const* const written = footprints[i].written;
+    if (overlap(*written[0], list) || (written[1] != nullptr && overlap(*written[1], list)))
+        [[unlikely]] {
+      return true;
+    }
+  }
+  return false;
 }
 
-// Nothing else in the call may touch what tensor `writer` writes to `region`.
+// Whether any tensor's slots, weights or given scales lie in what a tensor writes.
 template <StaticCall Known>
-ROPEKIT_INLINE Status check_written(const Region& region, int writer, AngleSource::Kind kind,
-                                    const Call& call, const Footprint* footprints) {
+ROPEKIT_INLINE bool has_written_list(const Call& call, const Footprint* footprints) {
+  ByteRange lists[3 * max_tensors];
+  int count = 0;
+  const auto add = [&](const ByteRange& list) ROPEKIT_HOT_LAMBDA { lists[count++] = list; };
+  for (int i = 0; i < Known.count_or(call.count); ++i) {
+    const TensorArgs& tensor = *call.tensors[i];
+    if (tensor.has_slots) add(range_of(tensor.slots));
+    if (tensor.has_norm && tensor.norm.weight != nullptr) {
+      add(range_of(tensor.norm.weight, tensor.norm.size, size_of(tensor.norm.weight_type)));
+    }
+    if (tensor.has_output && tensor.out.scales.is_list) {
+      add(range_of(tensor.out.scales.data, tensor.out.scales.layout.heads, 4));
+    }
+  }
+  for (int i = 0; i < count; ++i) {
+    if (is_written<Known>(lists[i], call, footprints)) return true;
+  }
+  return false;
+}
+
+// Whether `writer` writes to the input of `other`, which is not its output.
+ROPEKIT_INLINE bool writes_to_input(const Footprint& writer, const Footprint& other) {
+  return other.written[0] != &other.in &&
+         (overlap(*writer.written[0], other.in) ||
+          (writer.written[1] != nullptr && overlap(*writer.written[1], other.in)));
+}
+
+// Whether either tensor writes where the other reads or writes.
+template <StaticCall Known>
+ROPEKIT_INLINE bool collide(const Footprint& a, const Footprint& b) {
+  if (overlap(*a.written[0], *b.written[0])) return true;
+  if constexpr (Known.plain) return false;
+  const Region* const a_scales = a.written[1];
+  const Region* const b_scales = b.written[1];
+  return writes_to_input(a, b) || writes_to_input(b, a) ||
+         (a_scales != nullptr && overlap(*a_scales, *b.written[0])) ||
+         (b_scales != nullptr && (overlap(*b_scales, *a.written[0]) ||
+                                  (a_scales != nullptr && overlap(*a_scales, *b_scales))));
+}
+
+// Nothing else in the call may touch what a tensor writes.
+template <StaticCall Known>
+ROPEKIT_INLINE Status check_written(AngleSource::Kind kind, const Call& call,
+                                    const Footprint* footprints) {
   // A list that changed under the kernel could send it out of bounds.
-  bool is_read = reads_from(region, kind, call.angles);
-  for (int other = 0; other < Known.count_or(call.count); ++other) {
-    is_read = is_read || (!Known.plain && reads_from(region, *call.tensors[other]));
-    // Two outputs are compared once, from the later one.
-    const Footprint& theirs = footprints[other];
-    const bool is_earlier = other < writer;
-    if ((is_earlier && overlap(region, *theirs.written[0])) ||
-        (!Known.plain && is_earlier && theirs.written[1] != nullptr &&
-         overlap(region, *theirs.written[1])) ||
-        (!Known.plain && other != writer && theirs.written[0] != &theirs.in &&
-         overlap(region, theirs.in))) {
+  bool is_read = !Known.plain && has_written_list<Known>(call, footprints);
+  for (int i = 0; i < Known.count_or(call.count); ++i) {
+    for (int earlier = 0; earlier < i; ++earlier) {
+      if (!collide<Known>(footprints[earlier], footprints[i])) continue;
       return argument_error("{} and {} overlap: one would be written over the other",
-                            name_of(call, min(other, writer)), name_of(call, max(other, writer)));
+                            name_of(call, earlier), name_of(call, i));
+    }
+    for (int n = 0; n < (Known.plain || footprints[i].written[1] == nullptr ? 1 : 2); ++n) {
+      is_read = is_read || reads_from(*footprints[i].written[n], kind, call.angles);
     }
   }
   if (!is_read) return {};
@@ -213,12 +256,7 @@ ROPEKIT_INLINE Status check_shapes(AngleSource::Kind kind, const Call& call) {
     }
   }
   ROPEKIT_TRY(check_angle_shape(kind, call.angles, first.batch, first.tokens));
-  for (int i = 0; i < Known.count_or(call.count); ++i) {
-    for (int n = 0; n < (Known.plain || footprints[i].written[1] == nullptr ? 1 : 2); ++n) {
-      ROPEKIT_TRY(check_written<Known>(*footprints[i].written[n], i, kind, call, footprints));
-    }
-  }
-  return {};
+  return check_written<Known>(kind, call, footprints);
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

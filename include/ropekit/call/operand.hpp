@@ -160,7 +160,7 @@ struct Output {
 template <Scale Kind, class T>
 ROPEKIT_INLINE auto output_of(const View<T>& view, const ScaleArgs& scales) {
   static_assert(!std::is_const_v<T>, "the output must be writable");
-  static_assert(storage_of(stored_dtype<T>()).scale == Kind,
+  static_assert(scale_of(stored_dtype<T>()) == Kind,
                 "an fp8 output needs scaled(out, its scales), an int8 one scaled(out, a view for "
                 "its scales), and no other has any");
   return Output<stored_dtype<T>()>{{view.data, view.layout, scales}};

@@ -124,6 +124,13 @@
   } while (false)
 #endif
 
+// The same for an address in a loop, from which GCC would derive more counters than registers hold.
+#if defined(ROPEKIT_GNU) && !defined(__CUDA_ARCH__)
+#define ROPEKIT_HIDE_ADDRESS(x) asm("" : "+r"(x))
+#else
+#define ROPEKIT_HIDE_ADDRESS(x) (void)(x)
+#endif
+
 // x /= y, rounded once. On x86, -ffast-math turns even the intrinsic into an estimate.
 #if defined(__CUDA_ARCH__) || !defined(ROPEKIT_GNU) || !defined(__x86_64__)
 #define ROPEKIT_DIVIDE_VECTOR(x, y) (x) /= (y)
@@ -132,6 +139,13 @@
   asm("vdivps {%2, %1, %0|%0, %1, %2}" : "=v"((x).data) : "v"((x).data), "v"((y).data))
 #else
 #define ROPEKIT_DIVIDE_VECTOR(x, y) asm("divps {%1, %0|%0, %1}" : "+x"((x).data) : "x"((y).data))
+#endif
+
+// Tuned for the first Zen, GCC splits each unaligned store of 32 bytes, which slows the rotation.
+#if defined(ROPEKIT_GNU) && defined(__tune_znver1__) && defined(__AVX__) && !defined(__clang__) && \
+    !defined(__CUDA_ARCH__) && !defined(__SANITIZE_ADDRESS__)
+#define ROPEKIT_STORE_UNSPLIT(target, x) \
+  asm("vmovups {%1, %0|%0, %1}" : "=m"(*reinterpret_cast<char(*)[32]>(target)) : "x"(x))
 #endif
 
 // AVX's blend by the sign of `x`, into `out`. Given the intrinsic, GCC compares `x` with 0 first.
@@ -181,19 +195,13 @@ ROPEKIT_HOST_DEVICE T read_value(const void* source) {
 #endif
 }
 
-// Zen 4 and Skylake want opposite things of a prefetch. GCC 12 and Clang 14 take Zen 4 for Zen 3.
-#if defined(__tune_znver3__) || defined(__tune_znver4__) || defined(__tune_znver5__)
-inline constexpr bool is_tuned_for_zen = true;
-#else
-inline constexpr bool is_tuned_for_zen = false;
-#endif
-
-// On Zen 4, asking for the first-level cache is slower than not asking. `address` may be anything.
+// This asks for the second-level cache: on Zen 4, asking for the first is slower than not asking.
+// `address` may be anything, but one that is not mapped costs a walk of the page tables.
 ROPEKIT_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
 #if defined(ROPEKIT_GNU)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, is_tuned_for_zen ? 2 : 3);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 #elif defined(ROPEKIT_MSVC) && defined(_M_X64)
-  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
+  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1);
 #endif
 }
 

@@ -58,6 +58,7 @@ struct OneDouble {
   ROPEKIT_INLINE static constexpr double load(const std::uint32_t* x) {
     return static_cast<std::int32_t>(*x);
   }
+  ROPEKIT_INLINE static constexpr void store(float* to, double x) { *to = static_cast<float>(x); }
   ROPEKIT_INLINE static constexpr bool any_has(Bits x, std::uint64_t bit) { return (x & bit) != 0; }
 };
 

@@ -166,18 +166,15 @@ ROPEKIT_INLINE bool overlap(const Region& region, const ByteRange& list) {
   return overlap(ByteRange{region.begin, region.end}, list) && rows_meet_list(region, list);
 }
 
-// `data` is a list or table that a kernel reads while it writes `written`, a Region or a ByteRange.
-template <class Written>
-ROPEKIT_INLINE bool overlap(const Written& written, const void* data, std::int64_t count,
-                            int size) {
+// The bytes of a list or table that a kernel reads while it writes.
+ROPEKIT_INLINE ByteRange range_of(const void* data, std::int64_t count, int size) {
+  if (count <= 0) return {};
   const auto begin = reinterpret_cast<std::uintptr_t>(data);
-  return count > 0 && overlap(written, ByteRange{begin, begin + static_cast<std::uint64_t>(
-                                                                    min(count, max_bytes) * size)});
+  return {begin, begin + static_cast<std::uint64_t>(min(count, max_bytes) * size)};
 }
 
-template <class Written>
-ROPEKIT_INLINE bool overlap(const Written& written, const Integers& list) {
-  return overlap(written, list.data(), list.size(), list.element_size());
+ROPEKIT_INLINE ByteRange range_of(const Integers& list) {
+  return range_of(list.data(), list.size(), list.element_size());
 }
 
 ROPEKIT_COLD inline bool own_rows_meet(const Layout& layout) {

@@ -61,25 +61,16 @@ namespace detail {
 // The source of the quantisation scale.
 enum class Scale { none, given, computed };
 
-// All that the checks know of a storage type. Each back end adds its conversions.
-struct Storage {
-  int bytes;
-  Scale scale;
-};
-
-ROPEKIT_HOST_DEVICE constexpr Storage storage_of(DType type) {
-  switch (type) {
-    case DType::f32: return {4, Scale::none};
-    case DType::f16:
-    case DType::bf16: return {2, Scale::none};
-    case DType::f8_e4m3: return {1, Scale::given};
-    case DType::i8: return {1, Scale::computed};
-    case DType::unknown: break;
-  }
-  return {0, Scale::none};
+// All that the checks know of a storage type is its Scale and its size. Each back end adds its
+// conversions.
+ROPEKIT_HOST_DEVICE constexpr Scale scale_of(DType type) {
+  return type == DType::f8_e4m3 ? Scale::given : type == DType::i8 ? Scale::computed : Scale::none;
 }
 
-ROPEKIT_HOST_DEVICE constexpr int size_of(DType type) { return storage_of(type).bytes; }
+// In bytes. Each type has a digit, from the right, since every call asks too often for a switch.
+ROPEKIT_HOST_DEVICE constexpr int size_of(DType type) {
+  return 0x112240 >> 4 * static_cast<int>(type) & 15;
+}
 
 template <DType... Types>
 struct DTypes {};
@@ -105,7 +96,7 @@ consteval DType stored_dtype() {
 
 template <class T>
 consteval DType element_dtype() {
-  static_assert(storage_of(stored_dtype<T>()).scale == Scale::none,
+  static_assert(scale_of(stored_dtype<T>()) == Scale::none,
                 "8-bit elements can only be written, as into(x, scaled(cache, ...))");
   return stored_dtype<T>();
 }

@@ -6,9 +6,79 @@
 #include <span>
 #include <type_traits>
 
-#include "ropekit/cpu/run.hpp"
+#include "ropekit/cpu/one_token.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
+
+// The back end of the header-only calls, which compiles only what the types of its operands need.
+// `Plans` is RunTimePlan, or a StaticPlan.
+template <class Source, class Plans = RunTimePlan>
+struct HeaderBackEnd {
+  template <class... X>
+  ROPEKIT_INLINE static Status apply(const AngleSource& angles, Part part, const X&... x) {
+    if constexpr ((may_be_dense_token<OperandOf<X>::known> && ...)) {
+      DenseToken tokens[sizeof...(X)];
+      if (has_first_token(part) && find_dense_tokens(angles, tokens, operand_of(x)...) &&
+          took_short_cut<OperandOf<X>::known...>(angles, tokens)) [[likely]]
+        return {};
+    }
+    return check_and_run(angles, part, operand_of(x)...);
+  }
+
+  template <StaticTensor... Tensors>
+  ROPEKIT_INLINE static Result<PreparedCall> prepare(const AngleSource& angles,
+                                                     const Operand<Tensors>&... operands) {
+    const Call call = call_of(angles, operands...);
+    ROPEKIT_TRY(check_call<Source, static_call_of<Tensors...>>(call));
+    return prepared(call, run_prepared<Tensors...>);
+  }
+
+ private:
+  template <StaticTensor... Tensors>
+  ROPEKIT_HOT static bool took_short_cut(const AngleSource& angles, const DenseToken* tokens) {
+    return rotate_one_token<Source, Plans, static_call_of<Tensors...>>(
+        DTypes<Tensors.in...>{}, angles, tokens, sizeof...(Tensors));
+  }
+
+  template <StaticTensor... Tensors>
+  ROPEKIT_NOINLINE static Status check_and_run(const AngleSource& angles, Part part,
+                                               const Operand<Tensors>&... operands) {
+    const Call call = call_of(angles, operands...);
+    ROPEKIT_TRY(check_part(part));
+    ROPEKIT_TRY(check_call<Source, static_call_of<Tensors...>>(call));
+    run<Tensors...>(call, part);
+    return {};
+  }
+
+  template <StaticTensor... Tensors>
+  static Status run_prepared(const Call& call, Part part) {
+    if constexpr ((may_be_dense_token<Tensors> && ...)) {
+      DenseToken tokens[sizeof...(Tensors)];
+      if (has_first_token(part) && find_dense_tokens<static_call_of<Tensors...>>(call, tokens) &&
+          took_short_cut<Tensors...>(call.angles, tokens)) [[likely]]
+        return {};
+    }
+    ROPEKIT_TRY(check_values<Source, static_call_of<Tensors...>>(call));
+    run<Tensors...>(call, part);
+    return {};
+  }
+
+  template <StaticTensor... Tensors>
+  ROPEKIT_INLINE static void run(const Call& call, Part part) {
+    const TensorArgs* const* tensor = call.tensors;
+    const BoundKernel kernels[] = {bind_operand<Plans, Tensors>(**tensor++, call.angles.rotary)...};
+    run_call<Source>(call, kernels, part);
+  }
+};
+
+// A constexpr plan's frequencies are checked by the compiler.
+template <const Plan& P>
+ROPEKIT_INLINE AngleSource source_of_static(const Positions& positions) {
+  constexpr bool is_sound = bool{check_frequencies(P)};
+  AngleSource source = source_of(P, positions);
+  source.has_checked_frequencies = is_sound;
+  return source;
+}
 
 template <const Plan& P>
 using BackEndOfPlan = HeaderBackEnd<PlanAngles, StaticPlan<P>>;
@@ -43,13 +113,14 @@ Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std
   }
   const Range share = share_of(batch * tokens, part);
   Source angles(source, batch, tokens);
-  for_each_tile(share, tokens, tile_floats, [&](const Tile& tile) {
-    float* const target = storage.data() + (tile.sequence * tokens + tile.first_token) * row;
-    const float* const rows = angles.rows(tile.sequence, tile.first_token, tile.tokens, target);
-    if (rows != target && row != 0) {
-      copy_bytes(target, rows, static_cast<std::size_t>(tile.tokens * row) * sizeof(float));
-    }
-  });
+  for_each_tile(
+      share, tokens, {tile_floats / max(static_cast<int>(row), 1)}, [&](const Tile& tile) {
+        float* const target = storage.data() + (tile.sequence * tokens + tile.first_token) * row;
+        const float* const rows = angles.rows(tile.sequence, tile.first_token, tile.tokens, target);
+        if (rows != target && row != 0) {
+          copy_bytes(target, rows, static_cast<std::size_t>(tile.tokens * row) * sizeof(float));
+        }
+      });
   if (stored.has_positions) {
     stored.position_checksum =
         store_positions(source, batch, tokens, share, storage.data() + batch * tokens * row);
@@ -125,8 +196,8 @@ template <const Plan& Fixed, Rotatable Q, class K = Part, class V = detail::Afte
           class W = detail::After<V>, class P = detail::After<W>>
 Status apply(const Positions& positions, const Q& q, const K& k = {}, const V& v = {},
              const W& w = {}, P part = {}) noexcept {
-  return detail::apply_with<detail::BackEndOfPlan<Fixed>>(detail::source_of(Fixed, positions), q, k,
-                                                          v, w, part);
+  return detail::apply_with<detail::BackEndOfPlan<Fixed>>(
+      detail::source_of_static<Fixed>(positions), q, k, v, w, part);
 }
 
 /// The same with cos and sin from a table. Angles has the errors of a table.
@@ -163,7 +234,7 @@ Result<PreparedCall> prepare(const Plan& plan, const Positions& positions,
 
 template <const Plan& Fixed, Rotatable... X>
 Result<PreparedCall> prepare(const Positions& positions, const X&... tensors) noexcept {
-  return detail::BackEndOfPlan<Fixed>::prepare(detail::source_of(Fixed, positions),
+  return detail::BackEndOfPlan<Fixed>::prepare(detail::source_of_static<Fixed>(positions),
                                                detail::operand_of(tensors)...);
 }
 
@@ -186,14 +257,14 @@ Result<PreparedCall> prepare(const A& angles, const X&... tensors) noexcept {
 template <CachedKeys K>
 Status shift(const Plan& plan, std::int64_t delta, const K& keys, Part part = {}) noexcept {
   return detail::HeaderBackEnd<detail::ShiftAngles>::apply(
-      detail::shift_source(plan, detail::constant_rule(delta)), part, detail::operand_of(keys));
+      detail::shift_source(plan, detail::constant_rule(delta)), part, keys);
 }
 
 /// With a delta for each token: [batch, tokens], or [tokens] for every sequence alike.
 template <CachedKeys K>
 Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) noexcept {
   return detail::HeaderBackEnd<detail::ShiftAngles>::apply(
-      detail::shift_source(plan, Positions::ids(deltas).rule()), part, detail::operand_of(keys));
+      detail::shift_source(plan, Positions::ids(deltas).rule()), part, keys);
 }
 
 /// Puts the cos and sin of [batch, tokens] positions into `storage`. With parts, each returns the

@@ -25,56 +25,75 @@ struct TokenIndex {
   std::int64_t b, t;
 };
 
+ROPEKIT_INLINE std::uintptr_t bytes_of(std::int64_t elements, DType type) {
+  return static_cast<std::uintptr_t>(dense_stride(elements, size_of(type)));
+}
+
 ROPEKIT_INLINE HeadCursor cursor_at(const void* data, const Layout& layout, TokenIndex token,
                                     DType type) {
-  const auto bytes = [&](std::int64_t elements) ROPEKIT_HOT_LAMBDA {
-    return static_cast<std::uintptr_t>(dense_stride(elements, size_of(type)));
-  };
-  return {reinterpret_cast<std::uintptr_t>(data) + bytes(index_of(layout, token.b, token.t, 0)),
-          bytes(layout.head_stride), bytes(layout.token_stride)};
+  return {reinterpret_cast<std::uintptr_t>(data) +
+              bytes_of(index_of(layout, token.b, token.t, 0), type),
+          bytes_of(layout.head_stride, type), bytes_of(layout.token_stride, type)};
 }
 
-// A cursor over the heads of one token, which lie `step` bytes apart.
-ROPEKIT_INLINE HeadCursor cursor_at(const void* data, int step) {
-  return {reinterpret_cast<std::uintptr_t>(data), static_cast<std::uintptr_t>(step), 0};
+// A cursor over heads that lie `step` bytes apart, with `heads` of them to a token.
+ROPEKIT_INLINE HeadCursor cursor_at(const void* data, int step, int heads = 0) {
+  return {reinterpret_cast<std::uintptr_t>(data), static_cast<std::uintptr_t>(step),
+          static_cast<std::uintptr_t>(step) * static_cast<std::uintptr_t>(heads)};
 }
 
-// Asks, at each head, for memory that will be needed soon. It may lie outside the tensor.
-struct Prefetch {
-  std::int64_t ahead{};  // in bytes; 0 asks for nothing
-  int every{};           // bytes from one cache line that is asked for to the next
-
-  ROPEKIT_INLINE void operator()(HeadCursor head, int head_bytes) const {
-    if (ahead == 0) [[likely]]
-      return;
-    const std::uintptr_t first = head.address + static_cast<std::uintptr_t>(ahead);
-    for (int at = 0; at < head_bytes; at += every) prefetch(first + static_cast<unsigned>(at));
-  }
+// The bytes from a head to memory that will be needed soon, or 0 if none is to be prefetched.
+struct Ahead {
+  std::uintptr_t in{}, out{};
 };
+
+ROPEKIT_INLINE void prefetch_lines(std::uintptr_t first, int bytes) {
+  for (int at = 0; at < bytes; at += 64) prefetch(first + static_cast<unsigned>(at));
+}
 
 // What only a norm or the stage of output.hpp reads.
 struct HeadExtras {
-  const NormArgs* norm{};
-  const float* weights{};        // of the norm, for one head
-  const float* shared_factor{};  // of a norm over the whole projection, or of Q's scale alone
-  float query_scale = 1;         // for the factors that a kernel finds itself
-  HeadCursor scales{};           // of an 8-bit output
-  Prefetch out_prefetch{};
+  const float* weights{};  // of the norm, for one head, from full_weights
+  const float* factors{};  // of the norm and Q's scale, for each head of each token
+  HeadCursor scales{};     // of an 8-bit output
 };
 
-// Some heads of one token, or the same heads of a few tokens.
+// The same heads of a few tokens.
 struct Heads {
-  static constexpr int most = 64;  // at a time with a norm, so that they stay in cache
+  static constexpr int most = 64;  // in all tokens together, if there are extras
 
   HeadWindow window{};
-  int tokens = 1;  // more only without extras
-  std::int64_t count{};
+  int tokens = 1;
+  std::int64_t count{};  // of heads in each token; like `tokens`, it is never 0
   HeadCursor in{}, out{};
-  Prefetch prefetch{};
+  Ahead ahead{};
   const float* table{};  // each token's row of cos and sin
   const HeadExtras* extras{};
 };
 
 using HeadsKernel = void (*)(const Heads&);
+
+// One head of a Heads.
+struct HeadAt {
+  HeadCursor in, out;
+  int token;
+  std::int64_t head, index;  // within its token, and among all
+};
+
+// `heads` is a copy, so the compiler knows that no store changes it.
+template <class Visit>
+ROPEKIT_INLINE void for_each_head(Heads heads, const Visit& visit) {
+  for (HeadAt at{}; at.token < heads.tokens; ++at.token) {
+    at.in = heads.in;
+    at.out = heads.out;
+    for (at.head = 0; at.head < heads.count; ++at.head, ++at.index) {
+      visit(at);
+      at.in.advance();
+      at.out.advance();
+    }
+    heads.in.next_token();
+    heads.out.next_token();
+  }
+}
 
 }  // namespace ropekit::detail

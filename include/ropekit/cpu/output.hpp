@@ -25,41 +25,61 @@ ROPEKIT_HOT float int8_scale(const char* head, int size) {
   return int8_scale_of(bits);
 }
 
+// Returns how many of a head's first elements it has written as fp8.
+template <DType In>
+ROPEKIT_HOT int narrow_in_fours([[maybe_unused]] const HeadAt& head, [[maybe_unused]] int size,
+                                [[maybe_unused]] Floats scale) {
+  int at = 0;
+#ifdef ROPEKIT_OWN_FOUR_E4M3
+  for (; at + 4 * lanes <= size; at += 4 * lanes) {
+    Floats x[4];
+    ROPEKIT_UNROLL(4)
+    for (int v = 0; v < 4; ++v) x[v] = quotient(load<In>(head.in.get(), at + v * lanes), scale);
+    store_raw<DType::f8_e4m3>(head.out.get(), at, narrow_four_e4m3(x).data, 4 * lanes);
+  }
+#endif
+  return at;
+}
+
 // Takes whole heads to the type of their output.
 template <DType In, DType Out>
-void narrow_heads(const Heads& given) {
-  constexpr Scale kind = storage_of(Out).scale;
-  Heads heads = given;  // the compiler knows that no store changes this copy
-  HeadCursor scales = heads.extras->scales;
-  const Prefetch out_prefetch = heads.extras->out_prefetch;
+void narrow_heads(const Heads& heads) {
+  constexpr Scale kind = scale_of(Out);
+  const HeadCursor scales = heads.extras->scales;
+  const Ahead ahead = heads.ahead;
   const int size = heads.window.head_dim;
-  for (int h = 0; h < heads.count; ++h, heads.in.advance(), heads.out.advance(), scales.advance()) {
-    const char* in = heads.in.get();
-    char* out = heads.out.get();
-    heads.prefetch(heads.in, size * size_of(In));
-    out_prefetch(heads.out, size * size_of(Out));
+  for_each_head(heads, [&](const HeadAt& head) ROPEKIT_HOT_LAMBDA {
+    const char* in = head.in.get();
+    char* out = head.out.get();
+    if (ahead.in != 0) prefetch_lines(head.in.address + ahead.in, size * size_of(In));
+    if (ahead.out != 0) prefetch_lines(head.out.address + ahead.out, size * size_of(Out));
     if constexpr (In == Out) {
       for_each_vector<int{sizeof(Bits)} / size_of(In)>(
           size, [&](int at, int count) ROPEKIT_HOT_LAMBDA {
             store_raw<In>(out, at, load_raw<Bits::register_type, In>(in, at, count), count);
           });
-      continue;
+      return;
     }
     float scale = 1;
     Bits kept(~0U);
-    if constexpr (kind == Scale::given) copy_bytes(&scale, scales.get(), sizeof scale);
+    HeadCursor own_scale = scales;
+    own_scale.address += static_cast<unsigned>(head.token) * scales.token_step;
+    own_scale.advance(head.head);
+    if constexpr (kind == Scale::given) copy_bytes(&scale, own_scale.get(), sizeof scale);
     if constexpr (kind == Scale::computed) {
       scale = int8_scale<In>(in, size);
-      copy_bytes(scales.get(), &scale, sizeof scale);
+      copy_bytes(own_scale.get(), &scale, sizeof scale);
       if (!is_finite(scale)) kept = Bits(0);
     }
-    for_each_vector<lanes>(size, [&](int at, int count) ROPEKIT_HOT_LAMBDA {
-      Floats x = load<In>(in, at, count);
+    const int done = Out == DType::f8_e4m3 ? narrow_in_fours<In>(head, size, Floats(scale)) : 0;
+    if (done == size) return;
+    for_each_vector<lanes>(size - done, [&](int at, int count) ROPEKIT_HOT_LAMBDA {
+      Floats x = load<In>(in, done + at, count);
       if constexpr (kind != Scale::none) x = quotient(x, Floats(scale));
       if constexpr (kind == Scale::computed) x = as<Floats>(as<Bits>(x) & kept);
-      store<Out>(out, at, x, count);
+      store<Out>(out, done + at, x, count);
     });
-  }
+  });
 }
 
 // Smaller outputs may still be in the last-level cache when attention reads them.
@@ -75,7 +95,7 @@ ROPEKIT_INLINE bool is_worth_streaming(const TensorArgs& tensor) {
          to.batch * to.tokens * to.heads * to.head_dim >= least_streamed_floats;
 }
 
-// Copies heads that lie side by side, both in the input and in the output.
+// Copies one token's heads, which lie side by side, both in the input and in the output.
 inline void stream_heads(const Heads& heads) {
   const char* const in = heads.in.get();
   char* const out = heads.out.get();

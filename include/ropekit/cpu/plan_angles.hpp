@@ -11,7 +11,7 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
-ROPEKIT_HOT Bits exact_phase(const Plan& plan, int pair, Ints position) {
+ROPEKIT_HOT Bits exact_phase(const Plan& plan, std::ptrdiff_t pair, Ints position) {
   return VectorMath::phase_of(position, Bits::load_unaligned(plan.phase_whole + pair),
                               Floats::load_unaligned(plan.phase_fraction + pair));
 }
@@ -55,13 +55,26 @@ inline Bits fractional_phase(const Plan& plan, int pair, Ints whole, const doubl
   return exact_phase(plan, pair, whole) + Bits::load_unaligned(added);
 }
 
-ROPEKIT_HOT void store_phase(float* row, std::ptrdiff_t pair, Bits phase) {
-  store_raw<DType::f32>(row, pair, phase.data, lanes);
+// A row first holds its reduced angles: the quadrants in place of cos, and the rests in place of
+// sin.
+ROPEKIT_HOT void store_reduced(float* cos, std::ptrdiff_t pairs, Bits phase) {
+  const VectorMath::Reduced angle = VectorMath::reduce(phase);
+  store_raw<DType::f32>(cos, 0, angle.quadrant.data, lanes);
+  store<DType::f32>(cos, pairs, angle.rest);
 }
 
-// One token's phases, for any plan and positions.
-ROPEKIT_NOINLINE inline void fill_any_phases(const Plan& plan, PositionReader& reader,
-                                             std::int64_t b, std::int64_t t, float* row) {
+// One token's reduced angles, for exact numerics and one whole position.
+ROPEKIT_HOT void reduce_angles(const Plan& plan, std::int64_t position, float* row) {
+  const Ints lanes_at(static_cast<std::int32_t>(position));
+  const std::ptrdiff_t pairs = padded_pairs(plan.rotary_dim);
+  for (std::ptrdiff_t i = 0; i < pairs; i += lanes) {
+    store_reduced(row + i, pairs, exact_phase(plan, i, lanes_at));
+  }
+}
+
+// The same for any plan and positions.
+ROPEKIT_NOINLINE inline void reduce_any_angles(const Plan& plan, PositionReader& reader,
+                                               std::int64_t b, std::int64_t t, float* row) {
   const bool exact = plan.numerics == Numerics::exact;
   const int axes = reader.axes();
   std::int32_t at[max_axes]{};
@@ -80,29 +93,32 @@ ROPEKIT_NOINLINE inline void fill_any_phases(const Plan& plan, PositionReader& r
       position = where_axis(plan, i, 2, Ints(at[2]), position);
       position = where_axis(plan, i, 3, Ints(at[3]), position);
     }
-    store_phase(row, i,
-                is_fractional ? fractional_phase(plan, i, position, part)
-                : exact       ? exact_phase(plan, i, position)
-                              : float32_phase(to_floats(position), plan.inv_freq + i));
+    store_reduced(row + i, pairs,
+                  is_fractional ? fractional_phase(plan, i, position, part)
+                  : exact       ? exact_phase(plan, i, position)
+                                : float32_phase(to_floats(position), plan.inv_freq + i));
   }
 }
 
-// Replaces the phases at the start of each row with their cos and sin.
-template <bool HasGain>
-ROPEKIT_HOT void finish_rows(float* row, int count, std::ptrdiff_t pairs, float gain) {
-  for (; count > 0; --count, row += 2 * pairs) {
-    for (std::ptrdiff_t i = 0; i < pairs; i += lanes) {
-      const Bits phase = load_raw<Bits::register_type, DType::f32>(row, i, lanes);
-      const auto [cos, sin] =
-          HasGain ? VectorMath::cos_sin(phase, Floats(gain)) : VectorMath::cos_sin(phase);
-      cos.store_unaligned(row + i);
-      sin.store_unaligned(row + pairs + i);
+// Replaces each row's reduced angles with their cos and sin.
+ROPEKIT_NOINLINE inline void finish_rows(float* row, int count, std::ptrdiff_t pairs, float gain) {
+  const bool has_gain = gain != 1;
+  for (; count > 0; --count, row += pairs) {
+    for (const float* const end = row + pairs; row != end; row += lanes) {
+      auto [cos, sin] = VectorMath::cos_sin(VectorMath::Reduced{
+          load_raw<Bits::register_type, DType::f32>(row, 0, lanes), load<DType::f32>(row, pairs)});
+      if (has_gain) {
+        cos *= Floats(gain);
+        sin *= Floats(gain);
+      }
+      store<DType::f32>(row, 0, cos);
+      store<DType::f32>(row, pairs, sin);
     }
   }
 }
 
-// The cos and sin of `count` tokens. Phases get a pass of their own, which keeps all decisions out
-// of the polynomials' loop, and its chains short enough for the CPU to overlap.
+// The cos and sin of `count` tokens. The angles are reduced in a pass of their own, which keeps all
+// decisions out of the polynomials' loop, and its chains short enough for the CPU to overlap.
 ROPEKIT_HOT void fill_rows(const Plan& plan, PositionReader& reader, std::int64_t b, std::int64_t t,
                            int count, float gain, float* rows) {
   const std::ptrdiff_t pairs = padded_pairs(plan.rotary_dim);
@@ -110,15 +126,17 @@ ROPEKIT_HOT void fill_rows(const Plan& plan, PositionReader& reader, std::int64_
       plan.numerics == Numerics::exact && reader.axes() == 1 && !reader.is_fractional();
   for (int n = 0; n < count; ++n) {
     float* const row = rows + 2 * pairs * n;
-    if (is_usual) {
-      const Ints position(static_cast<std::int32_t>(reader.position(b, t + n)));
-      for (int i = 0; i < pairs; i += lanes) store_phase(row, i, exact_phase(plan, i, position));
+    if (is_usual) [[likely]] {
+      reduce_angles(plan, reader.position(b, t + n), row);
     } else {
-      fill_any_phases(plan, reader, b, t + n, row);
+      reduce_any_angles(plan, reader, b, t + n, row);
     }
   }
-  gain == 1 ? finish_rows<false>(rows, count, pairs, gain)
-            : finish_rows<true>(rows, count, pairs, gain);
+  finish_rows(rows, count, pairs, gain);
+}
+
+ROPEKIT_NOINLINE inline Status check_vector_frequencies(const Plan& plan) {
+  return check_frequencies<DoubleLanes>(plan);
 }
 
 ROPEKIT_HOT PositionBounds bounds_of(const Plan& plan) {
@@ -134,10 +152,14 @@ class OnePlanAngles {
  public:
   static constexpr AngleSource::Kind kind = Kind;
 
+  ROPEKIT_HOT static Status check_plan(const AngleSource& source) {
+    return source.has_checked_frequencies ? Status{} : check_vector_frequencies(*source.plans);
+  }
+
   ROPEKIT_HOT static Status check_values(const AngleSource& source, std::int64_t /*batch*/,
                                          std::int64_t tokens) {
     const Plan& plan = *source.plans;
-    ROPEKIT_TRY(check_frequencies<DoubleLanes>(plan));
+    ROPEKIT_TRY(check_plan(source));
     ROPEKIT_TRY(check_pair_axes(plan, source.positions.axes));
     return check_position_values(source.positions, tokens,
                                  is_shift ? PositionBounds{.what = "delta"} : bounds_of(plan));
@@ -167,7 +189,7 @@ class PlanBySequenceAngles {
   static Status check_values(const AngleSource& source, std::int64_t batch, std::int64_t tokens) {
     for (std::int64_t i = 0; i < source.plan_count; ++i) {
       if (!rotate_alike(source.plans[i], source.plans[0])) return plans_differ(i);
-      ROPEKIT_TRY(check_frequencies<DoubleLanes>(source.plans[i]));
+      ROPEKIT_TRY(check_vector_frequencies(source.plans[i]));
       ROPEKIT_TRY(check_pair_axes(source.plans[i], source.positions.axes));
     }
     for (std::int64_t i = 0; i < source.plan_indices.size(); ++i) {

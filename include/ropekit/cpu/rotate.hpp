@@ -1,5 +1,6 @@
 // The one loop body. Every scheme, type, pairing and entry point ends here. A Step rotates one
-// vector's worth of pairs, and rotate_heads takes the steps over each head.
+// vector's worth of pairs. A pass takes a few steps, whose cos and sin stay in registers, over all
+// heads of a token.
 #pragma once
 
 #include <cstddef>
@@ -15,10 +16,14 @@ struct StaticKernel {
   bool normed;
   Pairing pairing;
   Numerics numerics;
-  int width;  // of the window; 0 if known only at run time
 };
 
-// Rotates `count` pairs from dim `at` of a head, as x cos + partner sin. Half pairs take two
+// The two dims of a pair in memory. Adjacent pairs need only the first.
+struct PairCursor {
+  char *first, *second;
+};
+
+// Rotates `count` pairs, `at` dims past a cursor, as x cos + partner sin. Half pairs take two
 // chunks, `gap` dims apart, and adjacent pairs one. A norm's weights are folded into cos and sin.
 template <StaticKernel Kernel>
 class Step {
@@ -30,75 +35,63 @@ class Step {
  public:
   static constexpr int pairs = half ? Values::size : Values::size / 2;
   static constexpr int dims_per_pair = half ? 1 : 2;  // from one pair's first dim to the next's
-  // Whether prepare() takes cos and sin as the table has them.
-  static constexpr bool only_loads =
-      half && !Kernel.normed && Values::vectors == 1 && Kernel.numerics == Numerics::exact;
 
   struct Rotated {
-    Values first, second;  // adjacent pairs have no second
+    typename Values::Stored first, second;  // adjacent pairs have no second
   };
 
-  // `cos` and `sin` point at this step's first pair.
-  ROPEKIT_HOT void prepare(const float* cos, const float* sin, const Heads& heads,
-                           std::ptrdiff_t at, int gap, int count) {
+  // `cos`, `sin` and `weights` point at those of this step's first pair.
+  ROPEKIT_HOT void prepare(const float* cos, const float* sin, const float* weights,
+                           std::ptrdiff_t gap, int count) {
     // Tables are padded to whole vectors, but not to whole chunks.
     const int readable = count <= lanes ? lanes : pairs;
     cos_[0] = half ? Values::per_element(cos, readable) : Values::per_two(cos, false);
     sin_[0] = half ? Values::per_element(sin, readable) : Values::per_two(sin, true);
     if constexpr (Kernel.normed) {
-      const bool plus_one = heads.extras->norm->plus_one;
-      const Values own = Values::per_element(heads.extras->weights + at, half ? count : 2 * count);
-      const Values partner =
-          half ? Values::per_element(heads.extras->weights + at + gap, count) : own.swapped();
+      const Values own = Values::per_element(weights, dims_per_pair * count);
+      const Values partner = half ? Values::per_element(weights + gap, count) : own.swapped();
       if constexpr (half) {
-        cos_[1] = weighed(cos_[0], plus_one, partner);
-        sin_[1] = weighed(sin_[0], plus_one, own);
+        cos_[1] = weighed(cos_[0], partner);
+        sin_[1] = weighed(sin_[0], own);
       }
-      cos_[0] = weighed(cos_[0], plus_one, own);
-      sin_[0] = weighed(sin_[0], plus_one, partner);
+      cos_[0] = weighed(cos_[0], own);
+      sin_[0] = weighed(sin_[0], partner);
     }
-    for (int side = 0; side <= second_side; ++side) {
-      for (int v = 0; v < Values::vectors; ++v) {
-        cos_[side].part[v] = as_factor(cos_[side].part[v]);
-        sin_[side].part[v] = as_factor(sin_[side].part[v]);
-      }
+    if constexpr (Kernel.numerics != Numerics::exact) {
+      for (Floats& x : cos_[0].part) x = round_to<Kernel.in>(x);
+      for (Floats& x : sin_[0].part) x = round_to<Kernel.in>(x);
     }
   }
 
-  ROPEKIT_HOT Rotated rotate(const char* in, std::ptrdiff_t at, int gap, int count,
-                             Floats factor) const {
+  ROPEKIT_HOT Rotated rotate(PairCursor in, std::ptrdiff_t at, int count, Floats factor) const {
     if constexpr (half) {
-      const Values a = Values::load(in, at, count);
-      const Values b = Values::load(in, at + gap, count);
+      const Values a = Values::load(in.first, at, count);
+      const Values b = Values::load(in.second, at, count);
       return {mix<true>(a, b, 0, factor), mix<false>(b, a, second_side, factor)};
     } else {
-      const Values x = Values::load(in, at, 2 * count);
-      return {mix<false>(x, x.swapped(), 0, factor), x};
+      const Values x = Values::load(in.first, at, 2 * count);
+      const auto both = mix<false>(x, x.swapped(), 0, factor);
+      return {both, both};
     }
   }
 
-  ROPEKIT_HOT static void store(const Rotated& rotated, char* out, std::ptrdiff_t at, int gap,
+  ROPEKIT_HOT static void store(const Rotated& rotated, PairCursor out, std::ptrdiff_t at,
                                 int count) {
-    rotated.first.template store<Kernel.out>(out, at, dims_per_pair * count);
-    if constexpr (half) rotated.second.template store<Kernel.out>(out, at + gap, count);
+    store_raw<Kernel.out>(out.first, at, rotated.first, dims_per_pair * count);
+    if constexpr (half) store_raw<Kernel.out>(out.second, at, rotated.second, count);
   }
 
  private:
-  ROPEKIT_HOT static Values weighed(Values factor, bool plus_one, const Values& weight) {
+  ROPEKIT_HOT static Values weighed(Values factor, const Values& weight) {
     for (int v = 0; v < Values::vectors; ++v) {
-      factor.part[v] *= full_weight(plus_one, weight.part[v]);
+      factor.part[v] = unfused(factor.part[v] * weight.part[v]);
     }
     return factor;
   }
 
-  ROPEKIT_HOT static Floats as_factor(Floats x) {
-    if constexpr (Kernel.numerics != Numerics::exact) return round_to<Kernel.in>(x);
-    // Without the barrier, GCC loads the vector again for each use.
-    return Kernel.normed ? Values::as_factor(x) : unfused(x);
-  }
-
   template <bool First>
-  ROPEKIT_HOT Values mix(Values x, const Values& partner, int side, Floats factor) const {
+  ROPEKIT_HOT typename Values::Stored mix(Values x, const Values& partner, int side,
+                                          Floats factor) const {
     ROPEKIT_UNROLL(2)
     for (int v = 0; v < Values::vectors; ++v) {
       Floats& y = x.part[v];
@@ -114,37 +107,34 @@ class Step {
       }
       if constexpr (Kernel.normed) y *= factor;
     }
-    return x;
+    return x.narrowed();
   }
 
   Values cos_[second_side + 1], sin_[second_side + 1];
 };
 
-// The Step for adjacent pairs that are cheap to split, and then rotate as half pairs do.
-template <DType Type>
+// Adjacent pairs of bfloat16 come apart as they are widened, and then rotate as half pairs do.
 class SplitStep {
  public:
-  using Rotated = SplitPairs<Type>;
+  using Rotated = EvenOddChunk::Stored;
   static constexpr int pairs = lanes;
   static constexpr int dims_per_pair = 2;
-  static constexpr bool only_loads = Rotated::keeps_order;
 
-  ROPEKIT_HOT void prepare(const float* cos, const float* sin, const Heads& /*heads*/,
-                           std::ptrdiff_t /*at*/, int /*gap*/, int /*count*/) {
-    cos_ = unfused(Rotated::per_pair(cos));
-    sin_ = unfused(Rotated::per_pair(sin));
+  ROPEKIT_HOT void prepare(const float* cos, const float* sin, const float* /*weights*/,
+                           std::ptrdiff_t /*gap*/, int /*count*/) {
+    cos_ = Floats::load_unaligned(cos);
+    sin_ = Floats::load_unaligned(sin);
   }
 
-  ROPEKIT_HOT Rotated rotate(const char* in, std::ptrdiff_t at, int /*gap*/, int count,
-                             Floats /*factor*/) const {
-    const Rotated x = Rotated::load(in, at, 2 * count);
-    return {VectorMath::rotate<true>(x.first, x.second, cos_, sin_),
-            VectorMath::rotate<false>(x.second, x.first, cos_, sin_)};
+  ROPEKIT_HOT Rotated rotate(PairCursor in, std::ptrdiff_t at, int count, Floats /*factor*/) const {
+    const EvenOddChunk x = EvenOddChunk::load(in.first, at, 2 * count);
+    return EvenOddChunk{{VectorMath::rotate<true>(x.part[0], x.part[1], cos_, sin_),
+                         VectorMath::rotate<false>(x.part[1], x.part[0], cos_, sin_)}}
+        .narrowed();
   }
 
-  ROPEKIT_HOT static void store(const Rotated& rotated, char* out, std::ptrdiff_t at, int /*gap*/,
-                                int count) {
-    rotated.store(out, at, 2 * count);
+  ROPEKIT_HOT static void store(Rotated rotated, PairCursor out, std::ptrdiff_t at, int count) {
+    store_raw<DType::bf16>(out.first, at, rotated, 2 * count);
   }
 
  private:
@@ -152,118 +142,166 @@ class SplitStep {
 };
 
 template <StaticKernel Kernel>
-using StepOf = std::conditional_t<Kernel.pairing == Pairing::adjacent && Kernel.in == Kernel.out &&
-                                      !Kernel.normed && Kernel.numerics == Numerics::exact &&
-                                      Splittable<Kernel.in>,
-                                  SplitStep<Kernel.in>, Step<Kernel>>;
+using StepOf =
+    std::conditional_t<Kernel.pairing == Pairing::adjacent && Kernel.out == DType::bf16 &&
+                           !Kernel.normed && Kernel.numerics == Numerics::exact,
+                       SplitStep, Step<Kernel>>;
 
-// Calls visit(n) for n below `count`, unrolled in full if that is known at compile time.
-template <bool Unroll, class Visit>
-ROPEKIT_INLINE void for_each_step(int count, Visit visit) {
-  if constexpr (Unroll) {
-    ROPEKIT_UNROLL(16)
-    for (int n = 0; n < count; ++n) visit(n);
-  } else {
-    ROPEKIT_UNROLL(2)
-    for (int n = 0; n < count; ++n) visit(n);
+// Passes cross a token's heads several times, but memory delivers best in the order of addresses.
+// So where the windows lie side by side, each head of a pass asks for the next `Bytes` of a later
+// token. Elsewhere it asks for the next `Bytes` of its own window there.
+template <int Bytes>
+class PassPrefetcher {
+ public:
+  ROPEKIT_HOT PassPrefetcher(const Heads& heads, int window_bytes) : heads_(heads) {
+    if (heads.in.step == static_cast<unsigned>(window_bytes)) return;
+    step_ = heads.in.step;
+    pass_step_ = Bytes - static_cast<std::uintptr_t>(heads.count) * step_;
   }
-}
 
-// Rotates one token's heads, whose windows start at `in` and `out`. `factors` are their norm's.
-template <StaticKernel Kernel>
-ROPEKIT_HOT void rotate_token(const Heads& heads, HeadCursor in, HeadCursor out, const float* row,
-                              const float* factors) {
+  ROPEKIT_HOT void start_token(std::uintptr_t in, std::uintptr_t out) {
+    next_ = in + heads_.ahead.in;
+    to_output_ = heads_.ahead.out == 0 ? 0 : out + heads_.ahead.out - next_;
+  }
+  ROPEKIT_HOT void end_pass() { next_ += pass_step_; }
+
+  ROPEKIT_HOT void next_head() {
+    prefetch_lines(next_, Bytes);
+    if (to_output_ != 0) [[unlikely]]
+      prefetch_lines(next_ + to_output_, Bytes);
+    next_ += step_;
+    ROPEKIT_HIDE_ADDRESS(next_);
+  }
+
+ private:
+  const Heads& heads_;
+  std::uintptr_t next_ = 0, to_output_ = 0, step_ = Bytes, pass_step_ = 0;
+};
+
+// Only a ragged pass may end between two steps. Its last step then overlaps the one before, since a
+// partial store would stall the load of the dims beside it. A lone step has to be partial.
+struct StaticPass {
+  int steps;
+  bool is_ragged = false;
+  bool may_prefetch = true;
+};
+
+// Rotates the pairs from `begin` to `end` of each head.
+template <StaticKernel Kernel, StaticPass Pass>
+ROPEKIT_HOT void rotate_pairs(const Heads& heads, int begin, int end) {
   using OwnStep = StepOf<Kernel>;
-  constexpr bool fixed = Kernel.width != 0;
-  const int pairs = (fixed ? Kernel.width : heads.window.width) / 2;
-
-  // The pairs that whole steps leave over go to a tail step. It ends with the window and overlaps
-  // the step before, since a partial store would stall the load of the dims beside it.
-  const int whole = pairs / OwnStep::pairs;
-  const bool has_tail = pairs % OwnStep::pairs != 0;
-  const int tail_count = min(pairs, OwnStep::pairs);
-  const int tail_pair = pairs - tail_count;
-  const auto step_at = [&](int pair, int count) ROPEKIT_HOT_LAMBDA {
-    OwnStep step;
-    step.prepare(row + pair, row + pair + padded_pairs(2 * pairs), heads,
-                 heads.window.offset + pair * OwnStep::dims_per_pair, pairs, count);
-    return step;
+  constexpr int each = OwnStep::pairs;
+  constexpr std::ptrdiff_t dims = OwnStep::dims_per_pair;
+  // A step is written this many steps after it is read, so the next one may overlap it. float16's
+  // slow conversions keep busiest if all steps are read first.
+  constexpr int lag = Kernel.in == DType::f16 ? Pass.steps - 1 : 1;
+  const int count = Pass.is_ragged && Pass.steps == 1 ? min(end - begin, each) : each;
+  const auto first_of = [&](int step) ROPEKIT_HOT_LAMBDA {
+    return Pass.is_ragged && step > 0 ? end - begin - each : step * each;
   };
-
-  // A step's cos and sin serve every head, so they are kept, in registers if they fit. The
-  // others go to the stack, unless the step only loads them: then the table serves as well.
-  constexpr int most =
-      ((fixed ? Kernel.width / 2 : max_pairs) + OwnStep::pairs - 1) / OwnStep::pairs;
-  constexpr int kept = !OwnStep::only_loads ? most : fixed ? min(most, (registers - 6) / 2) : 0;
-  OwnStep steps[max(kept, 1)];
-  for_each_step<fixed>(min(whole, kept), [&](int n) ROPEKIT_HOT_LAMBDA {
-    steps[n] = step_at(n * OwnStep::pairs, OwnStep::pairs);
-  });
-  const OwnStep tail_step = has_tail ? step_at(tail_pair, tail_count) : OwnStep{};
-
-  const Prefetch prefetch = heads.prefetch;
-  const std::ptrdiff_t tail_at = std::ptrdiff_t{tail_pair} * OwnStep::dims_per_pair;
-  for (std::int64_t h = 0, count = heads.count; h < count; ++h, in.advance(), out.advance()) {
-    const Floats factor(Kernel.normed ? factors[h] : 1);
-    prefetch(in, 2 * pairs * size_of(Kernel.in));
-    const auto run_step = [&](int n) ROPEKIT_HOT_LAMBDA {
-      const std::ptrdiff_t at = std::ptrdiff_t{n} * OwnStep::pairs * OwnStep::dims_per_pair;
-      const OwnStep step = kept == most || (kept > 0 && n < kept)
-                               ? steps[n]
-                               : step_at(n * OwnStep::pairs, OwnStep::pairs);
-      OwnStep::store(step.rotate(in.get(), at, pairs, OwnStep::pairs, factor), out.get(), at, pairs,
-                     OwnStep::pairs);
-    };
-    if (has_tail) {  // read it before the overlap is overwritten
-      const auto tail = tail_step.rotate(in.get(), tail_at, pairs, tail_count, factor);
-      for_each_step<fixed>(whole, run_step);
-      OwnStep::store(tail, out.get(), tail_at, pairs, tail_count);
-    } else {
-      for_each_step<fixed>(whole, run_step);
+  const std::ptrdiff_t gap = heads.window.width >> 1;
+  const auto pair_at = [&](std::uintptr_t address, DType type) ROPEKIT_HOT_LAMBDA {
+    std::uintptr_t second = address + bytes_of(gap, type);
+    ROPEKIT_HIDE_ADDRESS(second);
+    return PairCursor{reinterpret_cast<char*>(address), reinterpret_cast<char*>(second)};
+  };
+  const std::ptrdiff_t to_sin = padded_pairs(heads.window.width);
+  const float* row = heads.table;
+  const float* factors = Kernel.normed ? heads.extras->factors : nullptr;
+  const bool prefetches = Pass.may_prefetch && heads.ahead.in != 0;
+  PassPrefetcher<2 * Pass.steps * each * size_of(Kernel.in)> prefetcher(
+      heads, 2 * (end - begin) * size_of(Kernel.in));
+  std::uintptr_t token_in = heads.in.address + bytes_of(heads.window.offset, Kernel.in);
+  std::uintptr_t token_out = heads.out.address + bytes_of(heads.window.offset, Kernel.out);
+  const std::uintptr_t in_step = heads.in.step;
+  const std::uintptr_t out_step = heads.out.step;
+  for (int tokens = heads.tokens;;) {
+    if (prefetches) {
+      prefetcher.start_token(token_in + bytes_of(2 * begin, Kernel.in),
+                             token_out + bytes_of(2 * begin, Kernel.out));
     }
+    std::ptrdiff_t pair = begin;
+    do {
+      ROPEKIT_HIDE_ADDRESS(pair);
+      const float* const cos = row + pair;
+      const float* sin = cos + to_sin;
+      ROPEKIT_HIDE_ADDRESS(sin);
+      const float* const weights =
+          Kernel.normed ? heads.extras->weights + heads.window.offset + pair * dims : cos;
+      OwnStep steps[Pass.steps];
+      ROPEKIT_UNROLL(4)
+      for (int n = 0; n < Pass.steps; ++n) {
+        const int at = first_of(n);
+        steps[n].prepare(cos + at, sin + at, weights + (Kernel.normed ? at * dims : 0), gap, count);
+      }
+      std::uintptr_t in = token_in + bytes_of(pair * dims, Kernel.in);
+      std::uintptr_t out = token_out + bytes_of(pair * dims, Kernel.out);
+      const float* factor_at = factors;
+      std::int64_t left = heads.count;
+      do {
+        if (prefetches) prefetcher.next_head();
+        const Floats factor(Kernel.normed ? *factor_at++ : 1);
+        const PairCursor from = pair_at(in, Kernel.in);
+        const PairCursor to = pair_at(out, Kernel.out);
+        typename OwnStep::Rotated rotated[Pass.steps];
+        ROPEKIT_UNROLL(8)
+        for (int n = 0; n < Pass.steps + lag; ++n) {
+          if (n < Pass.steps) rotated[n] = steps[n].rotate(from, first_of(n) * dims, count, factor);
+          if (n >= lag) OwnStep::store(rotated[n - lag], to, first_of(n - lag) * dims, count);
+        }
+        in += in_step;
+        out += out_step;
+        ROPEKIT_HIDE_ADDRESS(in);
+        ROPEKIT_HIDE_ADDRESS(out);
+      } while (--left != 0);
+      if (prefetches) prefetcher.end_pass();
+      pair += Pass.steps * each;
+    } while (pair < end);
+    if (--tokens == 0) return;
+    token_in += heads.in.token_step;
+    token_out += heads.out.token_step;
+    row += 2 * to_sin;
+    if constexpr (Kernel.normed) factors += heads.count;
   }
 }
 
+// A full pass has as many steps as half of the registers hold, which divides the usual windows.
+template <StaticKernel Kernel>
+inline constexpr int full_pass = min(registers / 2 / int{sizeof(StepOf<Kernel>) / sizeof(Floats)},
+                                     4);
+
+// Takes any window, with the dims outside it.
+template <StaticKernel Kernel>
+ROPEKIT_NOINLINE void rotate_any_heads(const Heads& heads) {
+  const HeadWindow& window = heads.window;
+  if (window.head_dim != window.width && (Kernel.normed || heads.in.address != heads.out.address)) {
+    copy_rest<Kernel.in, Kernel.out, Kernel.normed>(heads);
+  }
+  constexpr int each = StepOf<Kernel>::pairs;
+  constexpr int full = full_pass<Kernel> * each;
+  const int pairs = window.width >> 1;
+  const bool ends_with_two = pairs > each && (pairs % each != 0 || pairs % full > each);
+  const int singles_end = ends_with_two ? (pairs - each - 1) / each * each : pairs;
+  const int full_end = singles_end / full * full;
+  if (full_end != 0) rotate_pairs<Kernel, StaticPass{full_pass<Kernel>}>(heads, 0, full_end);
+  if (full_end != singles_end) {
+    rotate_pairs<Kernel, StaticPass{1, true}>(heads, full_end, singles_end);
+  }
+  if (ends_with_two) rotate_pairs<Kernel, StaticPass{2, true}>(heads, singles_end, pairs);
+}
+
+// A plain rotation of few heads in cache is so short that it needs a lean way to its full passes.
 template <StaticKernel Kernel>
 void rotate_heads(const Heads& heads) {
-  const int width = Kernel.width != 0 ? Kernel.width : heads.window.width;
-  float factors[Heads::most];
-  if constexpr (Kernel.normed) find_norm_factors<Kernel.in>(heads, factors);
-  if (heads.window.head_dim != width && (Kernel.normed || heads.in.address != heads.out.address)) {
-    copy_rest<Kernel.in, Kernel.out, Kernel.normed>(heads, Kernel.normed ? factors : nullptr);
-  }
-  HeadCursor in = heads.in;
-  HeadCursor out = heads.out;
-  in.address += static_cast<std::uintptr_t>(heads.window.offset) * size_of(Kernel.in);
-  out.address += static_cast<std::uintptr_t>(heads.window.offset) * size_of(Kernel.out);
-  const float* row = heads.table;
-  for (int left = Kernel.normed ? 1 : heads.tokens; left > 0; --left, row += row_floats(width)) {
-    rotate_token<Kernel>(heads, in, out, row, factors);
-    in.next_token();
-    out.next_token();
-  }
-}
-
-// The common widths get the instantiations that a compile-time plan would.
-template <DType In, DType Out, bool Normed, Pairing P>
-ROPEKIT_INLINE HeadsKernel kernel_for_width(const RotaryArgs& rotary) {
-  if constexpr (!Normed) {
-    if (rotary.numerics != Numerics::exact) {
-      return rotate_heads<StaticKernel{In, Out, Normed, P, Numerics::transformers, 0}>;
+  if constexpr (!Kernel.normed && Kernel.in == Kernel.out && Kernel.numerics == Numerics::exact) {
+    const int width = heads.window.width;
+    if (width == heads.window.head_dim && heads.ahead.in == 0 &&
+        width % (2 * full_pass<Kernel> * StepOf<Kernel>::pairs) == 0) [[likely]] {
+      constexpr StaticPass lean{.steps = full_pass<Kernel>, .may_prefetch = false};
+      return rotate_pairs<Kernel, lean>(heads, 0, width >> 1);
     }
   }
-  if constexpr (In == Out) {
-    if (rotary.width == 64) {
-      return rotate_heads<StaticKernel{In, Out, Normed, P, Numerics::exact, 64}>;
-    }
-    if (rotary.width == 256) {
-      return rotate_heads<StaticKernel{In, Out, Normed, P, Numerics::exact, 256}>;
-    }
-  }
-  if (rotary.width == 128) {
-    return rotate_heads<StaticKernel{In, Out, Normed, P, Numerics::exact, 128}>;
-  }
-  return rotate_heads<StaticKernel{In, Out, Normed, P, Numerics::exact, 0}>;
+  rotate_any_heads<Kernel>(heads);
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

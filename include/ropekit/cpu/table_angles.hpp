@@ -223,7 +223,7 @@ class FirstRows {
       if (plan_.axis[pair] != axis) continue;
       const RowStep step(plan_, table_, 0, pair);
       const auto [cos, sin] = Math::cos_sin(
-          Math::phase_of(positions, plan_.phase_whole[pair], plan_.phase_fraction[pair]));
+          Math::phase_of(positions, plan_.phase_whole[pair], plan_.phase_fraction[pair]), 1);
       const double frequency = abs(plan_.inv_freq[pair]);
       const double room = frequency * (drift + 1e-6 * abs(static_cast<double>(positions)));
       if (!step.is_near(cos, sin, table_slack * step.size + static_cast<float>(room))) return false;
@@ -344,7 +344,7 @@ class TableAngles {
           const Ints read = as<Ints>(table_.read(row % 2, at[axis], i));
           x = axis == 0 ? read : where_axis(plan_, i, axis, read, x);
         }
-        // EvenOddChunk::store relies on every NaN in cos and sin being a plain one.
+        // EvenOddChunk relies on every NaN in cos and sin being a plain one.
         store<DType::f32>(scratch, row * padded + i, with_plain_nan(as<Floats>(x)));
       }
     }

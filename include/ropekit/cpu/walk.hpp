@@ -1,60 +1,14 @@
-// Cuts a call into tiles, picks each tensor's kernels, and hands them a tile's heads in the order
-// of their memory.
+// Hands a tile's heads to a tensor's kernels, in the order of their memory.
 #pragma once
 
 #include <cstdint>
 
-#include "ropekit/core/part.hpp"
 #include "ropekit/cpu/output.hpp"
 #include "ropekit/cpu/query_scale.hpp"
 #include "ropekit/cpu/rotate.hpp"
+#include "ropekit/cpu/tiles.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
-
-// A few consecutive tokens of one sequence, whose cos and sin stay in the first-level cache.
-struct Tile {
-  std::int64_t sequence, first_token;
-  int tokens;
-};
-
-// Calls visit(tile) over a range of a batch's tokens, at most `most` at a time.
-template <class Visit>
-ROPEKIT_INLINE void for_each_tile(Range range, std::int64_t tokens, int most, Visit visit) {
-  std::int64_t b = range.begin == 0 ? 0 : range.begin / tokens;
-  std::int64_t t = range.begin - b * tokens;
-  for (std::int64_t left = range.end - range.begin; left > 0;) {
-    const auto count = static_cast<int>(min(min(left, tokens - t), std::int64_t{most}));
-    visit(Tile{b, t, count});
-    left -= count;
-    t += count;
-    if (t == tokens) {
-      t = 0;
-      ++b;
-    }
-  }
-}
-
-ROPEKIT_INLINE bool is_head_major(const Layout& layout) {
-  return layout.tokens > 1 && layout.heads > 1 &&
-         abs(layout.head_stride) > abs(layout.token_stride);
-}
-
-// Whether a call's first tensor probably comes from memory, and not from a cache.
-ROPEKIT_INLINE bool is_long(const Layout& layout) {
-  return layout.tokens > 1 && layout.tokens * layout.heads * layout.head_dim >= 1 << 22;
-}
-
-// The room for a tile's cos and sin. It is fixed, so memory use does not grow with the context.
-inline constexpr int tile_floats = 4096;
-
-ROPEKIT_INLINE int tokens_per_tile(const Layout& layout, const RotaryArgs& rotary) {
-  if (layout.tokens == 1) return 1;
-  const int fit = tile_floats / max(static_cast<int>(row_floats(rotary.width)), 1);
-  if (!is_long(layout) || is_head_major(layout)) return fit;
-  // Memory stands idle during a long stretch of cos and sin, so these come a little at a time.
-  const std::int64_t tokens = 4096 / (layout.heads * layout.head_dim);
-  return min(max(static_cast<int>(tokens), 1), fit);
-}
 
 // A tensor with its kernels. `rotate` or `finish` may be null. If neither is, heads pass from one
 // to the other as float32.
@@ -62,49 +16,45 @@ struct BoundKernel {
   const TensorArgs* tensor{};
   // `table` holds the tile's rows of cos and sin.
   void (*walk)(const BoundKernel&, const Call& call, const Tile& tile, const float* table){};
+  void (*sum_squares)(const Heads&, float* sums){};  // of what the norm takes
   HeadsKernel rotate{}, finish{};
   HeadsKernel normalise{};  // between the two, for a norm after the rotation
   bool streams{};           // `finish` is stream_heads
 };
 
-ROPEKIT_INLINE bool is_normed_after_rotation(const TensorArgs& tensor, const RotaryArgs& rotary) {
-  return tensor.has_norm && tensor.norm.after_rotation && window_for(tensor, rotary).width != 0;
+// The bytes from a head to the same one of the token that the tile prefetches.
+ROPEKIT_INLINE std::uintptr_t bytes_ahead(const Tile& tile, const Layout& layout, DType type) {
+  const std::int64_t stride = layout.tokens > 1 ? layout.token_stride : layout.batch_stride;
+  return bytes_of(dense_stride(tile.ahead, stride), type);
 }
 
-// Zen's own prefetcher follows one steady stream best if only one line of each head is asked for.
-// It does not keep up with the many streams of [B,H,T,D], nor with the pauses between two stages.
-// Skylake needs every line asked for.
-ROPEKIT_INLINE Prefetch prefetch_for(const Call& call, const BoundKernel& bound) {
-  if (!is_long(call.shape())) return {};
-  const TensorArgs& tensor = *bound.tensor;
-  const int size = size_of(tensor.in_type);
-  const std::int64_t token_bytes = tensor.in_layout.token_stride * size;
-  const int every = tensor.has_norm ? 128 : 64;  // see find_norm_factors
-  if (is_head_major(tensor.in_layout)) return {8 * token_bytes, every};
-  if (bound.streams) return {std::int64_t{1024} * size, every};
-  if (tensor.has_norm || (bound.rotate != nullptr && bound.finish != nullptr)) {
-    return {token_bytes, every};
-  }
-  return {std::int64_t{1024} * size, is_tuned_for_zen ? max_head_dim * size : every};
+// PassPrefetcher finds the output's lines from the input's.
+ROPEKIT_INLINE bool can_prefetch_output(const TensorArgs& tensor) {
+  return tensor.has_output && tensor.out.data != tensor.in &&
+         (tensor.out_type != tensor.in_type ||
+          tensor.out.layout.head_stride == tensor.in_layout.head_stride);
 }
 
 // Walks a tensor with neither slots nor a norm, which one kernel takes from input to output.
-inline void walk_in_blocks(const BoundKernel& bound, const Call& call, const Tile& tile,
-                           const float* table) {
+inline void walk_directly(const BoundKernel& bound, const Call& call, const Tile& tile,
+                          const float* table) {
   const TensorArgs& tensor = *bound.tensor;
   const Layout& from = tensor.in_layout;
   const TokenIndex first{tile.sequence, tile.first_token};
   Heads heads{.window = window_for(tensor, call.angles.rotary),
               .tokens = tile.tokens,
               .in = cursor_at(tensor.in, from, first, tensor.in_type),
-              .prefetch = prefetch_for(call, bound),
+              .ahead = {bytes_ahead(tile, from, tensor.in_type)},
               .table = table};
   heads.out = tensor.has_output
                   ? cursor_at(tensor.out.data, tensor.out.layout, first, tensor.out_type)
                   : heads.in;
-  // [B,H,T,D] is walked a few heads at a time, which share each token's row of the table. Heads
-  // that lie a power of two apart share a set of the first-level cache too, which has 8 ways.
-  const std::int64_t group = is_head_major(from) ? 6 : from.heads;
+  if (can_prefetch_output(tensor)) {
+    heads.ahead.out = bytes_ahead(tile, tensor.out.layout, tensor.out_type);
+  }
+  // The heads that a pass crosses should stay in the first-level cache. In [B,H,T,D] they may lie a
+  // power of two apart, and then share one of its sets, which has 8 ways.
+  const std::int64_t group = is_head_major(from) ? 6 : 32;
   for (std::int64_t left = from.heads; left > 0; left -= heads.count) {
     heads.count = left <= group + 2 ? left : group;
     bound.rotate(heads);
@@ -113,191 +63,182 @@ inline void walk_in_blocks(const BoundKernel& bound, const Call& call, const Til
   }
 }
 
-// The scale of a token's first head, and the step to that of the next.
-ROPEKIT_INLINE HeadCursor scales_of(const TensorArgs& tensor, TokenIndex token) {
-  const ScaleArgs& scales = tensor.out.scales;
-  if (scales.data == nullptr) return cursor_at(&scales.value, 0);
-  if (scales.is_list) return cursor_at(scales.data, scales.layout.heads == 1 ? 0 : 4);
-  return cursor_at(scales.data, scales.layout, token, DType::f32);
-}
+// Walks any tensor, in blocks that stay in the first-level cache from one stage to the next. A
+// block is a few tokens whose outputs follow each other, or some heads of one token.
+class StagedWalk {
+ public:
+  static void walk(const BoundKernel& bound, const Call& call, const Tile& tile,
+                   const float* table) {
+    Buffers buffers;
+    StagedWalk(bound, call, tile, buffers).walk_tile(table);
+  }
 
-// Takes some heads through both kernels, by way of a buffer in the first-level cache.
-ROPEKIT_INLINE void rotate_and_finish(const BoundKernel& bound, Heads& heads, HeadCursor buffer) {
-  const HeadCursor in = heads.in;
-  const HeadCursor out = heads.out;
-  const Prefetch prefetch = heads.prefetch;
-  heads.out = buffer;
-  bound.rotate(heads);
-  heads.in = buffer;
-  heads.prefetch = {};
-  if (bound.normalise != nullptr) bound.normalise(heads);
-  heads.out = out;
-  bound.finish(heads);
-  heads.in = in;
-  heads.prefetch = prefetch;
-}
+ private:
+  static constexpr int staged_floats = 2 * max_head_dim;
 
-// The factor of a norm over the whole projection, for the token whose first head is `heads.in`.
-ROPEKIT_NOINLINE inline float projection_factor(const BoundKernel& bound, Heads heads,
-                                                HeadCursor buffer) {
-  const TensorArgs& tensor = *bound.tensor;
-  const std::int64_t count = tensor.in_layout.heads;
-  const int head_dim = heads.window.head_dim;
-  double sum = 0;
-  if (bound.normalise == nullptr) {
-    sum = sum_squares_of_heads(tensor.in_type, heads.in, count, head_dim);
-  } else {
-    heads.count = 1;
-    heads.out = buffer;
-    for (std::int64_t h = 0; h < count; ++h, heads.in.advance()) {
-      bound.rotate(heads);
-      sum += sum_squares_of_heads(DType::f32, buffer, 1, head_dim);
+  struct Buffers {
+    alignas(64) float staged[staged_floats];
+    alignas(64) float weights[max_head_dim];
+    alignas(64) float factors[Heads::most];
+  };
+
+  ROPEKIT_HOT StagedWalk(const BoundKernel& bound, const Call& call, const Tile& tile,
+                         Buffers& buffers)
+      : bound_(bound), tensor_(*bound.tensor), call_(call), tile_(tile), buffers_(buffers) {
+    heads_.window = window_for(tensor_, call.angles.rotary);
+    heads_.ahead.in = bytes_ahead(tile, tensor_.in_layout, tensor_.in_type);
+    heads_.extras = &extras_;
+    const int head_dim = heads_.window.head_dim;
+    // Streaming takes little at a time, so that memory is read and written at once.
+    const int floats = bound.streams ? max(256, head_dim)
+                       : is_staged() ? staged_floats
+                                     : 2 * staged_floats;
+    const std::int64_t heads = tensor_.in_layout.heads;
+    const bool all_fit =
+        tile.tokens * heads <= Heads::most && tile.tokens * heads * head_dim <= floats;
+    const int room = all_fit ? Heads::most : min(floats / head_dim, Heads::most);
+    group_ = weighs_each_head() ? 1 : static_cast<int>(min<std::int64_t>(room, heads));
+    const bool has_factor_by_token =
+        tensor_.has_query_scale || (tensor_.has_norm && tensor_.norm.whole_projection);
+    if (tile.tokens > 1 && !has_factor_by_token && !bound.streams && room > heads) {
+      most_tokens_ = room / static_cast<int>(heads);
     }
   }
-  return norm_factor(sum, count * head_dim, tensor.norm.epsilon, heads.extras->query_scale);
-}
 
-// Walks any tensor, one token at a time.
-inline void walk_by_token(const BoundKernel& bound, const Call& call, const Tile& tile,
-                          const float* table) {
-  const TensorArgs& tensor = *bound.tensor;
-  const Layout& from = tensor.in_layout;
-  const Layout& to = tensor.out.layout;
-  const NormArgs& norm = tensor.norm;
-  const bool whole_projection = tensor.has_norm && norm.whole_projection;
-  const bool is_staged = bound.rotate != nullptr && bound.finish != nullptr;
-  alignas(64) float staging[max_head_dim];
-  alignas(64) float weights[max_head_dim];
-  float factor = 0;
-  HeadExtras extras{.norm = &norm};
-  Heads heads{.window = window_for(tensor, call.angles.rotary),
-              .prefetch = prefetch_for(call, bound),
-              .extras = &extras};
-  const int head_dim = heads.window.head_dim;
-  const HeadCursor buffer = cursor_at(staging, 4 * head_dim);
-  // Streaming takes little at a time, so that memory is read and written at once.
-  const int staged_floats = bound.streams ? max(256, head_dim) : max_head_dim;
-  int group = is_staged ? min(staged_floats / head_dim, Heads::most) : Heads::most;
-  const bool weighs_each_head = tensor.has_norm && norm.size > head_dim;
-  if (weighs_each_head) {
-    group = 1;
-  } else if (has_factors(tensor)) {
-    extras.weights = float_weights(norm, 0, head_dim, weights);
+  ROPEKIT_HOT bool is_staged() const {
+    return bound_.rotate != nullptr && bound_.finish != nullptr;
   }
-  if (whole_projection || !tensor.has_norm) extras.shared_factor = &factor;
-  if (tensor.has_output && !bound.streams && heads.prefetch.ahead != 0) {
-    // The next token mostly takes the next slot.
-    extras.out_prefetch = {dense_stride(to.token_stride, size_of(tensor.out_type)), 64};
+  ROPEKIT_HOT bool weighs_each_head() const {
+    return tensor_.has_norm && tensor_.norm.size > heads_.window.head_dim;
   }
-  for (int i = 0; i < tile.tokens; ++i) {
-    TokenIndex token{tile.sequence, tile.first_token + i};
-    heads.in = heads.out = cursor_at(tensor.in, from, token, tensor.in_type);
-    if (tensor.has_query_scale) {
-      factor = extras.query_scale = query_scale_of(tensor, call.angles, token.b, token.t);
+
+  ROPEKIT_HOT void walk_tile(const float* table) {
+    const int head_dim = heads_.window.head_dim;
+    if (has_factors(tensor_) && !weighs_each_head()) {
+      full_weights(tensor_.norm, 0, head_dim, buffers_.weights);
     }
-    if (tensor.has_slots) {
-      const std::int64_t slot = tensor.slots[token.b * from.tokens + token.t];
-      if (slot < 0) continue;
+    for (int i = 0; i < tile_.tokens; i += heads_.tokens) {
+      const TokenIndex token{tile_.sequence, tile_.first_token + i};
+      heads_.tokens = min(most_tokens_, tile_.tokens - i);
+      heads_.in = heads_.out = cursor_at(tensor_.in, tensor_.in_layout, token, tensor_.in_type);
+      if (tensor_.has_output && !find_output(token)) continue;
+      heads_.table = table + row_floats(call_.angles.rotary.width) * i;
+      if (tensor_.has_query_scale) {
+        token_factor_ = query_scale_of(tensor_, call_.angles, token.b, token.t);
+      }
+      if (tensor_.has_norm && tensor_.norm.whole_projection) {
+        token_factor_ = projection_factor(bound_, heads_, buffers_,
+                                          tensor_.has_query_scale ? token_factor_ : 1);
+      }
+      for (std::int64_t head = 0;;) {
+        heads_.count = min<std::int64_t>(group_, tensor_.in_layout.heads - head);
+        if (weighs_each_head()) {
+          full_weights(tensor_.norm, head * head_dim, head_dim, buffers_.weights);
+        }
+        run_stages();
+        head += group_;
+        if (head >= tensor_.in_layout.heads) break;
+        heads_.in.advance(group_);
+        heads_.out.advance(group_);
+        extras_.scales.advance(group_);
+      }
+    }
+  }
+
+  // Ends the block where its slots stop following each other. Returns false for a skipped token.
+  ROPEKIT_HOT bool find_output(TokenIndex token) {
+    const Layout& to = tensor_.out.layout;
+    const auto cursor_of = [&](TokenIndex place) ROPEKIT_HOT_LAMBDA {
+      return cursor_at(tensor_.out.data, to, place, tensor_.out_type);
+    };
+    const bool prefetches = tile_.ahead != 0 && !bound_.streams && can_prefetch_output(tensor_);
+    if (tensor_.has_slots) {
+      const std::int64_t index = token.b * tensor_.in_layout.tokens + token.t;
+      const std::int64_t slot = tensor_.slots[index];
+      const std::int64_t most = heads_.tokens;
+      heads_.tokens = 1;
+      if (slot < 0) return false;
       token = {slot / to.tokens, slot % to.tokens};
-    }
-    if (tensor.has_output) {
-      heads.out = cursor_at(tensor.out.data, to, token, tensor.out_type);
-      extras.scales = scales_of(tensor, token);
-    }
-    heads.table = table + row_floats(call.angles.rotary.width) * i;
-    if (whole_projection) factor = projection_factor(bound, heads, buffer);
-    for (std::int64_t head = 0; head < from.heads; head += group) {
-      heads.count = min<std::int64_t>(group, from.heads - head);
-      if (weighs_each_head) {
-        extras.weights = float_weights(norm, head * head_dim, head_dim, weights);
+      while (heads_.tokens < min(most, to.tokens - token.t) &&
+             tensor_.slots[index + heads_.tokens] == slot + heads_.tokens) {
+        ++heads_.tokens;
       }
-      if (is_staged) {
-        rotate_and_finish(bound, heads, buffer);
-      } else {
-        (bound.rotate != nullptr ? bound.rotate : bound.finish)(heads);
-      }
-      heads.in.advance(group);
-      heads.out.advance(group);
-      extras.scales.advance(group);
+      const std::int64_t later = prefetches ? tensor_.slots[index + tile_.ahead] : -1;
+      heads_.ahead.out = later < 0 ? 0
+                                   : cursor_of({later / to.tokens, later % to.tokens}).address -
+                                         cursor_of(token).address;
+    } else if (prefetches) {
+      heads_.ahead.out = bytes_ahead(tile_, to, tensor_.out_type);
     }
+    heads_.out = cursor_of(token);
+    const ScaleArgs& scales = tensor_.out.scales;
+    extras_.scales = scales.data == nullptr ? cursor_at(&scales.value, 0)
+                     : scales.is_list ? cursor_at(scales.data, scales.layout.heads == 1 ? 0 : 4)
+                                      : cursor_at(scales.data, scales.layout, token, DType::f32);
+    return true;
   }
-}
 
-// These two pick the kernel that rotates. A plan that is known at compile time needs only one.
-struct RunTimePlan {
-  static constexpr bool may_be_exact = true;
-
-  template <DType In, DType Out, bool Normed>
-  ROPEKIT_INLINE static HeadsKernel kernel(const RotaryArgs& rotary) {
-    return rotary.pairing == Pairing::half
-               ? kernel_for_width<In, Out, Normed, Pairing::half>(rotary)
-               : kernel_for_width<In, Out, Normed, Pairing::adjacent>(rotary);
+  ROPEKIT_HOT void run_stages() {
+    if (has_factors(tensor_) && bound_.normalise == nullptr) find_factors(heads_);
+    if (!is_staged()) return (bound_.rotate != nullptr ? bound_.rotate : bound_.finish)(heads_);
+    Heads stage = heads_;
+    stage.out =
+        cursor_at(buffers_.staged, 4 * stage.window.head_dim, static_cast<int>(stage.count));
+    stage.ahead.out = 0;
+    bound_.rotate(stage);
+    stage.in = stage.out;
+    stage.ahead.in = 0;
+    if (bound_.normalise != nullptr) {
+      find_factors(stage);
+      stage.window = {stage.window.head_dim, 0, 0};
+      bound_.normalise(stage);
+    }
+    stage.out = heads_.out;
+    stage.ahead.out = heads_.ahead.out;
+    bound_.finish(stage);
   }
+
+  // Sums all heads before it takes any square root, so that no head waits for one.
+  ROPEKIT_HOT void find_factors(const Heads& heads) const {
+    const auto count = static_cast<int>(heads.tokens * heads.count);
+    if (!tensor_.has_norm || tensor_.norm.whole_projection) {
+      for (int h = 0; h < count; ++h) buffers_.factors[h] = token_factor_;
+      return;
+    }
+    bound_.sum_squares(heads, buffers_.factors);
+    to_norm_factors(buffers_.factors, count, heads.window.head_dim, tensor_.norm.epsilon,
+                    token_factor_);
+  }
+
+  // The factor of a norm over the whole projection, for the token whose first head is `heads.in`.
+  ROPEKIT_NOINLINE static float projection_factor(const BoundKernel& bound, Heads heads,
+                                                  Buffers& buffers, float scale) {
+    const std::int64_t count = bound.tensor->in_layout.heads;
+    heads.count = 1;
+    heads.out = cursor_at(buffers.staged, 0);
+    heads.ahead = {};
+    double sum = 0;
+    for (std::int64_t h = 0; h < count; ++h, heads.in.advance()) {
+      Heads summed = heads;
+      if (bound.normalise != nullptr) {
+        bound.rotate(heads);
+        summed.in = heads.out;
+      }
+      bound.sum_squares(summed, buffers.factors);
+      sum += buffers.factors[0];
+    }
+    return norm_factor(sum, count * heads.window.head_dim, bound.tensor->norm.epsilon, scale);
+  }
+
+  const BoundKernel& bound_;
+  const TensorArgs& tensor_;
+  const Call& call_;
+  const Tile& tile_;
+  Buffers& buffers_;
+  HeadExtras extras_{.weights = buffers_.weights, .factors = buffers_.factors};
+  Heads heads_;
+  int group_ = 1, most_tokens_ = 1;  // the heads and the tokens of a block
+  float token_factor_ = 1;           // Q's scale, times a norm's over the whole projection
 };
-
-template <const Plan& P>
-struct StaticPlan {
-  static_assert(check_rotary(rotary_args_of(P)), "the plan must come from make_plan");
-  static constexpr bool may_be_exact = P.numerics == Numerics::exact;
-
-  template <DType In, DType Out, bool Normed>
-  ROPEKIT_INLINE static HeadsKernel kernel(const RotaryArgs& /*rotary*/) {
-    static_assert(may_be_exact || !Normed, "a fused norm needs a plan with exact numerics");
-    return rotate_heads<StaticKernel{In, Out, Normed, P.pairing, P.numerics, P.rotary_dim}>;
-  }
-};
-
-// Picks a tensor's kernels. Only those that its types and its plan can need are compiled.
-template <class Plans, StaticTensor Tensor>
-ROPEKIT_INLINE BoundKernel bind(const TensorArgs& tensor, const RotaryArgs& rotary) {
-  constexpr bool changes = Tensor.rotates || Tensor.normed;
-  constexpr DType rotated = Tensor.in == Tensor.out ? Tensor.in : DType::f32;
-  BoundKernel bound{.tensor = &tensor};
-  if constexpr (Tensor.rotates) {
-    bound.rotate = Plans::template kernel<Tensor.in, rotated, Tensor.normed>(rotary);
-  } else if constexpr (Tensor.normed) {
-    bound.rotate = normalise_heads<Tensor.in, rotated>;
-  }
-  if constexpr (only_rotates_in_place<Tensor>) {
-    bound.walk = walk_in_blocks;
-  } else if constexpr (!changes || rotated != Tensor.out) {
-    bound.finish = narrow_heads<(changes ? rotated : Tensor.in), Tensor.out>;
-    bound.walk = walk_by_token;
-  } else {
-    bound.streams = is_worth_streaming(tensor);
-    bound.finish = bound.streams ? stream_heads : nullptr;
-    bound.walk =
-        Tensor.normed || tensor.has_slots || bound.streams ? walk_by_token : walk_in_blocks;
-  }
-  return bound;
-}
-
-// A norm after the rotation is a stage of its own, so it sees what a gain or a table really gave.
-// `ins` and `outs` list the types that the tensor may have.
-template <class Plans, class Ins, class Outs>
-ROPEKIT_INLINE BoundKernel bind_norm_after_rotation(Ins ins, Outs outs, const TensorArgs& tensor,
-                                                    const RotaryArgs& rotary) {
-  constexpr DType staged = DType::f32;
-  BoundKernel bound{.tensor = &tensor, .walk = walk_by_token, .normalise = normalise_rotated};
-  with_type(ins, tensor.in_type,
-            [&]<DType In>() { bound.rotate = Plans::template kernel<In, staged, false>(rotary); });
-  with_type(outs, tensor.out_type, [&]<DType Out>() { bound.finish = narrow_heads<staged, Out>; });
-  return bound;
-}
-
-// As bind, and for a tensor in a layer too, whose norm is known only at run time.
-template <class Plans, StaticTensor Tensor>
-ROPEKIT_INLINE BoundKernel bind_operand(const TensorArgs& tensor, const RotaryArgs& rotary) {
-  if constexpr (Tensor.in_layer && Plans::may_be_exact) {
-    if constexpr (Tensor.rotates) {
-      if (is_normed_after_rotation(tensor, rotary)) {
-        return bind_norm_after_rotation<Plans>(DTypes<Tensor.in>{}, DTypes<Tensor.out>{}, tensor,
-                                               rotary);
-      }
-    }
-    if (has_factors(tensor)) return bind<Plans, Tensor>(tensor, rotary);
-  }
-  return bind<Plans, without_layer(Tensor)>(tensor, rotary);
-}
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -177,7 +177,7 @@ ROPEKIT_DEVICE float int8_scale(const HeadReader<In, Count>& head, const SharedA
 template <DType Out, DType In, int Count>
 ROPEKIT_DEVICE void write_head(const HeadReader<In, Count>& head, const SharedAngles& angles,
                                bool adjacent, char* out, float& scale) {
-  constexpr Scale kind = storage_of(Out).scale;
+  constexpr Scale kind = scale_of(Out);
   if constexpr (kind == Scale::computed) scale = int8_scale(head, angles, adjacent);
   const auto put = [&](int dim, Values<Count> run) {
     if constexpr (kind != Scale::none) {

@@ -143,7 +143,7 @@ ROPEKIT_DEVICE void do_tensor(const DeviceCall& call, const DeviceTensor& tensor
     char* out = static_cast<char*>(tensor.out.data) + index_of(to, b, t, head) * size_of(T::out);
     const ScaleArgs& scales = tensor.out.scales;
     float scale = scales.value;
-    if (storage_of(T::out).scale == Scale::given && scales.is_list) {
+    if (scale_of(T::out) == Scale::given && scales.is_list) {
       scale = scales.data[scales.layout.heads == 1 ? 0 : head];
       if (!is_usable_scale(scale)) {
         if (lane_in_group() == 0) atomicOr(call.refusals, cuda::bad_scale);
@@ -162,7 +162,7 @@ ROPEKIT_DEVICE void do_tensor(const DeviceCall& call, const DeviceTensor& tensor
       write_head<T::out>(HeadReader<T::in, 1>{tensor, in, first_weight, factor, is_after},
                          shared.angles, call.adjacent, out, scale);
     }
-    if (storage_of(T::out).scale == Scale::computed && lane_in_group() == 0) {
+    if (scale_of(T::out) == Scale::computed && lane_in_group() == 0) {
       scales.data[index_of(scales.layout, b, t, head)] = scale;
     }
   }

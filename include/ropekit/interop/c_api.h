@@ -36,6 +36,7 @@ enum { ROPEKIT_I32 = 64, ROPEKIT_I64, ROPEKIT_F64 };
 typedef struct ropekit_model ropekit_model;
 typedef struct ropekit_plan ropekit_plan;
 typedef struct ropekit_attention ropekit_attention;
+typedef struct ropekit_call ropekit_call;
 
 typedef struct ropekit_error {
   int32_t code;
@@ -331,6 +332,19 @@ int32_t ropekit_make_rotation(const ropekit_angles* angles, ropekit_rotation* ro
 /* Row r gets the r-th position of `angles`. */
 int32_t ropekit_fill_table(const ropekit_angles* angles, const ropekit_table* table, int32_t part,
                            int32_t parts, ropekit_error* error);
+
+/* Reads and checks the arguments of ropekit_run once, for a call that is yours to free. It copies
+ * the structs and a single plan. It borrows a ROPEKIT_PLAN_LIST and all memory that the structs
+ * point to, whose values may change between runs: give positions as a list, or as a rotation that
+ * you make again with the same plan and shape. */
+int32_t ropekit_prepare(const ropekit_angles* angles, const ropekit_tensor* tensors, int32_t count,
+                        ropekit_call** call, ropekit_error* error);
+/* Checks the positions, slots and scales again, and does part `part` of `parts`. Any thread may,
+ * any number of times. It allocates nothing. */
+int32_t ropekit_run_prepared(const ropekit_call* call, int32_t part, int32_t parts,
+                             ropekit_error* error);
+/* Null is allowed. */
+void ropekit_free_call(ropekit_call* call);
 
 /* ---- Multimodal positions. They go to `count` values of I32, I64, F32 or F64. ---- */
 

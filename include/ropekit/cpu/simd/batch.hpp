@@ -110,15 +110,20 @@ struct VectorMath {
     Floats cos, sin;
   };
   static Bits phase_of(Ints, Bits, Floats);
-  static CosSin cos_sin(Bits);
+  struct Reduced {
+    Bits quadrant;
+    Floats rest;
+  };
+  static Reduced reduce(Bits);
+  static CosSin cos_sin(Reduced);
   static CosSin cos_sin(Bits, Floats);
   template <bool First>
   static Floats rotate(Floats, Floats, Floats, Floats);
 };
 #endif
 
-// The lanes in which every call checks its plan's phases. Compilers vectorise OneDouble too, but on
-// x86 they split each load into halves before they widen it, which doubles the time.
+// The lanes in which a call checks its plan's phases, and takes a norm's roots. Compilers vectorise
+// no root, and on x86 they split each load into halves before they widen it.
 #if defined(ROPEKIT_SIMD_AVX2) || defined(ROPEKIT_SIMD_AVX512)
 struct DoubleLanes {
   // xsimd's functions for this width would be shared by AVX2 and AVX-512 objects.
@@ -130,6 +135,8 @@ struct DoubleLanes {
     ROPEKIT_HOT Doubles operator+(Doubles x) const { return _mm256_add_pd(four, x.four); }
     ROPEKIT_HOT Doubles operator-(Doubles x) const { return _mm256_sub_pd(four, x.four); }
     ROPEKIT_HOT Doubles operator*(Doubles x) const { return _mm256_mul_pd(four, x.four); }
+    ROPEKIT_HOT Doubles operator/(Doubles x) const { return _mm256_div_pd(four, x.four); }
+    ROPEKIT_HOT friend Doubles square_root(Doubles x) { return _mm256_sqrt_pd(x.four); }
     ROPEKIT_HOT Doubles operator|(Doubles x) const { return _mm256_or_pd(four, x.four); }
   };
   using Bits = Doubles;
@@ -139,6 +146,9 @@ struct DoubleLanes {
   ROPEKIT_HOT static Doubles load(const float* x) { return _mm256_cvtps_pd(_mm_loadu_ps(x)); }
   ROPEKIT_HOT static Doubles load(const std::uint32_t* x) {
     return _mm256_cvtepi32_pd(_mm_loadu_si128(reinterpret_cast<const __m128i*>(x)));
+  }
+  ROPEKIT_HOT static void store(float* to, Doubles x) {
+    _mm_storeu_ps(to, _mm256_cvtpd_ps(x.four));
   }
   ROPEKIT_HOT static bool any_has(Bits x, std::uint64_t bit) {
     return _mm256_testz_si256(_mm256_castpd_si256(x.four),

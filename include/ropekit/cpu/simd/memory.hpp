@@ -39,6 +39,12 @@ template <DType Type, class Vector>
 ROPEKIT_HOT void store_raw(void* base, std::ptrdiff_t at, Vector x, int count) {
   char* target = static_cast<char*>(base) + at * size_of(Type);
   if (count * size_of(Type) < int{sizeof x}) return store_first(target, x, count * size_of(Type));
+#ifdef ROPEKIT_STORE_UNSPLIT
+  if constexpr (sizeof x == 32 && !std::is_class_v<Vector>) {
+    ROPEKIT_STORE_UNSPLIT(target, x);
+    return;
+  }
+#endif
   copy_bytes(target, &x, sizeof x);
 }
 
@@ -55,7 +61,7 @@ ROPEKIT_HOT void store(void* base, std::ptrdiff_t at, Floats x, int count = lane
 // Calls visit(at, count) over `size` elements, with a constant count for all but a last part.
 template <int Step, class Visit>
 ROPEKIT_HOT void for_each_vector(int size, Visit visit) {
-  const int whole = size - size % Step;
+  const int whole = size & -Step;
   ROPEKIT_UNROLL(2)
   for (int at = 0; at < whole; at += Step) visit(at, Step);
   if (whole < size) visit(whole, size - whole);
@@ -77,20 +83,18 @@ ROPEKIT_HOT void store_any(DType type, void* base, std::ptrdiff_t at, Floats x, 
 // A chunk is the unit of the loop body: the elements that one load brings in, in the lane order
 // that is cheapest for their type. It can also bring float32 tables into that order. This one is a
 // single vector, in memory order.
-template <DType Type>
+template <DType In, DType Out>
 struct Chunk {
+  using Stored = typename Codec<Out>::Raw;
   static constexpr int vectors = 1;
   static constexpr int size = lanes;
   Floats part[1];
 
   ROPEKIT_HOT static Chunk load(const void* base, std::ptrdiff_t at, int count) {
     // Without the barrier, GCC loads the vector again for each use.
-    return {{unfused(detail::load<Type>(base, at, count))}};
+    return {{unfused(detail::load<In>(base, at, count))}};
   }
-  template <DType Out>
-  ROPEKIT_HOT void store(void* base, std::ptrdiff_t at, int count) const {
-    detail::store<Out>(base, at, part[0], count);
-  }
+  ROPEKIT_HOT Stored narrowed() const { return Codec<Out>::narrow(part[0]); }
 
   // One float for each element.
   ROPEKIT_HOT static Chunk per_element(const float* source, int count) {
@@ -103,13 +107,12 @@ struct Chunk {
   }
   // Elements 2i and 2i + 1 exchanged.
   ROPEKIT_HOT Chunk swapped() const { return {{swap_neighbours(part[0])}}; }
-  // Prepares a factor of elements that will be stored. Only EvenOddChunk needs to.
-  ROPEKIT_HOT static Floats as_factor(Floats x) { return x; }
 };
 
 // The chunk for bfloat16 in and out holds the even elements, then the odd ones. A shift and a mask
 // widen them, with no shuffle.
 struct EvenOddChunk {
+  using Stored = Bits::register_type;
   static constexpr int vectors = 2;
   static constexpr int size = 2 * lanes;
   Floats part[2];
@@ -119,10 +122,9 @@ struct EvenOddChunk {
     return {{as<Floats>(words << 16), as<Floats>(words & Bits(0xffff0000))}};
   }
   // Needs no test for NaN: a NaN's lower half is zero in bfloat16 elements, in rows of cos and sin,
-  // and after as_factor().
-  template <DType Out>
-  ROPEKIT_HOT void store(void* base, std::ptrdiff_t at, int count) const {
-    store_raw<Out>(base, at, round_and_merge(as<Bits>(part[0]), as<Bits>(part[1])).data, count);
+  // and in full_weights.
+  ROPEKIT_HOT Stored narrowed() const {
+    return round_and_merge(as<Bits>(part[0]), as<Bits>(part[1])).data;
   }
 
   ROPEKIT_HOT static EvenOddChunk per_element(const float* source, int count) {
@@ -135,61 +137,10 @@ struct EvenOddChunk {
     return {{as<Floats>(as<Bits>(x) ^ Bits(negate_first ? sign_bit : 0)), x}};
   }
   ROPEKIT_HOT EvenOddChunk swapped() const { return {{part[1], part[0]}}; }
-  ROPEKIT_HOT static Floats as_factor(Floats x) { return with_plain_nan(x); }
 };
 
 template <DType In, DType Out>
-using ChunkOf = std::conditional_t<In == DType::bf16 && Out == In, EvenOddChunk, Chunk<In>>;
-
-// A vector's worth of adjacent pairs, as their first elements and their second ones. It is defined
-// where that costs less than doubling each cos and sin.
-template <DType Type>
-struct SplitPairs;
-
-template <DType Type>
-concept Splittable = requires {
-  sizeof(SplitPairs<Type>);
-};
-
-template <>
-struct SplitPairs<DType::bf16> {
-  static constexpr bool keeps_order = true;
-  Floats first, second;
-
-  ROPEKIT_HOT static SplitPairs load(const void* base, std::ptrdiff_t at, int count) {
-    const EvenOddChunk chunk = EvenOddChunk::load(base, at, count);
-    return {chunk.part[0], chunk.part[1]};
-  }
-  ROPEKIT_HOT void store(void* base, std::ptrdiff_t at, int count) const {
-    EvenOddChunk{{first, second}}.store<DType::bf16>(base, at, count);
-  }
-  // One float for each pair.
-  ROPEKIT_HOT static Floats per_pair(const float* source) { return Floats::load_unaligned(source); }
-};
-
-#ifdef ROPEKIT_SIMD_AVX2
-// Shuffles within each half of a vector are the cheap ones. They order the pairs 0 1 4 5 2 3 6 7.
-template <>
-struct SplitPairs<DType::f32> {
-  static constexpr bool keeps_order = false;
-  Floats first, second;
-
-  ROPEKIT_HOT static SplitPairs load(const void* base, std::ptrdiff_t at, int count) {
-    const Floats a = unfused(detail::load<DType::f32>(base, at, count));
-    const Floats b =
-        count > lanes ? unfused(detail::load<DType::f32>(base, at + lanes, count - lanes)) : a;
-    return {_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd)};
-  }
-  ROPEKIT_HOT void store(void* base, std::ptrdiff_t at, int count) const {
-    detail::store<DType::f32>(base, at, _mm256_unpacklo_ps(first, second), count);
-    if (count <= lanes) return;
-    detail::store<DType::f32>(base, at + lanes, _mm256_unpackhi_ps(first, second), count - lanes);
-  }
-  ROPEKIT_HOT static Floats per_pair(const float* source) {
-    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(_mm256_loadu_ps(source)), 0xd8));
-  }
-};
-#endif
+using ChunkOf = std::conditional_t<In == DType::bf16 && Out == In, EvenOddChunk, Chunk<In, Out>>;
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA
 ROPEKIT_END_INTRINSICS
