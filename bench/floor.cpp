@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <map>
 
 #include "ropekit/cpu/simd/batch.hpp"
 #include "workload.hpp"
@@ -25,9 +26,11 @@ template <int Ahead>
   }
 }
 
-// Whether prefetching helps depends on the size and the CPU, so the floor tries both.
+// Whether prefetching helps depends on the size and the CPU, so the floor tries both, once.
 auto fastest_pass(std::uint32_t* data, std::int64_t bytes) {
-  auto best = read_modify_write<0>;
+  static std::map<std::int64_t, decltype(&read_modify_write<0>)> best_by_size;
+  auto& best = best_by_size[bytes];
+  if (best != nullptr) return best;
   auto least = std::chrono::steady_clock::duration::max();
   for (int round = 0; round < 5; ++round) {
     for (const auto pass :
@@ -49,13 +52,13 @@ void add_floors() {
     for (const std::int64_t tokens : token_counts) {
       const Workload w{dtype, {}, tokens};
       add(w.short_name("floor"), w.bytes(), [w] {
-        auto* data = static_cast<std::uint32_t*>(buffer(0, w.dtype, w.elements()));
+        auto* data = static_cast<std::uint32_t*>(buffer(Buffer::input, w.dtype, w.elements()));
         return
             [data, bytes = w.bytes(), pass = fastest_pass(data, w.bytes())] { pass(data, bytes); };
       });
       add(w.short_name("memcpy"), w.bytes(), [w] {
-        const void* in = buffer(0, w.dtype, w.elements());
-        void* out = buffer(1, w.dtype, w.elements());
+        const void* in = buffer(Buffer::input, w.dtype, w.elements());
+        void* out = buffer(Buffer::output, w.dtype, w.elements());
         return [=] { std::memcpy(out, in, static_cast<std::size_t>(w.bytes())); };
       });
     }

@@ -25,14 +25,14 @@ class Graph {
     const ggml_type type = w.dtype == ropekit::DType::f32   ? GGML_TYPE_F32
                            : w.dtype == ropekit::DType::f16 ? GGML_TYPE_F16
                                                             : GGML_TYPE_BF16;
-    ggml_tensor* x = ggml_new_tensor_3d(context, type, head_dim, all_heads, w.tokens);
+    ggml_tensor* x = ggml_new_tensor_3d(context, type, w.heads.width, w.heads.all(), w.tokens);
     ggml_tensor* ids = ggml_new_tensor_1d(context, GGML_TYPE_I32, w.tokens);
     x->data = in;
     ids->data = positions_.data();
     const int mode = w.pairing == ropekit::Pairing::half ? GGML_ROPE_TYPE_NEOX : 0;
     const auto rope = in == out ? ggml_rope_ext_inplace : ggml_rope_ext;
-    ggml_tensor* y = rope(context, x, ids, nullptr, head_dim, mode, 0, static_cast<float>(theta), 1,
-                          0, 1, 32, 1);
+    ggml_tensor* y = rope(context, x, ids, nullptr, w.heads.width, mode, 0,
+                          static_cast<float>(theta), 1, 0, 1, 32, 1);
     y->data = out;
     graph_ = ggml_new_graph(context);
     ggml_build_forward_expand(graph_, y);
@@ -71,7 +71,10 @@ Peer ggml_peer() {
 #else
   constexpr bool has_bf16 = false;
 #endif
-  return {"ggml", version, has_bf16, [](const Workload& w, void* in, void* out) {
+  return {.name = "ggml",
+          .version = version,
+          .has_bf16 = has_bf16,
+          .prepare = [](const Workload& w, void* in, void* out) {
             return [graph = std::make_shared<Graph>(w, in, out)] { graph->compute(); };
           }};
 }

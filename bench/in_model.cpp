@@ -1,6 +1,6 @@
 // usage: ropekit_in_model MODEL.gguf
 // RoPE's share of a Llama-like model's time in a ggml graph on one thread, with ggml's op and with
-// that of docs/examples/ggml_op.cpp.
+// that of docs/examples/ggml_op.cpp. An op that does nothing shows what ggml adds to both.
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
 #include <ggml-cpu.h>
@@ -17,6 +17,7 @@
 #include <string>
 #include <vector>
 
+#include "flush.hpp"
 #include "ropekit/interop/c_api.h"
 
 ggml_tensor* rope(ggml_context* context, ggml_tensor* x, ggml_tensor* positions,
@@ -76,6 +77,8 @@ struct Model {
   }
 };
 
+enum class Op { empty, ggml, ropekit };
+
 struct Seconds {
   double all = 0, rope = 0;
 };
@@ -83,8 +86,8 @@ struct Seconds {
 // One pass over `count` tokens from position `first`.
 class Pass {
  public:
-  Pass(const Model& model, int first, int count, bool is_ours)
-      : model_(model), first_(first), count_(count), is_ours_(is_ours) {
+  Pass(const Model& model, int first, int count, Op op)
+      : model_(model), first_(first), count_(count), op_(op) {
     ggml_tensor* ids = ggml_new_tensor_1d(c_, GGML_TYPE_I32, count);
     positions_ = ggml_new_tensor_1d(c_, GGML_TYPE_I32, count);
     mask_ = ggml_new_tensor_2d(c_, GGML_TYPE_F16, first + count, GGML_PAD(count, 64));
@@ -104,9 +107,11 @@ class Pass {
     cut_at_ropes();
   }
 
-  Seconds run() {
+  // A flusher, if there is one, runs untimed before each rope node.
+  Seconds run(const bench::CacheFlusher* flusher) {
     Seconds taken;
     for (Piece& piece : pieces_) {
+      if (piece.is_rope && flusher != nullptr) flusher->flush();
       const auto start = std::chrono::steady_clock::now();
       if (ggml_graph_compute(piece.graph, &piece.plan) != GGML_STATUS_SUCCESS) fail("ggml failed");
       const std::chrono::duration<double> own = std::chrono::steady_clock::now() - start;
@@ -133,7 +138,13 @@ class Pass {
   }
 
   ggml_tensor* rotated(ggml_tensor* x) {
-    if (is_ours_) return rope(c_, x, positions_, model_.plan);
+    if (op_ == Op::ropekit) return rope(c_, x, positions_, model_.plan);
+    if (op_ == Op::empty) {
+      // It is in place, so that the rest of the graph still gets ordinary numbers.
+      const auto nothing = [](ggml_tensor*, const ggml_tensor*, const ggml_tensor*, int, int,
+                              void*) {};
+      return ggml_map_custom2_inplace(c_, x, positions_, nothing, GGML_N_TASKS_MAX, nullptr);
+    }
     return ggml_rope_ext(c_, x, positions_, nullptr, model_.head_dim, 0, 0, model_.theta, 1, 0, 1,
                          32, 1);
   }
@@ -206,7 +217,7 @@ class Pass {
 
   const Model& model_;
   int first_, count_;
-  bool is_ours_;
+  Op op_;
   std::unique_ptr<ggml_context, decltype(&ggml_free)> context_{
       ggml_init({std::size_t{16} << 20, nullptr, true}), ggml_free};
   ggml_context* c_ = context_.get();
@@ -232,20 +243,40 @@ void require_alike(std::span<const float> theirs, std::span<const float> ours) {
   if (!(std::sqrt(gap / size) <= 1e-7 * prompt_tokens)) fail("the two ops rotate differently");
 }
 
-void report(const Model& model, const char* name, int first, int count, int rounds) {
-  Pass passes[] = {{model, first, count, false}, {model, first, count, true}};
-  Seconds least[] = {{1e9, 1e9}, {1e9, 1e9}};
-  for (int round = 0; round < 2 * rounds; ++round) {
-    const Seconds taken = passes[round % 2].run();
-    Seconds& own = least[round % 2];
-    own = {std::min(own.all, taken.all), std::min(own.rope, taken.rope)};
+struct Contestant {
+  Pass pass;
+  Seconds least{1e9, 1e9};
+
+  void run(const bench::CacheFlusher* flusher) {
+    const Seconds taken = pass.run(flusher);
+    least = {std::min(least.all, taken.all), std::min(least.rope, taken.rope)};
   }
-  require_alike(passes[0].queries(), passes[1].queries());
+  double rest() const { return least.all - least.rope; }
+};
+
+void report(const Model& model, const char* name, int first, int count, int rounds,
+            const bench::CacheFlusher* flusher = nullptr) {
+  Contestant empty{{model, first, count, Op::empty}};
+  Contestant theirs{{model, first, count, Op::ggml}};
+  Contestant ours{{model, first, count, Op::ropekit}};
+  for (int round = 0; round < rounds; ++round) {
+    for (Contestant* contestant : {&empty, &theirs, &ours}) contestant->run(flusher);
+  }
+  require_alike(theirs.pass.queries(), ours.pass.queries());
+
   // The rest of the graph is the same for both.
-  const double rest = std::min(least[0].all - least[0].rope, least[1].all - least[1].rope);
-  std::printf("| %s | %.4g | %.2f%% | %.2f%% |\n", name, 1e3 * rest,
-              100 * least[0].rope / (rest + least[0].rope),
-              100 * least[1].rope / (rest + least[1].rope));
+  const double rest = std::min(theirs.rest(), ours.rest());
+  const auto percent = [&](const Contestant& x) {
+    return 100 * x.least.rope / (rest + x.least.rope);
+  };
+  // Each layer has one node for Q and one for K.
+  const auto microseconds = [&](const Contestant& x) {
+    return 1e6 * x.least.rope / (2 * model.layers);
+  };
+  std::printf("| %s | %.4g | %.2f%% | %.2f%% | %.2f | %.2f | %.2f | %.2f | %.2f |\n", name,
+              1e3 * rest, percent(theirs), percent(ours), microseconds(empty), microseconds(theirs),
+              microseconds(ours), ours.least.rope / theirs.least.rope,
+              (ours.least.rope - empty.least.rope) / (theirs.least.rope - empty.least.rope));
 }
 
 }  // namespace
@@ -257,8 +288,13 @@ int main(int argc, char** argv) {
   }
   ggml_cpu_init();
   const Model model(argv[1]);
-  std::puts("| Pass | All but RoPE, ms | RoPE's share, ggml's op | RoPE's share, ropekit |");
-  std::puts("|---|---|---|---|");
-  report(model, "Prefill of 512 tokens", 0, prompt_tokens, 5);
+  std::puts(
+      "| Pass | All but RoPE, ms | RoPE's share, ggml's op | RoPE's share, ropekit "
+      "| Empty op, µs | ggml's op, µs | ropekit, µs | ropekit / ggml | The same, less the empty op "
+      "|");
+  std::puts("|---|---|---|---|---|---|---|---|---|");
+  report(model, "Prefill of 512 tokens", 0, prompt_tokens, 3);
   report(model, "Decode of the next", prompt_tokens, 1, 100);
+  const bench::CacheFlusher flusher;
+  report(model, "Decode, caches flushed", prompt_tokens, 1, 10, &flusher);
 }

@@ -1,6 +1,7 @@
 // Runs the benchmarks, then prints their ratios.
 #include <algorithm>
 #include <map>
+#include <regex>
 #include <vector>
 
 #include "ropekit/cpu/simd/convert.hpp"
@@ -32,21 +33,24 @@ class Recorder : public benchmark::BenchmarkReporter {
   Times times_;
 };
 
-// The benchmark that WHO/DTYPE/PAIRING/TOKENS is to be read against.
+// The benchmark that `name` is to be read against. The first rule that matches gives it.
 std::string baseline_of(const std::string& name) {
-  const std::size_t slash = name.find('/');
-  const std::string who = name.substr(0, slash);
-  const std::string rest = name.substr(slash);
-  const std::string unpaired = rest.substr(0, rest.find('/', 1)) + rest.substr(rest.rfind('/'));
-  if (who == "ropekit") return "floor" + unpaired;
-  if (who == "ropekit-copy") return "memcpy" + unpaired;
-  if (who.find('+') != std::string::npos) return "plain" + who.substr(who.find('-')) + unpaired;
-  if (who == "separate") return "fused" + rest;
-  if (who.ends_with("-separate")) return who.substr(0, who.rfind('-')) + rest;
-  if (who.starts_with("step-")) return who + "-prefetched" + unpaired;
-  if (who.starts_with("slots-")) return "slots-ordered" + rest;
-  if (who.ends_with("-copy")) return "ropekit-copy" + rest;
-  return "ropekit" + rest;
+  static const std::pair<std::regex, const char*> rules[] = {
+      {std::regex(R"(ropekit/(\w+)/\w+(/\d+))"), "floor/$1$2"},
+      {std::regex(R"(ropekit-copy/(\w+)/\w+(/\d+))"), "memcpy/$1$2"},
+      {std::regex(R"((step-\w+)-separate(.*))"), "$1$2"},
+      {std::regex(R"((step-\w+)-vllm(.*))"), "$1-ready$2"},
+      {std::regex(R"((step-\w+)(?:-ready|-plain)?(.*))"), "$1-plain$2"},
+      {std::regex(R"(slots-\w+(.*))"), "slots-ordered$1"},
+      {std::regex(R"(entry-\w+(.*))"), "entry-headers$1"},
+      {std::regex(R"(\w+-copy(.*))"), "ropekit-copy$1"},
+      {std::regex(R"((?:vllm|onnxruntime|plain)(.*))"), "ready$1"},
+      {std::regex(R"(\w+(?:-[a-z]\w*)?(.*))"), "ropekit$1"}};
+  for (const auto& [pattern, baseline] : rules) {
+    std::smatch match;
+    if (std::regex_match(name, match, pattern)) return match.format(baseline);
+  }
+  return name;
 }
 
 double median(std::vector<double> values) {
@@ -59,7 +63,7 @@ void print_ratios(const Times& times, std::FILE* out) {
   std::fprintf(out, "\n%-42s %12s %8s  %s\n", "Median", "us", "ratio", "to");
   for (const auto& [name, values] : times) {
     const std::string baseline = baseline_of(name);
-    if (!times.contains(baseline)) continue;
+    if (baseline == name || !times.contains(baseline)) continue;
     std::fprintf(out, "%-42s %12.3f %8.2f  %s\n", name.c_str(), median(values),
                  median(values) / median(times.at(baseline)), baseline.c_str());
   }
@@ -83,10 +87,9 @@ int main(int argc, char** argv) {
   bench::add_rotations();
   bench::add_shapes();
   bench::add_variants();
-  bench::add_fused();
-  bench::add_steps();
+  bench::add_slots();
   bench::add_setup();
-  if (!bench::add_peers()) return 1;
+  if (!bench::add_entry_points() || !bench::add_steps() || !bench::add_peers()) return 1;
 
   Recorder recorder;
   benchmark::RunSpecifiedBenchmarks(&recorder);

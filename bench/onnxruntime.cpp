@@ -29,17 +29,18 @@ std::string field(std::uint64_t number, const std::string& bytes) {
   return varint(number << 3 | 2) + varint(bytes.size()) + bytes;
 }
 
-std::string one_node_model(ONNXTensorElementDataType type, bool adjacent) {
+std::string one_node_model(ONNXTensorElementDataType type, const Workload& w) {
   const auto value = [](const char* name, ONNXTensorElementDataType element) {
     return field(1, name) + field(2, field(1, field(1, element)));
   };
   const auto attribute = [](const char* name, std::uint64_t integer) {
     return field(5, field(1, name) + field(3, integer) + field(20, 2));
   };
-  const std::string node = field(1, "x") + field(1, "cos") + field(1, "sin") + field(1, "ids") +
-                           field(2, "y") + field(4, "RotaryEmbedding") +
-                           attribute("interleaved", adjacent ? 1 : 0) +
-                           attribute("num_heads", all_heads);
+  const std::string node =
+      field(1, "x") + field(1, "cos") + field(1, "sin") + field(1, "ids") + field(2, "y") +
+      field(4, "RotaryEmbedding") +
+      attribute("interleaved", w.pairing == ropekit::Pairing::adjacent ? 1 : 0) +
+      attribute("num_heads", static_cast<std::uint64_t>(w.heads.all()));
   const std::string graph = field(1, node) + field(2, "rope") + field(11, value("x", type)) +
                             field(11, value("cos", type)) + field(11, value("sin", type)) +
                             field(11, value("ids", ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64)) +
@@ -63,14 +64,14 @@ class Op {
 
  public:
   Op(const Workload& w, void* in, void* out)
-      : session_(open_session(one_node_model(type, w.pairing == ropekit::Pairing::adjacent))),
+      : session_(open_session(one_node_model(type, w))),
         binding_(session_),
         ids_(static_cast<std::size_t>(w.tokens)),
-        table_(ids_.size() * head_dim) {
+        table_(static_cast<std::size_t>(w.tokens * w.heads.width)) {
     std::iota(ids_.begin(), ids_.end(), 0);
     const std::span<T> cos = std::span(table_).first(table_.size() / 2);
     const std::span<T> sin = std::span(table_).last(table_.size() / 2);
-    ropekit::fill_table(*ropekit::make_plan(plain_spec(w.pairing)),
+    ropekit::fill_table(*ropekit::make_plan(plain_spec(w)),
                         ropekit::Positions::start(w.first_position),
                         ropekit::onnx_table(cos, sin, w.tokens))
         .value();
@@ -80,12 +81,12 @@ class Op {
       return Ort::Value::CreateTensor(memory, data, bytes, shape.data(), shape.size(), element);
     };
     const auto bytes = static_cast<std::size_t>(w.bytes());
-    binding_.BindInput("x", tensor(in, bytes, {1, w.tokens, all_heads * head_dim}));
-    binding_.BindInput("cos", tensor(cos.data(), cos.size_bytes(), {w.tokens, head_dim / 2}));
-    binding_.BindInput("sin", tensor(sin.data(), sin.size_bytes(), {w.tokens, head_dim / 2}));
+    binding_.BindInput("x", tensor(in, bytes, {1, w.tokens, w.heads.all() * w.heads.width}));
+    binding_.BindInput("cos", tensor(cos.data(), cos.size_bytes(), {w.tokens, w.heads.width / 2}));
+    binding_.BindInput("sin", tensor(sin.data(), sin.size_bytes(), {w.tokens, w.heads.width / 2}));
     binding_.BindInput("ids", tensor(ids_.data(), ids_.size() * 8, {1, w.tokens},
                                      ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64));
-    binding_.BindOutput("y", tensor(out, bytes, {1, w.tokens, all_heads * head_dim}));
+    binding_.BindOutput("y", tensor(out, bytes, {1, w.tokens, w.heads.all() * w.heads.width}));
   }
 
   void run() { session_.Run(options_, binding_); }
@@ -106,8 +107,10 @@ std::function<void()> prepare(const Workload& w, void* in, void* out) {
 }  // namespace
 
 Peer onnxruntime_peer() {
-  return {"onnxruntime", Ort::GetVersionString(), false,
-          [](const Workload& w, void* in, void* out) {
+  return {.name = "onnxruntime",
+          .version = Ort::GetVersionString(),
+          .takes_table = true,
+          .prepare = [](const Workload& w, void* in, void* out) {
             return w.dtype == ropekit::DType::f32 ? prepare<float>(w, in, out)
                                                   : prepare<ropekit::Float16>(w, in, out);
           }};

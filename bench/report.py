@@ -4,27 +4,30 @@
 import argparse
 import json
 import re
+import sys
 from dataclasses import dataclass
+from itertools import product
+from math import inf
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import matplotlib.pyplot as plt
 
 PAIRINGS = ["half", "adjacent"]
 TYPES = ["f32", "f16", "bf16"]
-TOKENS = [1, 32, 512, 8192]
-PEERS = {"ggml": "ggml", "onnxruntime": "ONNX Runtime"}
-COLOURS = {"ropekit": "#0b6e4f", "ggml": "#c8553d", "onnxruntime": "#3b6ea5"}
-SHAPES = {
-    "32+8x128": "32 + 8 of 128",
-    "9+3x64": "9 + 3 of 64",
-    "4+1x256": "4 + 1 of 256",
-    "0+2x128": "2 of 128",
-}
+TOKENS = [1, 512, 8192]
+PEERS = {"ggml": "ggml", "onnxruntime": "ONNX Runtime", "vllm": "vLLM"}
+COLOURS = {"ropekit": "#0b6e4f", "ready": "#6fbf9f", "peer": "#3b6ea5", "ggml": "#c8553d"}
+# A benchmark's name has its heads as a suffix, unless they are Llama's.
+PEER_SHAPES = {"": "32 + 8 of 128", "-9+3x64": "9 + 3 of 64"}
+SHAPES = PEER_SHAPES | {"-4+1x256": "4 + 1 of 256", "-0+2x128": "2 of 128"}
+SOURCES = {"ready": "Rotation", "ropekit": "plan"}
+ENTRY_POINTS = {"dispatch": "dispatch", "c": "C", "c_prepared": "C, prepared"}
 # What is compared: its description, the two contestants, and the token counts.
 VARIANTS = [
     ("Run-time plan / constexpr plan", "ropekit", "static", [1, 512]),
-    ("Heads of 80 / heads of 128", "ropekit-d80", "ropekit", [512]),
+    ("Heads of 80 / heads of 128", "ropekit-32+8x80", "ropekit", [512]),
     ("YaRN / no scaling", "ropekit-yarn", "ropekit", [1, 512]),
     ("MRoPE / one axis", "ropekit-mrope", "ropekit", [1, 512]),
     ("Position 1M / position 0", "ropekit-at1m", "ropekit", [512]),
@@ -41,13 +44,21 @@ class Run:
     least: dict[str, float]
 
     def time(self, who: str, dtype: str, tokens: int, pairing: str = "half") -> float | None:
-        """In microseconds. Floors and plain loops have no pairing."""
+        """In microseconds. Floors have no pairing."""
         unpaired = self.least.get(f"{who}/{dtype}/{tokens}")
         return self.least.get(f"{who}/{dtype}/{pairing}/{tokens}", unpaired)
 
     def ratio(self, over: str, under: str, dtype: str, tokens: int, pairing: str = "half") -> str:
         a, b = (self.time(who, dtype, tokens, pairing) for who in [over, under])
         return three_digits(a / b) if a and b else "-"
+
+    def microseconds(self, who: str, dtype: str, tokens: int) -> str:
+        time = self.time(who, dtype, tokens)
+        return three_digits(time) if time else "-"
+
+    def fastest(self, peers: list[str], shape: str, dtype: str, tokens: int, pairing: str) -> str:
+        """If none of the peers ran, this gives the first."""
+        return min(peers, key=lambda who: self.time(who + shape, dtype, tokens, pairing) or inf)
 
 
 def read_run(path: str) -> Run:
@@ -56,7 +67,7 @@ def read_run(path: str) -> Run:
     for entry in run["benchmarks"]:
         if entry["run_type"] == "iteration":
             name = entry["run_name"]
-            least[name] = min(entry["real_time"], least.get(name, float("inf")))
+            least[name] = min(entry["real_time"], least.get(name, inf))
     return Run(run["context"], least)
 
 
@@ -75,7 +86,8 @@ def table(header: list[str], rows: list[str]) -> str:
 def against(run: Run, floor: str, suffix: str) -> str:
     ours = "ropekit" + suffix
     columns = {f"ropekit / {floor}": (ours, floor)}
-    columns |= {f"{name} / ropekit": (peer + suffix, ours) for peer, name in PEERS.items()}
+    present = {peer: name for peer, name in PEERS.items() if run.time(peer + suffix, "f32", 1)}
+    columns |= {f"{name} / ropekit": (peer + suffix, ours) for peer, name in present.items()}
     header = [f"{name}, {pairing}" for name in columns for pairing in PAIRINGS]
     rows = [
         row(
@@ -90,6 +102,68 @@ def against(run: Run, floor: str, suffix: str) -> str:
     return table(["Type", "Tokens", f"{floor}, µs", *header], rows)
 
 
+def peer_table(run: Run, peers: list[str]) -> str:
+    """The time of the fastest of these peers, over ropekit's."""
+
+    def cells(shape: str, dtype: str, tokens: int, pairing: str) -> list[str]:
+        peer = run.fastest(peers, shape, dtype, tokens, pairing)
+        ratios = [run.ratio(peer + shape, who + shape, dtype, tokens, pairing) for who in SOURCES]
+        name = PEERS[peer] if run.time(peer + shape, dtype, tokens, pairing) else "-"
+        return ratios if len(peers) == 1 else [name, *ratios]
+
+    columns = [f"{PEERS[peers[0]] if len(peers) == 1 else 'peer'} / {s}" for s in SOURCES.values()]
+    if len(peers) > 1:
+        columns.insert(0, "fastest peer")
+    header = [f"{pairing}: {column}" for pairing in PAIRINGS for column in columns]
+    rows = [
+        row(label, dtype, tokens, *(c for p in PAIRINGS for c in cells(shape, dtype, tokens, p)))
+        for shape, label in PEER_SHAPES.items()
+        for dtype in TYPES
+        for tokens in TOKENS
+    ]
+    return table(["Heads", "Type", "Tokens", *header], rows)
+
+
+def headline(run: Run) -> str:
+    """The range of the fastest peer's time over ropekit's, among all heads, types and pairings."""
+
+    def summary(who: str, tokens: int) -> str:
+        ratios = []
+        for shape, dtype, pairing in product(PEER_SHAPES, TYPES, PAIRINGS):
+            peer = run.fastest(list(PEERS), shape, dtype, tokens, pairing)
+            if theirs := run.time(peer + shape, dtype, tokens, pairing):
+                ratios.append(theirs / run.least[f"{who}{shape}/{dtype}/{pairing}/{tokens}"])
+        if not ratios:
+            return "-"
+        least, middle, most = (three_digits(pick(ratios)) for pick in (min, median, max))
+        return f"{least} to {most}, median {middle}"
+
+    rows = [row(tokens, *(summary(who, tokens) for who in SOURCES)) for tokens in TOKENS]
+    header = [f"Fastest peer / ropekit from a {source}" for source in SOURCES.values()]
+    return table(["Tokens", *header], rows)
+
+
+def entry_points(run: Run) -> str:
+    present = {
+        who: name for who, name in ENTRY_POINTS.items() if run.time(f"entry-{who}", "f32", 1)
+    }
+    rows = [
+        row(
+            label,
+            dtype,
+            f"{1e3 * run.least[f'entry-headers{shape}/{dtype}/half/1']:.0f}",
+            *(
+                run.ratio(f"entry-{who}{shape}", f"entry-headers{shape}", dtype, 1)
+                for who in present
+            ),
+        )
+        for shape, label in PEER_SHAPES.items()
+        for dtype in ["f32", "bf16"]
+    ]
+    header = [f"{name} / headers" for name in present.values()]
+    return table(["Heads", "Type", "headers, ns", *header], rows)
+
+
 def few_heads(runs: list[Run]) -> str:
     columns = {"plan": "ropekit", "Rotation": "ready", "cos and sin alone": "angles"}
     header = [f"{run.context['instruction_set']}: {name}" for run in runs for name in columns]
@@ -98,7 +172,7 @@ def few_heads(runs: list[Run]) -> str:
             label,
             tokens,
             *(
-                run.ratio(f"{who}-{shape}", f"plain-{shape}", "f32", tokens)
+                run.ratio(who + shape, "plain" + shape, "f32", tokens)
                 for run in runs
                 for who in columns.values()
             ),
@@ -112,7 +186,7 @@ def few_heads(runs: list[Run]) -> str:
 def bounds(runs: list[Run]) -> str:
     """Nanoseconds a token, in the cache and out of it."""
     names = {
-        "f16: the plain loop, in cache": "plain-32+8x128/f16/512",
+        "f16: the plain loop, in cache": "plain/f16/half/512",
         "f16, half: ropekit, in cache": "ropekit/f16/half/512",
         "f16, adjacent: ropekit, in cache": "ropekit/f16/adjacent/512",
         "bf16, half: ropekit, in cache": "ropekit/bf16/half/512",
@@ -135,31 +209,54 @@ def variants(run: Run) -> str:
 
 
 def steps(run: Run) -> str:
-    def cells(step: str, tokens: int) -> list[str]:
-        bare = min(
-            (f"{step}-{kind}" for kind in ["bare", "prefetched"]),
-            key=lambda who: run.least[f"{who}/bf16/{tokens}"],
-        )
-        return [
-            three_digits(run.least[f"{bare}/bf16/{tokens}"]),
-            run.ratio(step, bare, "bf16", tokens),
-            run.ratio(f"{step}-separate", step, "bf16", tokens),
-        ]
-
+    columns = {
+        "Rotation / plain loop": ("-ready", "-plain"),
+        "plan / plain loop": ("", "-plain"),
+        "three calls / one": ("-separate", ""),
+    }
     rows = [
-        row(cache, tokens, *cells(f"step-{cache}", tokens))
+        row(
+            label,
+            cache,
+            tokens,
+            run.microseconds(f"step-{cache}-plain{shape}", "bf16", tokens),
+            *(
+                run.ratio(
+                    f"step-{cache}{over}{shape}", f"step-{cache}{under}{shape}", "bf16", tokens
+                )
+                for over, under in columns.values()
+            ),
+        )
+        for shape, label in PEER_SHAPES.items()
         for cache in ["bf16", "fp8"]
-        for tokens in [1, 512, 8192]
+        for tokens in TOKENS
     ]
-    return table(["Cache", "Tokens", "bare, µs", "one call / bare", "separate / one call"], rows)
+    return table(["Heads", "Cache", "Tokens", "plain loop, µs", *columns], rows)
+
+
+def vllm_steps(run: Run) -> str:
+    rows = [
+        row(
+            label,
+            tokens,
+            run.microseconds(f"step-bf16-vllm{shape}", "bf16", tokens),
+            *(
+                run.ratio(f"step-bf16-vllm{shape}", ours + shape, "bf16", tokens)
+                for ours in ["step-bf16-ready", "step-bf16"]
+            ),
+        )
+        for shape, label in PEER_SHAPES.items()
+        for tokens in TOKENS
+    ]
+    return table(["Heads", "Tokens", "vLLM, µs", "vLLM / Rotation", "vLLM / plan"], rows)
 
 
 def growth(run: Run) -> str:
     cases = {
         "No cache": ("ropekit/f16/half", 81920),
-        "Slots in order": ("slots-ordered/bf16/half", 524288),
-        "Slots in shuffled pages of 16": ("slots-paged/bf16/half", 524288),
-        "Slots at random": ("slots-random/bf16/half", 524288),
+        "Slots in order": ("slots-ordered-0+2x128/bf16/half", 524288),
+        "Slots in shuffled pages of 16": ("slots-paged-0+2x128/bf16/half", 524288),
+        "Slots at random": ("slots-random-0+2x128/bf16/half", 524288),
     }
 
     def per_token(name: str, tokens: int) -> float:
@@ -177,37 +274,48 @@ def setup(run: Run) -> str:
     return f"Building a plan takes {plan:.0f} µs, and loading a config {config:.0f} µs."
 
 
-def draw_speed(axes: Any, run: Run, dtype: str, present: list[str]) -> None:
-    for place, who in enumerate(present):
-        floors = [
-            min(run.least[f"{who}/{dtype}/{p}/{tokens}"] for p in PAIRINGS)
-            / run.least[f"floor/{dtype}/{tokens}"]
-            for tokens in TOKENS
-        ]
-        places = [i + (place - (len(present) - 1) / 2) * 0.3 for i in range(len(TOKENS))]
-        bars = axes.bar(places, floors, 0.28, color=COLOURS[who], label=PEERS.get(who, who))
+def draw_speed(axes: Any, run: Run, dtype: str) -> None:
+    """Shows Llama's heads with half pairing."""
+
+    def times_of(contestants: list[str]) -> list[float]:
+        cells = zip(contestants, TOKENS, strict=True)
+        return [run.least[f"{who}/{dtype}/half/{tokens}"] for who, tokens in cells]
+
+    series = {
+        who: (f"ropekit, from a {source}", times_of([who] * len(TOKENS)))
+        for who, source in SOURCES.items()
+    }
+    ticks = [str(tokens) for tokens in TOKENS]
+    peers = [run.fastest(list(PEERS), "", dtype, tokens, "half") for tokens in TOKENS]
+    if run.time(peers[0], dtype, TOKENS[0]):
+        series["peer"] = ("the fastest peer", times_of(peers))
+        ticks = [f"{tick}\n{PEERS[peer]}" for tick, peer in zip(ticks, peers, strict=True)]
+    for place, (who, (label, times)) in enumerate(series.items()):
+        floors = [t / run.least[f"floor/{dtype}/{n}"] for t, n in zip(times, TOKENS, strict=True)]
+        places = [i + (place - (len(series) - 1) / 2) * 0.3 for i in range(len(TOKENS))]
+        bars = axes.bar(places, floors, 0.28, color=COLOURS[who], label=label)
         axes.bar_label(bars, [f"{x:.1f}" if x < 10 else f"{x:.0f}" for x in floors], fontsize=8)
     axes.axhline(1, color="black", linewidth=0.8, linestyle=":")
-    axes.set_xticks(range(len(TOKENS)), TOKENS)
+    axes.set_xticks(range(len(TOKENS)), ticks, fontsize=8)
     axes.set(title=f"Time in {dtype}: lower is better", xlabel="tokens")
 
 
 def draw(run: Run, path: Path) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "ropekit", "font.size": 10})
-    figure, (f32, f16, error) = plt.subplots(1, 3, figsize=(11, 3.4), layout="constrained")
-    present = [who for who in COLOURS if run.time(who, "f32", 1)]
-    draw_speed(f32, run, "f32", present)
-    draw_speed(f16, run, "f16", present)
-    f32.set(ylabel="time / one pass over the same bytes")
-    f32.legend(frameon=False)
-    # ONNX Runtime is handed ropekit's table, so it has no error of its own to show.
-    for who in (who for who in present if who != "onnxruntime"):
+    figure, panels = plt.subplots(1, len(TYPES) + 1, figsize=(13, 3.6), layout="constrained")
+    *speeds, error = panels
+    for axes, dtype in zip(speeds, TYPES, strict=True):
+        draw_speed(axes, run, dtype)
+    speeds[0].set(ylabel="time / one pass over the same bytes")
+    figure.legend(loc="outside upper left", ncols=3, frameon=False, handles=speeds[0].containers)
+    # The other peers are handed ropekit's table, so they have no error of their own to show.
+    for who in (who for who in ["ropekit", "ggml"] if f"error/{who}" in run.context):
         points = [point.split(":") for point in run.context[f"error/{who}"].split()]
         lengths, values = ([float(point[i]) for point in points] for i in range(2))
         error.loglog(lengths, values, "o-", color=COLOURS[who], label=who)
     error.set(title="Largest error, inputs in [-1, 1]", xlabel="position")
     error.legend(frameon=False)
-    for axes in (f32, f16, error):
+    for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
@@ -216,10 +324,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     about = "--benchmark_out files: a full run, then any with other instruction sets"
     parser.add_argument("runs", nargs="+", type=read_run, help=about)
-    runs = parser.parse_args().runs
-    page = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
-    text = page.read_text()
-    for name, content in {
+    parser.add_argument("--in-model", type=Path, help="a file with the output of ropekit_in_model")
+    default_page = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
+    about = "the page to update; its chart goes beside it"
+    parser.add_argument("--page", type=Path, default=default_page, help=about)
+    arguments = parser.parse_args()
+    runs, page = arguments.runs, arguments.page
+    sections = {
+        "headline": headline(runs[0]),
+        "fastest peer": peer_table(runs[0], list(PEERS)),
+        "vllm": peer_table(runs[0], ["vllm"]),
+        "vllm step": vllm_steps(runs[0]),
+        "entry points": entry_points(runs[0]),
         "in place": against(runs[0], "floor", ""),
         "out of place": against(runs[0], "memcpy", "-copy"),
         "few heads": few_heads(runs),
@@ -227,7 +343,13 @@ def main() -> None:
         "step": steps(runs[0]),
         "growth": growth(runs[0]),
         "variants": variants(runs[0]) + "\n\n" + setup(runs[0]),
-    }.items():
+    }
+    if arguments.in_model:
+        sections["in model"] = arguments.in_model.read_text().strip()
+    text = page.read_text()
+    for name, content in sections.items():
+        if f"<!-- {name} -->" not in text:
+            print(f"{page.name} has no <!-- {name} -->, so that table is left out", file=sys.stderr)
         text = re.sub(f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\1\n{content}\n\n\2", text)
     draw(runs[0], page.with_suffix(".svg"))
     page.write_text(text)

@@ -6,7 +6,7 @@ namespace bench {
 
 void add_setup() {
   add("setup/make_plan", 0, [] {
-    return [spec = ropekit::Spec{.head_dim = head_dim,
+    return [spec = ropekit::Spec{.head_dim = llama_heads.width,
                                  .theta = theta,
                                  .pairing = ropekit::Pairing::half,
                                  .scaling = ropekit::Llama3{.factor = 8}}]() mutable {

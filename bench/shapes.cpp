@@ -1,6 +1,5 @@
-// The heads of models that CPUs run, beside a plain loop that has a ready table and checks nothing.
-#include <sstream>
-
+// Rotations in place, from a plan and from a ready Rotation, for the heads of several models.
+// Beside them is a plain loop, which has a ready table and checks nothing.
 #include "tensors.hpp"
 
 namespace bench {
@@ -30,63 +29,58 @@ template <class T, int Width>
   }
 }
 
-template <class T, int Width>
-struct Shape {
-  ropekit::Plan plan;
-  ropekit::View<T> q, k;
-  float* table;
-  ropekit::Rotation rotation;
+template <class T>
+void apply_to(const Tensors<T>& x, const auto&... angles) {
+  if (x.q.layout.heads == 0) return ropekit::apply(angles..., x.k).value();
+  ropekit::apply(angles..., x.q, x.k).value();
+}
 
-  Shape(const Workload& w, std::int64_t own_q_heads, std::int64_t own_k_heads)
-      : plan(*ropekit::make_plan(plain_spec(w.pairing, Width))),
-        table(static_cast<float*>(buffer(1, ropekit::DType::f32, w.tokens * Width))) {
-    const std::int64_t head = w.tokens * Width;
-    auto* data = static_cast<T*>(buffer(0, w.dtype, (own_q_heads + own_k_heads) * head));
-    q = ropekit::thd(data, w.tokens, own_q_heads, Width);
-    k = ropekit::thd(data + own_q_heads * head, w.tokens, own_k_heads, Width);
-    fill_table();
-  }
-
-  void fill_table() {
-    const std::span storage(table, static_cast<std::size_t>(k.layout.tokens) * Width);
-    rotation = *make_rotation(plan, Positions::start(100'000), 1, k.layout.tokens, storage);
-  }
-
-  void apply(const auto&... angles) const {
-    if (q.layout.heads == 0) return ropekit::apply(angles..., k).value();
-    ropekit::apply(angles..., q, k).value();
-  }
-};
-
-template <class T, int Width>
-void add_shape(const Workload& w, std::int64_t q_count, std::int64_t k_count) {
-  using S = Shape<T, Width>;
-  const std::string shape =
-      (std::ostringstream() << '-' << q_count << '+' << k_count << 'x' << Width).str();
-  const auto add_step = [&](const std::string& name, auto step) {
-    add(name, w.tokens * (q_count + k_count) * Width * std::int64_t{sizeof(T)},
-        [=] { return [x = S(w, q_count, k_count), step]() mutable { step(x); }; });
-  };
-  add_step(w.name("ropekit" + shape), [](S& x) { x.apply(x.plan, Positions::start(100'000)); });
-  add_step(w.name("ready" + shape), [](S& x) { x.apply(x.rotation); });
-  if (w.pairing != ropekit::Pairing::half) return;
-  add_step(w.short_name("plain" + shape), [](S& x) {
-    if (x.q.layout.heads != 0) plain_loop<T, Width>(x.q, x.table);
-    plain_loop<T, Width>(x.k, x.table);
+template <class T>
+void add_from_plan_and_rotation(const Workload& w) {
+  add(w.name("ropekit"), w.bytes(), [w] {
+    return [plan = *ropekit::make_plan(plain_spec(w)), x = Tensors<T>(Buffer::input, w),
+            first = w.first_position] { apply_to(x, plan, Positions::start(first)); };
   });
-  add_step(w.short_name("angles" + shape), [](S& x) { x.fill_table(); });
+  add(w.name("ready"), w.bytes(), [w] {
+    return [ready = ReadyRotation(w), x = Tensors<T>(Buffer::input, w)] {
+      apply_to(x, ready.rotation());
+    };
+  });
+}
+
+template <class T, int Width>
+void add_plain(const Workload& w) {
+  add(w.name("plain"), w.bytes(), [w] {
+    return [table = ready_table<float>(w), x = Tensors<T>(Buffer::input, w)] {
+      if (x.q.layout.heads != 0) plain_loop<T, Width>(x.q, table);
+      plain_loop<T, Width>(x.k, table);
+    };
+  });
+}
+
+template <Heads Shape>
+void add_beside_plain() {
+  for (const std::int64_t tokens : {1, 512}) {
+    const Workload w = half_pairing<float>(tokens, Shape);
+    if (Shape != llama_heads && Shape != smollm_heads) add_from_plan_and_rotation<float>(w);
+    add_plain<float, Shape.width>(w);
+    add(w.name("angles"), 0,
+        [w] { return [ready = ReadyRotation(w)]() mutable { ready.fill(); }; });
+  }
 }
 
 }  // namespace
 
 void add_shapes() {
-  constexpr std::int64_t counts[] = {1, 512};
-  for_each_workload<float, ropekit::Float16>(counts, []<class T>(T, const Workload& w) {
-    add_shape<T, head_dim>(w, q_heads, k_heads);
-    add_shape<T, 64>(w, 9, 3);   // SmolLM2
-    add_shape<T, 256>(w, 4, 1);  // Gemma 3 1B
-    add_shape<T, 128>(w, 0, 2);  // Qwen2.5's keys, which ggml rotates alone
-  });
+  for (const Heads& heads : peer_shapes) {
+    for_each_workload(heads,
+                      []<class T>(T, const Workload& w) { add_from_plan_and_rotation<T>(w); });
+  }
+  add_beside_plain<llama_heads>();
+  add_beside_plain<smollm_heads>();
+  add_beside_plain<Heads{4, 1, 256}>();  // Gemma 3 1B
+  add_beside_plain<Heads{0, 2, 128}>();  // Qwen2.5's keys, which ggml rotates alone
+  add_plain<ropekit::Float16, llama_heads.width>(half_pairing<ropekit::Float16>(512));
 }
 
 }  // namespace bench

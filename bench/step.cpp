@@ -1,10 +1,9 @@
-// The whole step on bfloat16: QK-norm, RoPE, and K and V to a paged bfloat16 or fp8 cache. In one
-// call, in separate passes, and as a bare pass over the same bytes.
-#include <algorithm>
-#include <numeric>
-#include <random>
-#include <vector>
+// Times the whole step in one call of ropekit, in three, as a plain loop and in vLLM.
+#include "step.hpp"
 
+#include <memory>
+
+#include "agreement.hpp"
 #include "tensors.hpp"
 
 namespace bench {
@@ -14,140 +13,172 @@ using ropekit::BFloat16;
 using ropekit::DType;
 using ropekit::Float8E4M3;
 using ropekit::Positions;
-using ropekit::detail::Bits;
-
-constexpr std::int64_t page_size = 16;
-
-// Runs of `run` slots in random order, as an allocator leaves its pages.
-std::vector<std::int32_t> shuffled_slots(std::int64_t tokens, std::int64_t run) {
-  std::vector<std::int64_t> pages(static_cast<std::size_t>((tokens + run - 1) / run));
-  std::iota(pages.begin(), pages.end(), 0);
-  std::shuffle(pages.begin(), pages.end(), std::mt19937(1));
-  std::vector<std::int32_t> slots;
-  slots.reserve(static_cast<std::size_t>(tokens));
-  for (std::int64_t t = 0; t < tokens; ++t) {
-    slots.push_back(
-        static_cast<std::int32_t>(pages[static_cast<std::size_t>(t / run)] * run + t % run));
-  }
-  return slots;
-}
 
 template <class Cached>
-struct Step {
-  static constexpr std::int64_t kv_row = k_heads * head_dim;
+class Calls {
+ public:
+  explicit Calls(const Step& step)
+      : step_(step),
+        plan_(*ropekit::make_plan(plain_spec(step.w))),
+        q_(view(step.q, step.w.heads.q)),
+        k_(view(step.k, step.w.heads.k)),
+        v_(view(step.v, step.w.heads.k)) {}
 
-  ropekit::Plan plan;
-  ropekit::View<BFloat16> q, k, v;
-  ropekit::View<Cached> keys, values;
-  std::vector<std::int32_t> slots;
-  std::vector<float> weight = std::vector<float>(head_dim, 1);
-
-  explicit Step(const Workload& w)
-      : plan(*ropekit::make_plan(plain_spec(w.pairing))),
-        slots(shuffled_slots(w.tokens, page_size)) {
-    auto* data = static_cast<BFloat16*>(buffer(0, DType::bf16, w.elements() + w.tokens * kv_row));
-    q = ropekit::thd(data, w.tokens, q_heads, head_dim);
-    k = ropekit::thd(data + w.tokens * q_heads * head_dim, w.tokens, k_heads, head_dim);
-    v = ropekit::thd(data + w.elements(), w.tokens, k_heads, head_dim);
-    const std::int64_t pages = (w.tokens + page_size - 1) / page_size;
-    auto* cache = static_cast<Cached*>(buffer(1, DType::bf16, 2 * pages * page_size * kv_row));
-    keys = ropekit::bthd(cache, pages, page_size, k_heads, head_dim);
-    values = {cache + pages * page_size * kv_row, keys.layout};
+  static std::function<void()> from_plan(const Step& step) {
+    return [calls = Calls(step)] { calls.fused(calls.plan_, calls.positions()); };
+  }
+  static std::function<void()> from_rotation(const Step& step) {
+    return [calls = Calls(step), ready = std::make_shared<ReadyRotation>(step.w)] {
+      calls.fused(ready->rotation());
+    };
+  }
+  static std::function<void()> in_three_calls(const Step& step) {
+    return [calls = Calls(step)] { calls.separate(); };
   }
 
-  ropekit::RmsNorm norm() const { return {weight.data(), head_dim, 1e-6F}; }
+ private:
+  ropekit::View<BFloat16> view(BFloat16* data, std::int64_t heads) const {
+    return ropekit::thd(data, step_.w.tokens, heads, step_.w.heads.width);
+  }
+  Positions positions() const { return Positions::start(step_.w.first_position); }
+  ropekit::RmsNorm norm() const { return {step_.weight.data(), step_.w.heads.width, norm_epsilon}; }
 
-  auto to(const auto& x, const ropekit::View<Cached>& cache) const {
+  auto to(const auto& x, void* memory) const {
+    const auto cache = ropekit::bthd(static_cast<Cached*>(memory), step_.pages, page_size,
+                                     step_.w.heads.k, step_.w.heads.width);
     if constexpr (sizeof(Cached) == 1) {
-      return into(x, scaled(cache, 0.02F), slots);
+      return into(x, scaled(cache, fp8_scale), step_.slots);
     } else {
-      return into(x, cache, slots);
+      return into(x, cache, step_.slots);
     }
   }
 
-  void fused() const {
-    ropekit::apply(plan, Positions::start(0), normed(q, norm()), to(normed(k, norm()), keys),
-                   to(unrotated(v), values))
+  void fused(const auto&... angles) const {
+    ropekit::apply(angles..., normed(q_, norm()), to(normed(k_, norm()), step_.keys),
+                   to(unrotated(v_), step_.values))
         .value();
   }
 
   // The same vector kernels, each doing one thing.
   void separate() const {
-    const Positions at = Positions::start(0);
-    ropekit::apply(ropekit::no_rope, at, normed(unrotated(q), norm()), normed(unrotated(k), norm()))
+    const Positions at = positions();
+    ropekit::apply(ropekit::no_rope, at, normed(unrotated(q_), norm()),
+                   normed(unrotated(k_), norm()))
         .value();
-    ropekit::apply(plan, at, q, k).value();
-    ropekit::apply(ropekit::no_rope, at, to(unrotated(k), keys), to(unrotated(v), values)).value();
+    ropekit::apply(plan_, at, q_, k_).value();
+    ropekit::apply(ropekit::no_rope, at, to(unrotated(k_), step_.keys),
+                   to(unrotated(v_), step_.values))
+        .value();
   }
 
-  // Flips Q in place. Reads all of K and V, and writes their rows of the cache.
-  template <int Ahead>
-  [[gnu::noinline]] void bare() const {
-    constexpr std::int64_t words = Bits::size;
-    const auto pass = [](const void* from, void* to, std::int64_t bytes, auto shrink) {
-      const auto* in = static_cast<const std::uint32_t*>(from);
-      auto* out = static_cast<std::uint32_t*>(to);
-#pragma GCC unroll 8
-      for (std::int64_t i = 0; i < bytes / 4; i += shrink * words) {
-        if (Ahead != 0 && i % 16 == 0) __builtin_prefetch(in + i + Ahead / 4);
-        if (Ahead != 0 && shrink * words > 16) __builtin_prefetch(in + i + 16 + Ahead / 4);
-        const Bits other = shrink == 1 ? Bits(1) : Bits::load_aligned(in + i + words);
-        (Bits::load_aligned(in + i) ^ other).store_aligned(out + i / shrink);
-      }
-    };
-    constexpr std::integral_constant<int, 2 / sizeof(Cached)> narrowing;
-    for (std::int64_t t = 0; t < q.layout.tokens; ++t) {
-      BFloat16* row = q.data + t * q.layout.token_stride;
-      pass(row, row, 2 * q.layout.token_stride, std::integral_constant<int, 1>{});
-      const std::int64_t slot = slots[static_cast<std::size_t>(t)];
-      pass(k.data + t * kv_row, keys.data + slot * kv_row, 2 * kv_row, narrowing);
-      pass(v.data + t * kv_row, values.data + slot * kv_row, 2 * kv_row, narrowing);
-    }
-  }
+  Step step_;
+  ropekit::Plan plan_;
+  ropekit::View<BFloat16> q_, k_, v_;
 };
 
-template <class Cached>
-void add_steps_to(const std::string& cache) {
-  using S = Step<Cached>;
-  constexpr std::int64_t counts[] = {1, 512, 8192};
-  for_each_workload<BFloat16>(counts, [&](BFloat16, const Workload& w) {
-    const auto add_step = [&](const std::string& name, void (S::*work)() const) {
-      add(name, w.bytes() / all_heads * (all_heads + k_heads),
-          [=] { return [step = S(w), work] { (step.*work)(); }; });
-    };
-    add_step(w.name("step-" + cache), &S::fused);
-    add_step(w.name("step-" + cache + "-separate"), &S::separate);
-    if (w.pairing != ropekit::Pairing::half) return;
-    add_step(w.short_name("step-" + cache + "-bare"), &S::template bare<0>);
-    add_step(w.short_name("step-" + cache + "-prefetched"), &S::template bare<2048>);
-  });
+// The strides within a page of the cache, in elements.
+struct PageLayout {
+  std::int64_t token, head, element;
+};
+
+std::vector<double> cached_rows(const Step& step, const void* cache, PageLayout layout) {
+  const Heads& heads = step.w.heads;
+  std::vector<double> rows;
+  for (const std::int64_t slot : step.slots) {
+    const std::int64_t row =
+        slot / page_size * page_size * heads.k * heads.width + slot % page_size * layout.token;
+    for (std::int64_t h = 0; h < heads.k; ++h) {
+      for (int i = 0; i < heads.width; ++i) {
+        rows.push_back(element(cache, step.cached, row + h * layout.head + i * layout.element));
+      }
+    }
+  }
+  return rows;
 }
 
-// Two heads of K to a cache, with runs of `run` slots; one run keeps them in order.
-void add_slots(const std::string& who, std::int64_t tokens, std::int64_t run) {
-  const Workload w{DType::bf16, ropekit::Pairing::half, tokens};
-  add(w.name(who), tokens * 2 * head_dim * 2, [=] {
-    const auto view = [&](int which) {
-      return ropekit::thd(static_cast<BFloat16*>(buffer(which, w.dtype, tokens * 2 * head_dim)),
-                          tokens, 2, head_dim);
-    };
-    return [plan = *ropekit::make_plan(plain_spec(w.pairing)), k = view(0), cache = view(1),
-            slots = shuffled_slots(tokens, run)] {
-      ropekit::apply(plan, Positions::start(0), into(k, cache, slots)).value();
-    };
-  });
+struct Outputs {
+  std::vector<double> q, keys, values;
+};
+
+using Prepare = std::function<void()> (*)(const Step&);
+
+// The last of the shuffled pages is only partly filled.
+Outputs outputs_of(Prepare prepare, const Heads& heads, DType cached) {
+  const Step step(half_pairing<BFloat16>(100, heads), cached);
+  prepare(step)();
+  const std::int64_t width = heads.width;
+  PageLayout keys{heads.k * width, width, 1};
+  PageLayout values = keys;
+  if (prepare == vllm_step) {
+    keys = {1, page_size * width, page_size};
+    values = {width, page_size * width, 1};
+  }
+  return {values_of(step.q, DType::bf16, step.w.q_elements()), cached_rows(step, step.keys, keys),
+          cached_rows(step, step.values, values)};
+}
+
+bool agrees(const std::string& name, const Outputs& theirs, const Outputs& ours, Tolerance for_q,
+            Tolerance for_cache) {
+  return matches_ropekit(name + " (Q)", theirs.q, ours.q, for_q) &&
+         matches_ropekit(name + " (keys)", theirs.keys, ours.keys, for_cache) &&
+         matches_ropekit(name + " (values)", theirs.values, ours.values, for_cache);
+}
+
+template <class Cached>
+bool add_steps_to(const std::string& name, const Heads& heads) {
+  constexpr DType cached = ropekit::dtype_of<Cached>;
+  const auto add_contestant = [&](const std::string& who, Prepare prepare) {
+    for (const std::int64_t tokens : token_counts) {
+      const Workload w = half_pairing<BFloat16>(tokens, heads);
+      add(w.name(who), w.bytes() + 2 * w.k_elements(), [=] { return prepare(Step(w, cached)); });
+    }
+  };
+  add_contestant(name, Calls<Cached>::from_plan);
+  add_contestant(name + "-ready", Calls<Cached>::from_rotation);
+  add_contestant(name + "-separate", Calls<Cached>::in_three_calls);
+  add_contestant(name + "-plain", plain_step);
+
+  // The plain loop multiplies in another order, so it may round to a neighbouring value.
+  constexpr Tolerance next_bf16{.absolute = 1e-6, .relative = 0x1p-7};
+  constexpr Tolerance next_fp8{.absolute = 0x1p-9, .relative = 0x1p-3};
+  const Outputs ours = outputs_of(Calls<Cached>::from_rotation, heads, cached);
+  if (!agrees(name + "-plain", outputs_of(plain_step, heads, cached), ours, next_bf16,
+              cached == DType::bf16 ? next_bf16 : next_fp8)) {
+    return false;
+  }
+  if (vllm_step == nullptr || cached != DType::bf16) return true;
+  add_contestant(name + "-vllm", vllm_step);
+  // vLLM has a bfloat16 table, and truncates values of up to 2.7 after the norm and the rotation.
+  constexpr Tolerance truncated_twice{.absolute = 0.04};
+  return agrees(name + "-vllm", outputs_of(vllm_step, heads, cached), ours, truncated_twice,
+                truncated_twice);
 }
 
 }  // namespace
 
-void add_steps() {
-  add_steps_to<BFloat16>("bf16");
-  add_steps_to<Float8E4M3>("fp8");
-  for (const std::int64_t tokens : {8192, 524'288}) {
-    add_slots("slots-ordered", tokens, tokens);
-    add_slots("slots-paged", tokens, page_size);
-    add_slots("slots-random", tokens, 1);
+Step::Step(const Workload& workload, DType cache_type)
+    : w(workload),
+      cached(cache_type),
+      pages((w.tokens + page_size - 1) / page_size),
+      q(static_cast<BFloat16*>(buffer(Buffer::input, DType::bf16, w.elements() + w.k_elements()))),
+      k(q + w.q_elements()),
+      v(k + w.k_elements()),
+      slots(shuffled_slots(w.tokens, page_size)) {
+  const std::int64_t bytes =
+      pages * page_size * w.heads.k * w.heads.width * (cached == DType::bf16 ? 2 : 1);
+  keys = buffer(Buffer::output, DType::bf16, bytes);
+  values = static_cast<char*>(keys) + bytes;
+  // Signs show a misplaced weight. Other sizes, repeated in place, would end in subnormals.
+  for (int i = 0; i < w.heads.width; ++i) weight.push_back(i % 3 == 0 ? -1 : 1);
+}
+
+bool add_steps() {
+  bool all_agree = true;
+  for (const Heads& heads : peer_shapes) {
+    all_agree = add_steps_to<BFloat16>("step-bf16", heads) && all_agree;
+    all_agree = add_steps_to<Float8E4M3>("step-fp8", heads) && all_agree;
   }
+  return all_agree;
 }
 
 }  // namespace bench

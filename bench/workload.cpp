@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 #include <random>
+#include <sstream>
 
 #include "ropekit/cpu/simd/memory.hpp"
 
@@ -17,6 +18,11 @@ namespace {
 std::string dtype_name(DType dtype) {  // NOLINT(modernize-use-string-view): callers append to it
   if (dtype == DType::f32) return "f32";
   return dtype == DType::f16 ? "f16" : "bf16";
+}
+
+std::string suffix_of(const Heads& heads) {
+  if (heads == llama_heads) return "";
+  return (std::ostringstream() << '-' << heads.q << '+' << heads.k << 'x' << heads.width).str();
 }
 
 template <DType Type>
@@ -33,7 +39,7 @@ void fill(void* data, std::int64_t elements) {
 }  // namespace
 
 std::string Workload::name(const std::string& who) const {
-  return who + "/" + dtype_name(dtype) +
+  return who + suffix_of(heads) + "/" + dtype_name(dtype) +
          (pairing == ropekit::Pairing::half ? "/half/" : "/adjacent/") + std::to_string(tokens);
 }
 
@@ -41,13 +47,13 @@ std::string Workload::short_name(const std::string& who) const {
   return who + "/" + dtype_name(dtype) + "/" + std::to_string(tokens);
 }
 
-void* buffer(int which, DType dtype, std::int64_t elements) {
+void* buffer(Buffer which, DType dtype, std::int64_t elements) {
   struct Block {
     std::unique_ptr<char, decltype(&std::free)> data{nullptr, std::free};
     std::size_t bytes = 0;
   };
-  static Block blocks[2];
-  Block& block = blocks[which];
+  static Block blocks[3];
+  Block& block = blocks[static_cast<int>(which)];
   const std::size_t bytes = (static_cast<std::size_t>(elements) * 4 / 4096 + 2) * 4096;
   if (bytes > block.bytes) {
     block.data.reset(static_cast<char*>(std::aligned_alloc(4096, bytes)));
@@ -58,13 +64,6 @@ void* buffer(int which, DType dtype, std::int64_t elements) {
   if (dtype == DType::f16) fill<DType::f16>(data, elements);
   if (dtype == DType::bf16) fill<DType::bf16>(data, elements);
   return data;
-}
-
-double element(const void* data, DType dtype, std::int64_t index) {
-  using ropekit::detail::load;
-  if (dtype == DType::f32) return static_cast<const float*>(data)[index];
-  if (dtype == DType::f16) return load<DType::f16>(data, index, 1).get(0);
-  return load<DType::bf16>(data, index, 1).get(0);
 }
 
 }  // namespace bench
