@@ -30,7 +30,10 @@ struct Order<BFloat16> {
 
   static Chunk load(const BFloat16* x) { return Chunk::load(x, 0, chunk_size); }
   static Chunk load(const float* x) { return Chunk::per_element(x, chunk_size); }
-  static void store(BFloat16* out, const Chunk& x) { x.store<DType::bf16>(out, 0, chunk_size); }
+  static void store(BFloat16* a_out, const Chunk& a, BFloat16* b_out, const Chunk& b) {
+    ropekit::detail::store_raw<DType::bf16>(a_out, 0, a.narrowed(), chunk_size);
+    ropekit::detail::store_raw<DType::bf16>(b_out, 0, b.narrowed(), chunk_size);
+  }
 };
 
 template <>
@@ -44,11 +47,18 @@ struct Order<Float8E4M3> {
     constexpr DType type = ropekit::dtype_of<T>;
     return {{ropekit::detail::load<type>(x, 0), ropekit::detail::load<type>(x, lanes)}};
   }
-  static void store(Float8E4M3* out, const Chunk& x) {
+  static void store(Float8E4M3* a_out, const Chunk& a, Float8E4M3* b_out, const Chunk& b) {
+    Floats x[] = {a.part[0], a.part[1], b.part[0], b.part[1]};
+    for (Floats& each : x) each = ropekit::detail::quotient(each, Floats(fp8_scale));
+#ifdef ROPEKIT_OWN_FOUR_E4M3
+    _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(b_out), reinterpret_cast<__m128i*>(a_out),
+                         ropekit::detail::narrow_four_e4m3(x));
+#else
     for (int p = 0; p < 2; ++p) {
-      const Floats scaled = ropekit::detail::quotient(x.part[p], Floats(fp8_scale));
-      ropekit::detail::store<DType::f8_e4m3>(out + p * lanes, 0, scaled);
+      ropekit::detail::store<DType::f8_e4m3>(a_out + p * lanes, 0, x[p]);
+      ropekit::detail::store<DType::f8_e4m3>(b_out + p * lanes, 0, x[2 + p]);
     }
+#endif
   }
 };
 
@@ -121,8 +131,7 @@ void rotate(Token<Out> token, const float* factors, const Row<Out, Width>& weigh
         b.part[p] = factor * mul_add(b.part[p], cos_b[p], a.part[p] * sin_a[p]);
         a.part[p] = factor * first;
       }
-      Order<Out>::store(token.out + at, a);
-      Order<Out>::store(token.out + at + Width / 2, b);
+      Order<Out>::store(token.out + at, a, token.out + at + Width / 2, b);
     }
   }
 }
@@ -140,8 +149,7 @@ void write_values(Token<Out> token) {
         ropekit::detail::store<DType::f32>(token.out + at, 0, load<DType::f32>(token.in + at, 0));
       }
     } else {
-      Order<Out>::store(token.out + i, Order<Out>::load(token.in + i));
-      Order<Out>::store(token.out + i + chunk_size, Order<Out>::load(token.in + i + chunk_size));
+      Order<Out>::store(token.out + i, Order<Out>::load(token.in + i), token.out + i + chunk_size, Order<Out>::load(token.in + i + chunk_size));
     }
   }
 }

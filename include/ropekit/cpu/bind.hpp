@@ -36,7 +36,7 @@ struct StaticPlan {
   template <DType In, DType Out, bool Normed>
   ROPEKIT_INLINE static HeadsKernel kernel(const RotaryArgs& /*rotary*/) {
     static_assert(may_be_exact || !Normed, "a fused norm needs a plan with exact numerics");
-    return rotate_heads<StaticKernel{In, Out, Normed, P.pairing, P.numerics}>;
+    return rotate_heads<StaticKernel{In, Out, Normed, P.pairing, P.numerics, P.rotary_dim}>;
   }
 };
 

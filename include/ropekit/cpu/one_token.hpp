@@ -96,6 +96,7 @@ ROPEKIT_HOT bool rotate_one_token(Types types, const AngleSource& angles, const 
   // The bound tells the compiler that the unrolled loops stay inside their arrays.
   const int count = min(Known.count_or(found_count), max_tensors);
   ByteRange written[max_tensors];
+  written[0] = {};  // The compiler cannot tell that there is a first token.
   if (rotary.width == 0) [[unlikely]]
     return false;
   if (!check_rotary(rotary) || !measure_tokens<Known>(tokens, count, rotary.head_dim, written)) {

@@ -119,7 +119,7 @@ ROPEKIT_NOINLINE inline void finish_rows(float* row, int count, std::ptrdiff_t p
 
 // The cos and sin of `count` tokens. The angles are reduced in a pass of their own, which keeps all
 // decisions out of the polynomials' loop, and its chains short enough for the CPU to overlap.
-ROPEKIT_HOT void fill_rows(const Plan& plan, PositionReader& reader, std::int64_t b, std::int64_t t,
+ROPEKIT_NOINLINE inline void fill_rows(const Plan& plan, PositionReader& reader, std::int64_t b, std::int64_t t,
                            int count, float gain, float* rows) {
   const std::ptrdiff_t pairs = padded_pairs(plan.rotary_dim);
   const bool is_usual =
@@ -156,7 +156,7 @@ class OnePlanAngles {
     return source.has_checked_frequencies ? Status{} : check_vector_frequencies(*source.plans);
   }
 
-  ROPEKIT_HOT static Status check_values(const AngleSource& source, std::int64_t /*batch*/,
+  ROPEKIT_NOINLINE static Status check_values(const AngleSource& source, std::int64_t /*batch*/,
                                          std::int64_t tokens) {
     const Plan& plan = *source.plans;
     ROPEKIT_TRY(check_plan(source));

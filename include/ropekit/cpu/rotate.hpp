@@ -16,6 +16,7 @@ struct StaticKernel {
   bool normed;
   Pairing pairing;
   Numerics numerics;
+  int width = 0;  // of the window, if it is known. It only says which passes are compiled.
 };
 
 // The two dims of a pair in memory. Adjacent pairs need only the first.
@@ -280,14 +281,17 @@ ROPEKIT_NOINLINE void rotate_any_heads(const Heads& heads) {
   constexpr int each = StepOf<Kernel>::pairs;
   constexpr int full = full_pass<Kernel> * each;
   const int pairs = window.width >> 1;
+  constexpr bool may_be_ragged = Kernel.width == 0 || Kernel.width % (2 * full) != 0;
   const bool ends_with_two = pairs > each && (pairs % each != 0 || pairs % full > each);
-  const int singles_end = ends_with_two ? (pairs - each - 1) / each * each : pairs;
+  const int singles_end = may_be_ragged && ends_with_two ? (pairs - each - 1) / each * each : pairs;
   const int full_end = singles_end / full * full;
   if (full_end != 0) rotate_pairs<Kernel, StaticPass{full_pass<Kernel>}>(heads, 0, full_end);
-  if (full_end != singles_end) {
-    rotate_pairs<Kernel, StaticPass{1, true}>(heads, full_end, singles_end);
+  if constexpr (may_be_ragged) {
+    if (full_end != singles_end) {
+      rotate_pairs<Kernel, StaticPass{1, true}>(heads, full_end, singles_end);
+    }
+    if (ends_with_two) rotate_pairs<Kernel, StaticPass{2, true}>(heads, singles_end, pairs);
   }
-  if (ends_with_two) rotate_pairs<Kernel, StaticPass{2, true}>(heads, singles_end, pairs);
 }
 
 // A plain rotation of few heads in cache is so short that it needs a lean way to its full passes.
