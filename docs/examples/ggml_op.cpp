@@ -7,18 +7,19 @@ static ropekit_view view_of(const ggml_tensor* x) {
                         : x->type == GGML_TYPE_F16  ? ROPEKIT_F16
                         : x->type == GGML_TYPE_BF16 ? ROPEKIT_BF16
                                                     : -1;
-  const auto stride = [&](int i) { return static_cast<int64_t>(x->nb[i] / x->nb[0]); };
+  const int shift = dtype == ROPEKIT_F32 ? 2 : 1;
+  const auto stride = [&](int i) { return static_cast<int64_t>(x->nb[i] >> shift); };
   return {x->data, dtype, x->ne[3], x->ne[2], x->ne[1], x->ne[0], stride(3), stride(2), stride(1)};
 }
 
 static void rotate(ggml_tensor* out, const ggml_tensor* x, const ggml_tensor* positions, int thread,
                    int threads, void* plan) {
-  if (ggml_is_empty(x)) return;
+  if (x->ne[1] * x->ne[2] * x->ne[3] == 0) return;
   ropekit_angles angles{};
   angles.size = sizeof angles;
   angles.plan = static_cast<const ropekit_plan*>(plan);
   angles.list = {positions->data, positions->ne[0], ROPEKIT_I32};
-  angles.axis_count = static_cast<int32_t>(positions->ne[0] / x->ne[2]);
+  angles.axis_count = positions->ne[0] == x->ne[2] ? 1 : 4;
   ropekit_tensor tensor{};
   tensor.size = sizeof tensor;
   tensor.in = view_of(x);

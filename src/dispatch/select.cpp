@@ -52,14 +52,18 @@ Usable usable_kernels() {
 
 std::atomic<const Kernels*> active = nullptr;
 
-}  // namespace
-
-const Kernels& active_kernels() noexcept {
-  const Kernels* kernels = active.load(std::memory_order_relaxed);
-  if (kernels != nullptr) return *kernels;
+ROPEKIT_COLD const Kernels& first_kernels() {
   const Usable usable = usable_kernels();
   const Kernels* widest = usable.tables[usable.count - 1];
-  return active.compare_exchange_strong(kernels, widest) ? *widest : *kernels;
+  const Kernels* chosen = nullptr;
+  return active.compare_exchange_strong(chosen, widest) ? *widest : *chosen;
+}
+
+}  // namespace
+
+ROPEKIT_EACH_TOKEN const Kernels& active_kernels() noexcept {
+  const Kernels* kernels = active.load(std::memory_order_relaxed);
+  return kernels != nullptr ? *kernels : first_kernels();
 }
 
 }  // namespace ropekit::detail

@@ -38,6 +38,14 @@
 #define ROPEKIT_STD(name) std::name
 #endif
 
+// The linker puts these functions together. A model's weights push one token's code out of the
+// caches between layers, and each further page of it then costs another miss.
+#if defined(ROPEKIT_GNU)
+#define ROPEKIT_EACH_TOKEN [[gnu::hot]]
+#else
+#define ROPEKIT_EACH_TOKEN
+#endif
+
 // A process then has one copy, whatever the visibility of its libraries. Each DLL has its own.
 #if defined(ROPEKIT_GNU) && !defined(_WIN32)
 #define ROPEKIT_EXPORTED [[gnu::visibility("default")]]

@@ -10,6 +10,9 @@
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
 
+// A wider window would take the short cut's frame to stack that no cache holds.
+inline constexpr int widest_short_cut = 256;
+
 // These are cold, or GCC would take a way past so many tests for rare, and make it small and slow.
 ROPEKIT_COLD inline bool unsure() { return false; }
 ROPEKIT_COLD inline const float* no_row() { return nullptr; }
@@ -68,7 +71,7 @@ ROPEKIT_NOINLINE const float* any_checked_row(const AngleSource& angles, const B
 
 // The same for a plan. Its usual position is a start or a single id, which need no PositionReader.
 template <StaticCall Known>
-ROPEKIT_NOINLINE const float* checked_plan_row(const AngleSource& angles, const ByteRange* written,
+ROPEKIT_EACH_TOKEN ROPEKIT_NOINLINE const float* checked_plan_row(const AngleSource& angles, const ByteRange* written,
                                                int count, float* scratch) {
   using Kind = PositionRule::Kind;
   const PositionRule& rule = angles.positions;
@@ -97,12 +100,12 @@ ROPEKIT_HOT bool rotate_one_token(Types types, const AngleSource& angles, const 
   const int count = min(Known.count_or(found_count), max_tensors);
   ByteRange written[max_tensors];
   written[0] = {};  // The compiler cannot tell that there is a first token.
-  if (rotary.width == 0) [[unlikely]]
+  if (rotary.width == 0 || rotary.width > widest_short_cut) [[unlikely]]
     return false;
   if (!check_rotary(rotary) || !measure_tokens<Known>(tokens, count, rotary.head_dim, written)) {
     return unsure();
   }
-  alignas(64) float scratch[row_floats(max_head_dim)];
+  alignas(64) float scratch[row_floats(widest_short_cut)];
   const float* const row = with_source<Source>(angles, [&]<class Own>() ROPEKIT_HOT_LAMBDA {
     if constexpr (std::is_same_v<Own, StoredAngles>) {
       return checked_row<Own, Known>(angles, written, count, scratch);

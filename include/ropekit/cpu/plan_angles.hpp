@@ -101,7 +101,7 @@ ROPEKIT_NOINLINE inline void reduce_any_angles(const Plan& plan, PositionReader&
 }
 
 // Replaces each row's reduced angles with their cos and sin.
-ROPEKIT_NOINLINE inline void finish_rows(float* row, int count, std::ptrdiff_t pairs, float gain) {
+ROPEKIT_EACH_TOKEN ROPEKIT_NOINLINE inline void finish_rows(float* row, int count, std::ptrdiff_t pairs, float gain) {
   const bool has_gain = gain != 1;
   for (; count > 0; --count, row += pairs) {
     for (const float* const end = row + pairs; row != end; row += lanes) {

@@ -296,7 +296,7 @@ ROPEKIT_NOINLINE void rotate_any_heads(const Heads& heads) {
 
 // A plain rotation of few heads in cache is so short that it needs a lean way to its full passes.
 template <StaticKernel Kernel>
-void rotate_heads(const Heads& heads) {
+ROPEKIT_EACH_TOKEN void rotate_heads(const Heads& heads) {
   if constexpr (!Kernel.normed && Kernel.in == Kernel.out && Kernel.numerics == Numerics::exact) {
     const int width = heads.window.width;
     if (width == heads.window.head_dim && heads.ahead.in == 0 &&
