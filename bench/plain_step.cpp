@@ -149,7 +149,8 @@ void write_values(Token<Out> token) {
         ropekit::detail::store<DType::f32>(token.out + at, 0, load<DType::f32>(token.in + at, 0));
       }
     } else {
-      Order<Out>::store(token.out + i, Order<Out>::load(token.in + i), token.out + i + chunk_size, Order<Out>::load(token.in + i + chunk_size));
+      Order<Out>::store(token.out + i, Order<Out>::load(token.in + i), token.out + i + chunk_size,
+                        Order<Out>::load(token.in + i + chunk_size));
     }
   }
 }

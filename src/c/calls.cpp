@@ -23,8 +23,9 @@ ROPEKIT_NOINLINE static int32_t read_and_run(const ropekit_angles* angles,
   });
 }
 
-ROPEKIT_EACH_TOKEN int32_t ropekit_run(const ropekit_angles* angles, const ropekit_tensor* tensors, int32_t count,
-                    int32_t part, int32_t parts, ropekit_error* error) {
+ROPEKIT_EACH_TOKEN int32_t ropekit_run(const ropekit_angles* angles, const ropekit_tensor* tensors,
+                                       int32_t count, int32_t part, int32_t parts,
+                                       ropekit_error* error) {
   if (took_short_cut(angles, tensors, count, part_of(part, parts))) return ROPEKIT_OK;
   return read_and_run(angles, tensors, count, part_of(part, parts), error);
 }

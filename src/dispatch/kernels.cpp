@@ -39,7 +39,8 @@ void run(const Call& call, Part part) {
   run_call<AnyAngles>(call, kernels, part);
 }
 
-ROPEKIT_EACH_TOKEN bool try_short_cut(const AngleSource& angles, const DenseToken* tokens, int count) {
+ROPEKIT_EACH_TOKEN bool try_short_cut(const AngleSource& angles, const DenseToken* tokens,
+                                      int count) {
   return rotate_one_token<AnyAngles, RunTimePlan, StaticCall{}>(InputTypes{}, angles, tokens,
                                                                 count);
 }

@@ -17,7 +17,7 @@ struct DenseToken {
 // Whether a tensor's types allow it to be a DenseToken.
 template <StaticTensor Tensor>
 inline constexpr bool may_be_dense_token =
-    Tensor.rotates && !without_layer(Tensor).normed && Tensor.in == Tensor.out;
+    Tensor.rotates && (!Tensor.normed || Tensor.in_layer) && Tensor.in == Tensor.out;
 
 ROPEKIT_INLINE bool is_dense_token(const Layout& layout) {
   return ((layout.batch ^ 1) | (layout.tokens ^ 1) | (layout.head_stride ^ layout.head_dim)) == 0;

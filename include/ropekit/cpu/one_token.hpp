@@ -71,8 +71,9 @@ ROPEKIT_NOINLINE const float* any_checked_row(const AngleSource& angles, const B
 
 // The same for a plan. Its usual position is a start or a single id, which need no PositionReader.
 template <StaticCall Known>
-ROPEKIT_EACH_TOKEN ROPEKIT_NOINLINE const float* checked_plan_row(const AngleSource& angles, const ByteRange* written,
-                                               int count, float* scratch) {
+ROPEKIT_EACH_TOKEN ROPEKIT_NOINLINE const float* checked_plan_row(const AngleSource& angles,
+                                                                  const ByteRange* written,
+                                                                  int count, float* scratch) {
   using Kind = PositionRule::Kind;
   const PositionRule& rule = angles.positions;
   const Plan& plan = *angles.plans;

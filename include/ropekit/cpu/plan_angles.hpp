@@ -101,7 +101,8 @@ ROPEKIT_NOINLINE inline void reduce_any_angles(const Plan& plan, PositionReader&
 }
 
 // Replaces each row's reduced angles with their cos and sin.
-ROPEKIT_EACH_TOKEN ROPEKIT_NOINLINE inline void finish_rows(float* row, int count, std::ptrdiff_t pairs, float gain) {
+ROPEKIT_EACH_TOKEN ROPEKIT_NOINLINE inline void finish_rows(float* row, int count,
+                                                            std::ptrdiff_t pairs, float gain) {
   const bool has_gain = gain != 1;
   for (; count > 0; --count, row += pairs) {
     for (const float* const end = row + pairs; row != end; row += lanes) {
@@ -119,8 +120,8 @@ ROPEKIT_EACH_TOKEN ROPEKIT_NOINLINE inline void finish_rows(float* row, int coun
 
 // The cos and sin of `count` tokens. The angles are reduced in a pass of their own, which keeps all
 // decisions out of the polynomials' loop, and its chains short enough for the CPU to overlap.
-ROPEKIT_NOINLINE inline void fill_rows(const Plan& plan, PositionReader& reader, std::int64_t b, std::int64_t t,
-                           int count, float gain, float* rows) {
+ROPEKIT_NOINLINE inline void fill_rows(const Plan& plan, PositionReader& reader, std::int64_t b,
+                                       std::int64_t t, int count, float gain, float* rows) {
   const std::ptrdiff_t pairs = padded_pairs(plan.rotary_dim);
   const bool is_usual =
       plan.numerics == Numerics::exact && reader.axes() == 1 && !reader.is_fractional();
@@ -157,7 +158,7 @@ class OnePlanAngles {
   }
 
   ROPEKIT_NOINLINE static Status check_values(const AngleSource& source, std::int64_t /*batch*/,
-                                         std::int64_t tokens) {
+                                              std::int64_t tokens) {
     const Plan& plan = *source.plans;
     ROPEKIT_TRY(check_plan(source));
     ROPEKIT_TRY(check_pair_axes(plan, source.positions.axes));

@@ -266,10 +266,12 @@ ROPEKIT_HOT void rotate_pairs(const Heads& heads, int begin, int end) {
   }
 }
 
-// A full pass has as many steps as half of the registers hold, which divides the usual windows.
+// A full pass has as many steps as half of the registers hold. It has at most 32 pairs, so that it
+// divides the usual windows.
 template <StaticKernel Kernel>
-inline constexpr int full_pass = min(registers / 2 / int{sizeof(StepOf<Kernel>) / sizeof(Floats)},
-                                     4);
+inline constexpr int full_pass =
+    min(min(registers / 2 / int{sizeof(StepOf<Kernel>) / sizeof(Floats)}, 4),
+        32 / StepOf<Kernel>::pairs);
 
 // Takes any window, with the dims outside it.
 template <StaticKernel Kernel>

@@ -35,6 +35,15 @@ ROPEKIT_INLINE bool can_prefetch_output(const TensorArgs& tensor) {
           tensor.out.layout.head_stride == tensor.in_layout.head_stride);
 }
 
+// The heads that a pass crosses should stay in the first-level cache.
+ROPEKIT_INLINE int heads_per_pass(const TensorArgs& tensor, const Tile& tile) {
+  // These may lie a power of two apart, and then share one set of that cache, which has 8 ways.
+  if (is_head_major(tensor.in_layout)) return 6;
+  if (tile.ahead == 0) return 32;
+  // Memory is quickest if passes stay within about a page.
+  return tensor.in_type == DType::f32 ? 8 : 16;
+}
+
 // Walks a tensor with neither slots nor a norm, which one kernel takes from input to output.
 inline void walk_directly(const BoundKernel& bound, const Call& call, const Tile& tile,
                           const float* table) {
@@ -52,9 +61,7 @@ inline void walk_directly(const BoundKernel& bound, const Call& call, const Tile
   if (can_prefetch_output(tensor)) {
     heads.ahead.out = bytes_ahead(tile, tensor.out.layout, tensor.out_type);
   }
-  // The heads that a pass crosses should stay in the first-level cache. In [B,H,T,D] they may lie a
-  // power of two apart, and then share one of its sets, which has 8 ways.
-  const std::int64_t group = is_head_major(from) ? 6 : 32;
+  const std::int64_t group = heads_per_pass(tensor, tile);
   for (std::int64_t left = from.heads; left > 0; left -= heads.count) {
     heads.count = left <= group + 2 ? left : group;
     bound.rotate(heads);
