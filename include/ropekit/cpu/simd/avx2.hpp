@@ -52,13 +52,13 @@ ROPEKIT_HOT Floats odd_lanes(Floats a, Floats b) {
       _mm256_permute4x64_pd(_mm256_castps_pd(_mm256_shuffle_ps(a, b, 0xdd)), 0xd8));
 }
 
-// A shuffle of bytes is quicker on AMD than one of floats.
+// On AMD a shuffle of bytes is quicker than one of floats, into which Clang would turn it.
 ROPEKIT_HOT Floats load_doubled(const float* source) {
-  const Bits lane = _mm256_setr_epi32(0, 0, 0x04040404, 0x04040404, 0x08080808, 0x08080808,
-                                      0x0c0c0c0c, 0x0c0c0c0c);
+  __m256i from = _mm256_setr_epi32(0x03020100, 0x03020100, 0x07060504, 0x07060504, 0x0b0a0908,
+                                   0x0b0a0908, 0x0f0e0d0c, 0x0f0e0d0c);
+  ROPEKIT_HIDE_VECTOR(from);
   const __m256 four = _mm256_broadcast_ps(reinterpret_cast<const __m128*>(source));
-  return _mm256_castsi256_ps(
-      _mm256_shuffle_epi8(_mm256_castps_si256(four), lane + Bits(0x03020100)));
+  return _mm256_castsi256_ps(_mm256_shuffle_epi8(_mm256_castps_si256(four), from));
 }
 
 ROPEKIT_HOT float sum_lanes(Floats x) {
