@@ -63,12 +63,22 @@ ROPEKIT_HOT void store_reduced(float* cos, std::ptrdiff_t pairs, Bits phase) {
   store<DType::f32>(cos, pairs, angle.rest);
 }
 
+// Two chains of arithmetic hide each other's waits. A padded row has room for them, if they fit
+// max_lanes.
+inline constexpr std::ptrdiff_t vectors_at_once = min(max_lanes / lanes, 2);
+
 // One token's reduced angles, for exact numerics and one whole position.
 ROPEKIT_HOT void reduce_angles(const Plan& plan, std::int64_t position, float* row) {
-  const Ints lanes_at(static_cast<std::int32_t>(position));
+  const Ints positions(static_cast<std::int32_t>(position));
   const std::ptrdiff_t pairs = padded_pairs(plan.rotary_dim);
-  for (std::ptrdiff_t i = 0; i < pairs; i += lanes) {
-    store_reduced(row + i, pairs, exact_phase(plan, i, lanes_at));
+  for (std::ptrdiff_t i = 0; i < pairs; i += vectors_at_once * lanes) {
+    Bits phases[vectors_at_once];
+    ROPEKIT_UNROLL(2)
+    for (std::ptrdiff_t v = 0; v < vectors_at_once; ++v)
+      phases[v] = exact_phase(plan, i + v * lanes, positions);
+    ROPEKIT_UNROLL(2)
+    for (std::ptrdiff_t v = 0; v < vectors_at_once; ++v)
+      store_reduced(row + i + v * lanes, pairs, phases[v]);
   }
 }
 
@@ -101,20 +111,27 @@ ROPEKIT_NOINLINE inline void reduce_any_angles(const Plan& plan, PositionReader&
 }
 
 // Replaces each row's reduced angles with their cos and sin.
-ROPEKIT_EACH_TOKEN ROPEKIT_NOINLINE inline void finish_rows(float* row, int count,
-                                                            std::ptrdiff_t pairs, float gain) {
-  const bool has_gain = gain != 1;
+ROPEKIT_EACH_TOKEN ROPEKIT_NOINLINE inline void find_cos_sin(float* row, int count,
+                                                             std::ptrdiff_t pairs) {
   for (; count > 0; --count, row += pairs) {
-    for (const float* const end = row + pairs; row != end; row += lanes) {
-      auto [cos, sin] = VectorMath::cos_sin(VectorMath::Reduced{
-          load_raw<Bits::register_type, DType::f32>(row, 0, lanes), load<DType::f32>(row, pairs)});
-      if (has_gain) {
-        cos *= Floats(gain);
-        sin *= Floats(gain);
+    for (const float* const end = row + pairs; row != end;) {
+      ROPEKIT_UNROLL(2)
+      for (int v = 0; v < vectors_at_once; ++v, row += lanes) {
+        const auto [cos, sin] = VectorMath::cos_sin(
+            VectorMath::Reduced{load_raw<Bits::register_type, DType::f32>(row, 0, lanes),
+                                load<DType::f32>(row, pairs)});
+        store<DType::f32>(row, 0, cos);
+        store<DType::f32>(row, pairs, sin);
       }
-      store<DType::f32>(row, 0, cos);
-      store<DType::f32>(row, pairs, sin);
     }
+  }
+}
+
+// The gain has a pass of its own, since the polynomials' constants leave it no register.
+ROPEKIT_HOT void finish_rows(float* rows, int count, std::ptrdiff_t pairs, float gain) {
+  find_cos_sin(rows, count, pairs);
+  for (std::ptrdiff_t i = 0; gain != 1 && i < 2 * pairs * count; i += lanes) {
+    store<DType::f32>(rows, i, load<DType::f32>(rows, i) * Floats(gain));
   }
 }
 

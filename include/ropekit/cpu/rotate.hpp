@@ -32,6 +32,9 @@ class Step {
   static constexpr bool half = Kernel.pairing == Pairing::half;
   // With a norm, the second chunk of half pairs has a cos and sin of its own, at this index.
   static constexpr int second_side = half && Kernel.normed ? 1 : 0;
+  // Adjacent pairs in one vector negate each first dim's sin, unless an instruction alternates.
+  static constexpr bool alternates =
+      has_mul_sub_add && !half && Values::vectors == 1 && Kernel.numerics == Numerics::exact;
 
  public:
   static constexpr int pairs = half ? Values::size : Values::size / 2;
@@ -47,7 +50,7 @@ class Step {
     // Tables are padded to whole vectors, but not to whole chunks.
     const int readable = count <= lanes ? lanes : pairs;
     cos_[0] = half ? Values::per_element(cos, readable) : Values::per_two(cos, false);
-    sin_[0] = half ? Values::per_element(sin, readable) : Values::per_two(sin, true);
+    sin_[0] = half ? Values::per_element(sin, readable) : Values::per_two(sin, !alternates);
     if constexpr (Kernel.normed) {
       const Values own = Values::per_element(weights, dims_per_pair * count);
       const Values partner = half ? Values::per_element(weights + gap, count) : own.swapped();
@@ -98,7 +101,9 @@ class Step {
       Floats& y = x.part[v];
       const Floats cos = cos_[side].part[v];
       const Floats sin = sin_[side].part[v];
-      if constexpr (Kernel.numerics == Numerics::exact) {
+      if constexpr (alternates) {
+        y = mul_sub_add(y, cos, partner.part[v] * sin);
+      } else if constexpr (Kernel.numerics == Numerics::exact) {
         y = VectorMath::rotate<First>(y, partner.part[v], cos, sin);
       } else {
         const Floats along = round_to<Kernel.in>(y * cos);

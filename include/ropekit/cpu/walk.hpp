@@ -39,9 +39,8 @@ ROPEKIT_INLINE bool can_prefetch_output(const TensorArgs& tensor) {
 ROPEKIT_INLINE int heads_per_pass(const TensorArgs& tensor, const Tile& tile) {
   // These may lie a power of two apart, and then share one set of that cache, which has 8 ways.
   if (is_head_major(tensor.in_layout)) return 6;
-  if (tile.ahead == 0) return 32;
-  // Memory is quickest if passes stay within about a page.
-  return tensor.in_type == DType::f32 ? 8 : 16;
+  // float32 waits for memory, which is quickest if passes stay within about a page.
+  return tile.ahead != 0 && tensor.in_type == DType::f32 ? 8 : 32;
 }
 
 // Walks a tensor with neither slots nor a norm, which one kernel takes from input to output.

@@ -73,6 +73,15 @@ ROPEKIT_HOT Floats mul_sub(Floats a, Floats b, Floats c) {
 #endif
 }
 
+// a * b - c in the even lanes, and a * b + c in the odd ones, where one instruction does that.
+#if defined(ROPEKIT_X86_FMA_256) && !defined(ROPEKIT_X86_FMA_512)
+inline constexpr bool has_mul_sub_add = true;
+ROPEKIT_HOT Floats mul_sub_add(Floats a, Floats b, Floats c) { return _mm256_fmaddsub_ps(a, b, c); }
+#else
+inline constexpr bool has_mul_sub_add = false;
+Floats mul_sub_add(Floats a, Floats b, Floats c);
+#endif
+
 // These vectors as the lanes of call/arithmetic.hpp.
 struct VectorLanes {
   using Floats = detail::Floats;
