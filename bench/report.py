@@ -102,18 +102,15 @@ def against(run: Run, floor: str, suffix: str) -> str:
     return table(["Type", "Tokens", f"{floor}, µs", *header], rows)
 
 
-def peer_table(run: Run, peers: list[str]) -> str:
-    """The time of the fastest of these peers, over ropekit's."""
+def peer_table(run: Run) -> str:
+    """The time of the fastest peer, over ropekit's."""
 
     def cells(shape: str, dtype: str, tokens: int, pairing: str) -> list[str]:
-        peer = run.fastest(peers, shape, dtype, tokens, pairing)
+        peer = run.fastest(list(PEERS), shape, dtype, tokens, pairing)
         ratios = [run.ratio(peer + shape, who + shape, dtype, tokens, pairing) for who in SOURCES]
-        name = PEERS[peer] if run.time(peer + shape, dtype, tokens, pairing) else "-"
-        return ratios if len(peers) == 1 else [name, *ratios]
+        return [PEERS[peer] if run.time(peer + shape, dtype, tokens, pairing) else "-", *ratios]
 
-    columns = [f"{PEERS[peers[0]] if len(peers) == 1 else 'peer'} / {s}" for s in SOURCES.values()]
-    if len(peers) > 1:
-        columns.insert(0, "fastest peer")
+    columns = ["fastest peer", *(f"peer / {source}" for source in SOURCES.values())]
     header = [f"{pairing}: {column}" for pairing in PAIRINGS for column in columns]
     rows = [
         row(label, dtype, tokens, *(c for p in PAIRINGS for c in cells(shape, dtype, tokens, p)))
@@ -332,8 +329,7 @@ def main() -> None:
     runs, page = arguments.runs, arguments.page
     sections = {
         "headline": headline(runs[0]),
-        "fastest peer": peer_table(runs[0], list(PEERS)),
-        "vllm": peer_table(runs[0], ["vllm"]),
+        "fastest peer": peer_table(runs[0]),
         "vllm step": vllm_steps(runs[0]),
         "entry points": entry_points(runs[0]),
         "in place": against(runs[0], "floor", ""),

@@ -7,8 +7,9 @@ static ropekit_view view_of(const ggml_tensor* x) {
                         : x->type == GGML_TYPE_F16  ? ROPEKIT_F16
                         : x->type == GGML_TYPE_BF16 ? ROPEKIT_BF16
                                                     : -1;
-  const int shift = dtype == ROPEKIT_F32 ? 2 : 1;
-  const auto stride = [&](int i) { return static_cast<int64_t>(x->nb[i] >> shift); };
+  const auto stride = [&](int i) {
+    return static_cast<int64_t>(dtype == ROPEKIT_F32 ? x->nb[i] / 4 : x->nb[i] / 2);
+  };
   return {x->data, dtype, x->ne[3], x->ne[2], x->ne[1], x->ne[0], stride(3), stride(2), stride(1)};
 }
 
@@ -19,7 +20,7 @@ static void rotate(ggml_tensor* out, const ggml_tensor* x, const ggml_tensor* po
   angles.size = sizeof angles;
   angles.plan = static_cast<const ropekit_plan*>(plan);
   angles.list = {positions->data, positions->ne[0], ROPEKIT_I32};
-  angles.axis_count = positions->ne[0] == x->ne[2] ? 1 : 4;
+  angles.axis_count = positions->ne[0] == x->ne[2] ? 1 : 4;  // ggml_rope_multi has four rows
   ropekit_tensor tensor{};
   tensor.size = sizeof tensor;
   tensor.in = view_of(x);

@@ -89,7 +89,7 @@ Status check_features(const Hidden& hidden, const Features& features, const Inte
   Region read{};
   ROPEKIT_TRY(measure("hidden", hidden.data(), layouts[0], size, written));
   ROPEKIT_TRY(measure("features", features.data(), layouts[1], size, read));
-  if (overlap(written, read) || overlap(written, rows) || overlaps_itself(written)) {
+  if (overlap(written, read) || overlap(written, range_of(rows)) || overlaps_itself(written)) {
     return argument_error("hidden overlaps itself, features or rows");
   }
   return {};

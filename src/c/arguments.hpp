@@ -19,7 +19,7 @@ struct ropekit_plan {
   std::size_t count = 1;
   std::vector<ropekit::Plan> owned{};  // empty if a model holds the plan
   // No caller can edit a plan behind its handle, so calls need not check this again.
-  bool has_checked_frequencies = bool{ropekit::detail::check_frequencies(*plans)};
+  bool has_checked_plan = bool{ropekit::detail::check_frequencies(*plans)};
 };
 
 struct ropekit_attention {

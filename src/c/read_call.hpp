@@ -253,7 +253,7 @@ ROPEKIT_HOT Status read_rotation(const ropekit_rotation* rotation, AngleSource& 
 
 ROPEKIT_HOT AngleSource source_of(const ropekit_plan& plan, const detail::PositionRule& rule) {
   AngleSource source(AngleSource::Kind::plan, *plan.plans, rule);
-  source.has_checked_frequencies = plan.has_checked_frequencies;
+  source.has_checked_plan = plan.has_checked_plan;
   return source;
 }
 

@@ -350,7 +350,7 @@ static void test_prepared(void) {
   ropekit_free_call(NULL);
 }
 
-/* Whether ropekit_run, which may take its short cut, does as ropekit_prepare, which never does. */
+/* Whether ropekit_run, which may skip the full reading and checks, does as ropekit_prepare. */
 static int runs_as_prepared(const ropekit_angles* angles, const ropekit_tensor* tensor,
                             float memory[32]) {
   float results[2][32];

@@ -216,7 +216,7 @@ struct AngleSource {
   RotaryArgs rotary{};
   int axis_count{};
   // The plan cannot change, and has passed check_frequencies. A list of plans ignores this.
-  bool has_checked_frequencies = false;
+  bool has_checked_plan = false;
   const Plan* plans{};
   std::int64_t plan_count{};
   // clang-format off

@@ -157,7 +157,7 @@ ROPEKIT_INLINE Result<PreparedCall> detail::prepared(const Call& checked, Runner
   PreparedCall call;
   if (checked.angles.plans != nullptr) call.plan_ = *checked.angles.plans;
   call.angles_ = checked.angles;
-  call.angles_.has_checked_frequencies = true;  // Only the copy is read from now on.
+  call.angles_.has_checked_plan = true;  // Only the copy is read from now on.
   for (; call.count_ < checked.count; ++call.count_) {
     call.tensors_[call.count_] = *checked.tensors[call.count_];
   }

@@ -67,7 +67,8 @@ ROPEKIT_HOST_DEVICE constexpr Scale scale_of(DType type) {
   return type == DType::f8_e4m3 ? Scale::given : type == DType::i8 ? Scale::computed : Scale::none;
 }
 
-// In bytes. Each type has a digit, from the right, since every call asks too often for a switch.
+// The bytes of an element, for one of the enumerators. Each has a digit, from the right, since a
+// call asks too often for a switch.
 ROPEKIT_HOST_DEVICE constexpr int size_of(DType type) {
   return 0x112240 >> 4 * static_cast<int>(type) & 15;
 }

@@ -71,12 +71,14 @@ struct HeaderBackEnd {
   }
 };
 
-// A constexpr plan's frequencies are checked by the compiler.
+// The compiler checks a constexpr plan. One that fails, or has a NaN, is left to the call's error.
+template <const Plan& P>
+concept SoundPlan = std::bool_constant<bool{check_frequencies(P)}>::value;
+
 template <const Plan& P>
 ROPEKIT_INLINE AngleSource source_of_static(const Positions& positions) {
-  constexpr bool is_sound = bool{check_frequencies(P)};
   AngleSource source = source_of(P, positions);
-  source.has_checked_frequencies = is_sound;
+  source.has_checked_plan = SoundPlan<P>;
   return source;
 }
 

@@ -6,7 +6,7 @@
 
 #include "ropekit/call/call.hpp"
 
-namespace ropekit::detail {
+namespace ropekit::detail::inline ROPEKIT_ISA {
 
 // A head in memory, and the bytes to the next head and token. They wrap, since a lone head or token
 // may have any stride.
@@ -96,4 +96,4 @@ ROPEKIT_INLINE void for_each_head(Heads heads, const Visit& visit) {
   }
 }
 
-}  // namespace ropekit::detail
+}  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -62,7 +62,10 @@ ROPEKIT_HOT void to_norm_factors(float* sums, int count, int size, float epsilon
 }
 
 // Writes what the norm multiplies by, from weight `first` on. `weights` has room for whole vectors.
-inline void full_weights(const NormArgs& norm, std::int64_t first, int count, float* weights) {
+inline void full_weights(const TensorArgs& tensor, std::int64_t first, int count, float* weights) {
+  const NormArgs& norm = tensor.norm;
+  // EvenOddChunk relies on every NaN in a weight being a plain one.
+  const bool needs_plain_nan = tensor.in_type == DType::bf16 && tensor.out_type == DType::bf16;
   const bool plus_one = norm.plus_one;
   const void* const stored = norm.weight;
   if (norm.weight_type == DType::unknown) {
@@ -70,9 +73,9 @@ inline void full_weights(const NormArgs& norm, std::int64_t first, int count, fl
   }
   with_type(InputTypes{}, norm.weight_type, [&]<DType Type>() ROPEKIT_HOT_LAMBDA {
     for_each_vector<lanes>(count, [&](int at, int some) ROPEKIT_HOT_LAMBDA {
-      const Floats x = load<Type>(stored, static_cast<std::ptrdiff_t>(first + at), some);
-      // EvenOddChunk relies on every NaN in a weight being a plain one.
-      store<DType::f32>(weights, at, with_plain_nan(plus_one ? x + Floats(1.0F) : x));
+      Floats x = load<Type>(stored, static_cast<std::ptrdiff_t>(first + at), some);
+      if (plus_one) x += Floats(1.0F);
+      store<DType::f32>(weights, at, needs_plain_nan ? with_plain_nan(x) : x);
     });
   });
 }

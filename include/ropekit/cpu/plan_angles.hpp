@@ -171,7 +171,7 @@ class OnePlanAngles {
   static constexpr AngleSource::Kind kind = Kind;
 
   ROPEKIT_HOT static Status check_plan(const AngleSource& source) {
-    return source.has_checked_frequencies ? Status{} : check_vector_frequencies(*source.plans);
+    return source.has_checked_plan ? Status{} : check_vector_frequencies(*source.plans);
   }
 
   ROPEKIT_NOINLINE static Status check_values(const AngleSource& source, std::int64_t /*batch*/,

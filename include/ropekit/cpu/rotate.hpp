@@ -278,7 +278,8 @@ inline constexpr int full_pass =
     min(min(registers / 2 / int{sizeof(StepOf<Kernel>) / sizeof(Floats)}, 4),
         32 / StepOf<Kernel>::pairs);
 
-// Takes any window, with the dims outside it.
+// Takes any window, with the dims outside it. Full passes come first, then single steps, and last
+// two steps together, if the window ends between steps or leaves as many.
 template <StaticKernel Kernel>
 ROPEKIT_NOINLINE void rotate_any_heads(const Heads& heads) {
   const HeadWindow& window = heads.window;

@@ -28,7 +28,8 @@ ROPEKIT_INLINE std::uintptr_t bytes_ahead(const Tile& tile, const Layout& layout
   return bytes_of(dense_stride(tile.ahead, stride), type);
 }
 
-// PassPrefetcher finds the output's lines from the input's.
+// Another type is written by narrow_heads, which prefetches any output. The same type is written by
+// a pass, which finds the output's lines from the input's.
 ROPEKIT_INLINE bool can_prefetch_output(const TensorArgs& tensor) {
   return tensor.has_output && tensor.out.data != tensor.in &&
          (tensor.out_type != tensor.in_type ||
@@ -62,7 +63,7 @@ inline void walk_directly(const BoundKernel& bound, const Call& call, const Tile
   }
   const std::int64_t group = heads_per_pass(tensor, tile);
   for (std::int64_t left = from.heads; left > 0; left -= heads.count) {
-    heads.count = left <= group + 2 ? left : group;
+    heads.count = left <= group + 2 ? left : group;  // One or two heads do not repay a call.
     bound.rotate(heads);
     heads.in.advance(group);
     heads.out.advance(group);
@@ -121,7 +122,7 @@ class StagedWalk {
   ROPEKIT_HOT void walk_tile(const float* table) {
     const int head_dim = heads_.window.head_dim;
     if (has_factors(tensor_) && !weighs_each_head()) {
-      full_weights(tensor_.norm, 0, head_dim, buffers_.weights);
+      full_weights(tensor_, 0, head_dim, buffers_.weights);
     }
     for (int i = 0; i < tile_.tokens; i += heads_.tokens) {
       const TokenIndex token{tile_.sequence, tile_.first_token + i};
@@ -139,7 +140,7 @@ class StagedWalk {
       for (std::int64_t head = 0;;) {
         heads_.count = min<std::int64_t>(group_, tensor_.in_layout.heads - head);
         if (weighs_each_head()) {
-          full_weights(tensor_.norm, head * head_dim, head_dim, buffers_.weights);
+          full_weights(tensor_, head * head_dim, head_dim, buffers_.weights);
         }
         run_stages();
         head += group_;
