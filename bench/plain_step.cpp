@@ -69,7 +69,7 @@ struct Row {
 
   explicit Row(const float* values) {
     for (int c = 0; c < Width / chunk_size; ++c) {
-      chunks[c] = Order<Out>::load(values + c * chunk_size);
+      chunks[c] = Order<Out>::load(values + std::ptrdiff_t{c} * chunk_size);
     }
   }
 };

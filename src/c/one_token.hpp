@@ -15,8 +15,7 @@ using detail::DenseToken;
 // These fold a member into a word that is 0 unless it is set, so that many take one test.
 template <class T>
 ROPEKIT_HOT std::uint64_t word_of(T member) {
-  return std::bit_cast<std::conditional_t<sizeof member == 4, std::uint32_t, std::uint64_t>>(
-      member);
+  return std::bit_cast<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>(member);
 }
 ROPEKIT_HOT std::uint64_t word_of(const ropekit_array& a) {
   return word_of(a.data) | word_of(a.count) | word_of(a.dtype);

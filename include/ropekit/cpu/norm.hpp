@@ -20,7 +20,7 @@ ROPEKIT_HOT void sum_squares(const char* const* heads, int size, float* totals) 
       ROPEKIT_UNROLL(4)
       for (int v = 0; v < vectors; ++v) {
         if (count <= v * lanes) continue;
-        const Floats x = load<Type>(heads[h], at + v * lanes, count - v * lanes);
+        const Floats x = load<Type>(heads[h], at + std::ptrdiff_t{v} * lanes, count - v * lanes);
         sums[h][v] = mul_add(x, x, sums[h][v]);
       }
     }

@@ -223,8 +223,8 @@ ROPEKIT_HOT void rotate_pairs(const Heads& heads, int begin, int end) {
   const std::uintptr_t out_step = heads.out.step;
   for (int tokens = heads.tokens;;) {
     if (prefetches) {
-      prefetcher.start_token(token_in + bytes_of(2 * begin, Kernel.in),
-                             token_out + bytes_of(2 * begin, Kernel.out));
+      prefetcher.start_token(token_in + bytes_of(std::int64_t{2} * begin, Kernel.in),
+                             token_out + bytes_of(std::int64_t{2} * begin, Kernel.out));
     }
     std::ptrdiff_t pair = begin;
     do {
@@ -261,7 +261,7 @@ ROPEKIT_HOT void rotate_pairs(const Heads& heads, int begin, int end) {
         ROPEKIT_HIDE_ADDRESS(out);
       } while (--left != 0);
       if (prefetches) prefetcher.end_pass();
-      pair += Pass.steps * each;
+      pair += std::ptrdiff_t{Pass.steps} * each;
     } while (pair < end);
     if (--tokens == 0) return;
     token_in += heads.in.token_step;
