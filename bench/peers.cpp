@@ -33,8 +33,8 @@ bool agrees(const Peer& peer, Workload w, bool in_place) {
   }
   peer.prepare(w, in, out)();
   // ggml's float32 angles drift by 1e-7 radians a position; 16-bit types round tables and results.
-  // Where the CPU cannot round to bfloat16, vLLM truncates.
-  const double tolerance = w.dtype == DType::f32 ? 2e-5 : w.dtype == DType::f16 ? 3e-3 : 1.6e-2;
+  const double in_bf16 = peer.truncates_bf16 ? 1.6e-2 : 8e-3;
+  const double tolerance = w.dtype == DType::f32 ? 2e-5 : w.dtype == DType::f16 ? 3e-3 : in_bf16;
   return matches_ropekit(w.name(peer.name), values_of(out, w.dtype, w.elements()),
                          values_of(ours.data(), w.dtype, w.elements()), {.absolute = tolerance});
 }

@@ -82,6 +82,7 @@ Peer vllm_peer() {
   return {.name = "vllm",
           .version = ROPEKIT_VLLM_VERSION,
           .has_bf16 = true,
+          .truncates_bf16 = true,
           .takes_table = true,
           .takes_q_and_k_apart = true,
           .is_only_in_place = true,

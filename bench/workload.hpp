@@ -71,6 +71,7 @@ struct Peer {
   const char* name;
   std::string version{};
   bool has_bf16 = false;
+  bool truncates_bf16 = false;  // which doubles the error of rounding
   bool takes_table = false;
   bool takes_q_and_k_apart = false;
   bool is_only_in_place = false;
