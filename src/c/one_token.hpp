@@ -3,33 +3,12 @@
 // reading each call of which it is unsure.
 #pragma once
 
-#include <bit>
-
 #include "read_call.hpp"
 #include "ropekit/dispatch.hpp"
 
 namespace ropekit::c {
 
 using detail::DenseToken;
-
-// These fold a member into a word that is 0 unless it is set, so that many take one test.
-template <class T>
-ROPEKIT_HOT std::uint64_t word_of(T member) {
-  return std::bit_cast<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>(member);
-}
-ROPEKIT_HOT std::uint64_t word_of(const ropekit_array& a) {
-  return word_of(a.data) | word_of(a.count) | word_of(a.dtype);
-}
-ROPEKIT_HOT std::uint64_t word_of(const ropekit_view& v) {
-  return word_of(v.data) | word_of(v.dtype) |
-         word_of(v.batch | v.tokens | v.heads | v.head_dim | v.batch_stride | v.token_stride |
-                 v.head_stride);
-}
-
-template <class... Members>
-ROPEKIT_HOT bool any_set(const Members&... members) {
-  return (word_of(members) | ...) != 0;
-}
 
 ROPEKIT_HOT bool find_dense_token(const ropekit_view& v, DenseToken& token) {
   token = {v.data, v.data, v.heads, v.head_dim, static_cast<DType>(v.dtype)};

@@ -1,6 +1,7 @@
 // Reads the C structs of a call. What C++ refuses at compile time is refused here.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 
 #include "arguments.hpp"
@@ -15,10 +16,23 @@ static_assert(static_cast<int>(DType::i8) == ROPEKIT_I8);
 static_assert(static_cast<int>(TableLayout::values_twice) == ROPEKIT_VALUES_TWICE);
 static_assert(static_cast<int>(detail::RotaryDims::none) == ROPEKIT_UNROTATED);
 
-inline bool is_set(const ropekit_view& v) {
-  return v.data != nullptr || v.dtype != 0 ||
-         (v.batch | v.tokens | v.heads | v.head_dim | v.batch_stride | v.token_stride |
-          v.head_stride) != 0;
+// These fold a member into a word that is 0 unless it is set, so that many take one test.
+template <class T>
+ROPEKIT_HOT std::uint64_t word_of(T member) {
+  return std::bit_cast<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>(member);
+}
+ROPEKIT_HOT std::uint64_t word_of(const ropekit_array& a) {
+  return word_of(a.data) | word_of(a.count) | word_of(a.dtype);
+}
+ROPEKIT_HOT std::uint64_t word_of(const ropekit_view& v) {
+  return word_of(v.data) | word_of(v.dtype) |
+         word_of(v.batch | v.tokens | v.heads | v.head_dim | v.batch_stride | v.token_stride |
+                 v.head_stride);
+}
+
+template <class... Members>
+ROPEKIT_HOT bool any_set(const Members&... members) {
+  return (word_of(members) | ...) != 0;
 }
 
 // A batch of 0 is one sequence, and a stride of 0 is that of [batch, tokens, heads, head_dim].
@@ -120,12 +134,12 @@ inline Status read_output(const ropekit_tensor& tensor, TensorArgs& args) {
   const bool has_scales = tensor.scales.count != 0 && tensor.scales.dtype == ROPEKIT_F32;
   const bool writes_scales = scale == detail::Scale::computed;
   if ((scale == detail::Scale::given ? !has_scales : is_set(tensor.scales)) ||
-      (writes_scales ? tensor.int8_scales.dtype != ROPEKIT_F32 : is_set(tensor.int8_scales))) {
+      (writes_scales ? tensor.int8_scales.dtype != ROPEKIT_F32 : any_set(tensor.int8_scales))) {
     return argument_error(
         "an F8_E4M3 output needs F32 scales, an I8 one F32 int8_scales, and no other has any");
   }
   if (out.dtype == 0) {
-    if (!is_set(out) && !is_set(tensor.slots)) return {};
+    if (!any_set(out) && !is_set(tensor.slots)) return {};
     return argument_error("out or slots is set, but the dtype of out is not");
   }
   args.has_output = true;
