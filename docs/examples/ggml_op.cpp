@@ -20,7 +20,7 @@ static void rotate(ggml_tensor* out, const ggml_tensor* x, const ggml_tensor* po
   angles.size = sizeof angles;
   angles.plan = static_cast<const ropekit_plan*>(plan);
   angles.list = {positions->data, positions->ne[0], ROPEKIT_I32};
-  angles.axis_count = positions->ne[0] == x->ne[2] ? 1 : 4;  // ggml_rope_multi has four rows
+  angles.axis_count = static_cast<int32_t>(positions->ne[0] / x->ne[2]);
   ropekit_tensor tensor{};
   tensor.size = sizeof tensor;
   tensor.in = view_of(x);
