@@ -159,7 +159,7 @@ class Layer {
       layout = nb::cast<std::string_view>(operand[4]);
       tensor.slots = integers_of(slots);
       tensor.args.has_slots = true;
-      tensor.args.slots = tensor.slots;
+      tensor.args.slots = {tensor.slots};
     }
     set_role(static_cast<Role>(nb::cast<int>(operand[0])), tensor.weight, tensor.args);
     return !tensor.out.is_valid() || tensor.set_output(layout);

@@ -159,7 +159,7 @@ inline Status read_output(const ropekit_tensor& tensor, TensorArgs& args) {
   ROPEKIT_TRY(slots);
   // A step with no tokens has no slots either, but its output is still a cache.
   args.has_slots = is_set(tensor.slots) || tensor.slots.dtype != 0;
-  args.slots = *slots;
+  args.slots = {*slots};
   return {};
 }
 

@@ -38,7 +38,7 @@ class Mirror {
 
   void tensor(TensorArgs& x) {
     x.in = view(x.in, x.in_layout, x.in_type, !x.has_output);
-    if (x.has_slots) list(x.slots);
+    if (x.has_slots) list(x.slots.list);
     if (x.has_norm) x.norm.weight = bytes(x.norm.weight, x.norm.size * size_of(x.norm.weight_type));
     if (!x.has_output) return;
     x.out.data = view(x.out.data, x.out.layout, x.out_type, true);

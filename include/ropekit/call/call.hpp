@@ -103,7 +103,7 @@ ROPEKIT_INLINE bool has_temporary_list(const Call& call) {
                 (angles.kind == Kind::plan_by_sequence && angles.plan_indices.is_temporary()));
   for (int i = 0; i < call.count; ++i) {
     const TensorArgs& tensor = *call.tensors[i];
-    found = found || (tensor.has_slots && tensor.slots.is_temporary()) ||
+    found = found || (tensor.has_slots && tensor.slots.list.is_temporary()) ||
             (tensor.has_layer && tensor.layer.has_temporary_weights);
   }
   return found;

@@ -121,6 +121,17 @@ ROPEKIT_NOINLINE inline Status check_scales(const char* name, const TensorArgs& 
   return check_apart_from_itself(name, footprint.scales);
 }
 
+// A list may end before the padding at the end of one row of tokens. For several rows, a short one
+// is more likely the slots of one sequence, and a list without data one that was never set.
+ROPEKIT_INLINE Status check_slot_count(const Integers& slots, const Layout& in) {
+  ROPEKIT_TRY(check_readable("slots", slots));
+  const std::int64_t tokens = in.batch * in.tokens;
+  const bool may_end_early = (in.batch == 1 || in.tokens == 1) && slots.data() != nullptr;
+  if (slots.size() == tokens || (slots.size() < tokens && may_end_early)) return {};
+  return argument_error("slots has {} values; it needs one for each of the {} tokens", slots.size(),
+                        tokens);
+}
+
 ROPEKIT_NOINLINE inline Status check_output(const char* name, const TensorArgs& tensor,
                                             Footprint& footprint) {
   const Layout& in = tensor.in_layout;
@@ -137,13 +148,7 @@ ROPEKIT_NOINLINE inline Status check_output(const char* name, const TensorArgs& 
   if (!writes_its_input(tensor) && overlap(footprint.in, footprint.output)) {
     return argument_error("{} and its output overlap; they must be the same view or apart", name);
   }
-  if (tensor.has_slots) {
-    ROPEKIT_TRY(check_readable("slots", tensor.slots));
-    if (tensor.slots.size() != in.batch * in.tokens) {
-      return argument_error("slots has {} values; it needs one for each of the {} tokens",
-                            tensor.slots.size(), in.batch * in.tokens);
-    }
-  }
+  if (tensor.has_slots) ROPEKIT_TRY(check_slot_count(tensor.slots.list, in));
   return scale_of(tensor.out_type) == Scale::none ? Status{}
                                                   : check_scales(name, tensor, footprint);
 }
@@ -187,7 +192,7 @@ ROPEKIT_INLINE bool has_written_list(const Call& call, const Footprint* footprin
   const auto add = [&](const ByteRange& list) ROPEKIT_HOT_LAMBDA { lists[count++] = list; };
   for (int i = 0; i < Known.count_or(call.count); ++i) {
     const TensorArgs& tensor = *call.tensors[i];
-    if (tensor.has_slots) add(range_of(tensor.slots));
+    if (tensor.has_slots) add(range_of(tensor.slots.list));
     if (tensor.has_norm && tensor.norm.weight != nullptr) {
       add(range_of(tensor.norm.weight, tensor.norm.size, size_of(tensor.norm.weight_type)));
     }

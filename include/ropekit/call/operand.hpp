@@ -28,6 +28,11 @@ struct RmsNormOf {
 /// The usual norm, with float32 weights.
 using RmsNorm = RmsNormOf<float>;
 
+/// A slot that an engine gives to its padding tokens, as SGLang gives 0. It is never written.
+struct ReservedSlot {
+  std::int64_t slot = -1;  ///< Negative if there is none.
+};
+
 namespace detail {
 
 struct NormArgs {
@@ -73,6 +78,18 @@ struct OutputArgs {
   ScaleArgs scales{};
 };
 
+// Where the tokens of a tensor go in its cache.
+struct SlotArgs {
+  Integers list{};
+  std::int64_t reserved = -1;
+
+  // The slot of a token of the whole batch, or a negative number if the list makes it padding.
+  ROPEKIT_HOST_DEVICE std::int64_t operator[](std::int64_t token) const {
+    const std::int64_t slot = token < list.size() ? list[token] : -1;
+    return slot == reserved ? -1 : slot;
+  }
+};
+
 // Which dims of a head are rotated.
 enum class RotaryDims : std::uint8_t { as_planned, from_offset, none };
 
@@ -97,7 +114,7 @@ struct TensorArgs {
   // clang-format off
   union { OutputArgs out; };
   union { NormArgs norm; };
-  union { Integers slots; };
+  union { SlotArgs slots; };
   union { LayerArgs layer; };
   // clang-format on
 };
@@ -260,13 +277,16 @@ ROPEKIT_INLINE auto into(const X& x, const View<T>& out) noexcept {
 
 /// Writes each token of `x` to its slot of a KV cache, which is a View or a `scaled` one. Its batch
 /// and tokens are its pages and page size, so slot s is token s % page size of page s / page size.
-/// `slots` is [batch, tokens]; a negative slot skips the token. A slot past the cache, or used
-/// twice, is an error.
+/// `slots` is [batch, tokens]. Padding is not written: a token whose slot is negative or
+/// `reserved`, or that lies past the end of `slots` or of packed positions. Errors at the call: a
+/// slot past the cache, or used twice; fewer slots than tokens, for several sequences of several
+/// tokens.
 template <class X, class Cache>
-ROPEKIT_INLINE auto into(const X& x, const Cache& cache, Integers slots ROPEKIT_BORROWED) noexcept {
+ROPEKIT_INLINE auto into(const X& x, const Cache& cache, Integers slots ROPEKIT_BORROWED,
+                         ReservedSlot reserved = {}) noexcept {
   auto operand = into(x, cache);
   operand.args.has_slots = true;
-  operand.args.slots = slots;
+  operand.args.slots = {slots, reserved.slot};
   return operand;
 }
 

@@ -83,7 +83,8 @@ class Positions {
 
   /// Ragged sequences packed into a batch of one. Sequence s holds the tokens from
   /// `cumulative_lengths[s]` up to `cumulative_lengths[s + 1]`, and counts from `starts[s]`, or
-  /// from 0 if `starts` is empty.
+  /// from 0 if `starts` is empty. Tokens past the last length are padding: they lie at position 0,
+  /// and are written to no cache.
   ROPEKIT_INLINE static constexpr Positions packed(Integers cumulative_lengths ROPEKIT_BORROWED,
                                                    Integers starts ROPEKIT_BORROWED = {}) noexcept {
     return Positions({.kind = Kind::packed, .list = cumulative_lengths, .starts = starts});
@@ -150,16 +151,30 @@ struct NoPosition {
   static constexpr std::int32_t hidden = negative + 2;  // behind the row numbers of a table
 };
 
+// Whether token t lies past the last packed length.
+ROPEKIT_HOST_DEVICE bool is_packed_padding(const PositionRule& rule, std::int64_t t) {
+  return rule.kind == PositionRule::Kind::packed && t >= rule.list[rule.list.size() - 1];
+}
+
+// The steps through a list of ids, from one axis and from one sequence to the next.
+struct IdStrides {
+  std::int64_t axis = 0, batch = 0;
+};
+
+ROPEKIT_HOST_DEVICE IdStrides id_strides(const PositionRule& rule, std::int64_t tokens) {
+  if (rule.kind != PositionRule::Kind::ids) return {};
+  return {row_length(rule), columns_of(rule) == tokens ? 0 : tokens};
+}
+
 // Finds each token's position, by a rule whose shape has been checked against `tokens`.
 class PositionReader {
   using Kind = PositionRule::Kind;
 
  public:
-  ROPEKIT_HOST_DEVICE PositionReader(const PositionRule& rule, std::int64_t tokens) : rule_(rule) {
-    if (rule.kind != Kind::ids) return;
-    axis_stride_ = row_length(rule);
-    batch_stride_ = columns_of(rule) == tokens ? 0 : tokens;
-  }
+  ROPEKIT_HOST_DEVICE PositionReader(const PositionRule& rule, std::int64_t tokens)
+      : PositionReader(rule, id_strides(rule, tokens)) {}
+  ROPEKIT_HOST_DEVICE PositionReader(const PositionRule& rule, IdStrides strides)
+      : rule_(rule), strides_(strides) {}
 
   ROPEKIT_HOST_DEVICE int axes() const { return rule_.axes; }
   ROPEKIT_HOST_DEVICE bool is_fractional() const { return rule_.is_fractional; }
@@ -170,6 +185,7 @@ class PositionReader {
     const Integers& list = rule_.list;
     if (rule_.kind == Kind::left_padded) return list[b] >= 0 && rule_.start >= 0;
     if (rule_.kind != Kind::packed) return true;
+    if (is_packed_padding(rule_, t)) return list[0] == 0;
     if (list.size() < 2) return false;
     for (std::int64_t end = list.size() - 1; end - sequence_ > 1;) {
       const std::int64_t middle = (sequence_ + end) / 2;
@@ -193,6 +209,7 @@ class PositionReader {
       case Kind::left_padded: return plus(rule_.start - list[b], t);
       case Kind::packed: break;
     }
+    if (is_packed_padding(rule_, t)) return 0;
     const std::int64_t s = sequence(b, t);
     return plus(rule_.starts.size() == 0 ? 0 : rule_.starts[s], t - list[s]);
   }
@@ -214,6 +231,7 @@ class PositionReader {
     return fractional_id(rule_, at) - static_cast<double>(whole_id(rule_, at));
   }
 
+  // Packed padding is in no sequence, and must not be asked for.
   ROPEKIT_HOST_DEVICE std::int64_t sequence(std::int64_t b, std::int64_t t) {
     if (rule_.kind != Kind::packed) return b;
     while (rule_.list[sequence_ + 1] <= t) ++sequence_;
@@ -222,7 +240,7 @@ class PositionReader {
 
  private:
   ROPEKIT_HOST_DEVICE std::int64_t index(std::int64_t b, std::int64_t t, int axis) const {
-    return rule_.first_column + b * batch_stride_ + t + axis * axis_stride_;
+    return rule_.first_column + b * strides_.batch + t + axis * strides_.axis;
   }
 
   // An unchecked value wraps, and is then far out of range.
@@ -231,8 +249,7 @@ class PositionReader {
   }
 
   const PositionRule& rule_;
-  std::int64_t axis_stride_ = 0;
-  std::int64_t batch_stride_ = 0;
+  IdStrides strides_;
   std::int64_t sequence_ = 0;  // the packed sequence that holds the last token asked for
 };
 

@@ -51,10 +51,11 @@ ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
       ROPEKIT_TRY(check_scale(name_of(call, i), tensor.out.scales.data[h]));
     }
     if (!tensor.has_slots) continue;
-    const bool is_checked = checked != nullptr && checked->slots.data() == tensor.slots.data() &&
-                            checked->slots.element_size() == tensor.slots.element_size() &&
-                            capacity(*checked) <= capacity(tensor);
-    if (!is_checked) ROPEKIT_TRY(check_slots(tensor.slots, capacity(tensor)));
+    const bool is_checked =
+        checked != nullptr && checked->slots.list.data() == tensor.slots.list.data() &&
+        checked->slots.list.element_size() == tensor.slots.list.element_size() &&
+        capacity(*checked) <= capacity(tensor);
+    if (!is_checked) ROPEKIT_TRY(check_slots(tensor.slots.list, capacity(tensor)));
     checked = &tensor;
   }
   return {};

@@ -82,7 +82,7 @@ inline DeviceTensor device_tensor(const TensorArgs& args, const RotaryArgs& plan
       args.in_layout,
       args.has_output ? args.out : OutputArgs{const_cast<void*>(args.in), args.in_layout},
       args.has_norm ? args.norm : NormArgs{},
-      args.has_slots ? args.slots : Integers{},
+      args.has_slots ? args.slots.list : Integers{},
       args.has_query_scale ? args.layer.query_scale : QueryScale{},
       window.offset,
       window.width / 2,

@@ -26,6 +26,12 @@ struct Launch {
   /// One word that the device can write. Kernels only ever set Refusal bits in it; clear it once,
   /// and read it whenever you synchronise anyway. Required.
   unsigned* refusals{};
+  /// Asks for programmatic dependent launch: the kernel may start while the one before it ends,
+  /// and lets the next one start early. It takes effect in code compiled for sm_90 or newer.
+  bool dependent_launch = false;
+  /// Lets a graph capture positions or a delta that are numbers on the host, which every replay
+  /// then repeats.
+  bool fixed_positions = false;
 };
 
 /// Most plans in one call.
