@@ -1,6 +1,9 @@
 // Plans, positions and kernels. Needs xsimd only; config.hpp and eigen.hpp add to it.
 #pragma once
 
+#ifndef __cpp_concepts
+#error "ropekit needs C++20: compile with -std=c++20"
+#else
 #include "ropekit/core/version.hpp"
 #include "ropekit/cpu/apply.hpp"
 #include "ropekit/multimodal/prompt.hpp"
@@ -9,3 +12,4 @@
 #include "ropekit/plan/model_plans.hpp"
 #include "ropekit/plan/other_layers.hpp"
 #include "ropekit/plan/transition.hpp"
+#endif

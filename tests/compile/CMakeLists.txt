@@ -43,9 +43,20 @@ if(ROPEKIT_EXTENDED_TESTS)
   set_tests_properties(headers_alone PROPERTIES LABELS compile)
 endif()
 
+function(ropekit_add_cxx17_test name header)
+  add_test(NAME ${name} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/one_error.sh" "needs C++20" ${ARGN}
+           -std=c++17 "-I${PROJECT_SOURCE_DIR}/include" -c "${PROJECT_SOURCE_DIR}/include/ropekit/${header}")
+  set_tests_properties(${name} PROPERTIES LABELS compile)
+endfunction()
+if(ROPEKIT_EXTENDED_TESTS)
+  ropekit_add_cxx17_test(cxx17 ropekit.hpp "${CMAKE_CXX_COMPILER}" -x c++)
+endif()
+
 find_program(ROPEKIT_NVCC nvcc)
 if(ROPEKIT_NVCC AND ROPEKIT_EXTENDED_TESTS)
   add_test(NAME nvcc COMMAND "${ROPEKIT_NVCC}" -std=c++20 -arch=sm_80 -Werror all-warnings
            "-I${PROJECT_SOURCE_DIR}/include" -c "${CMAKE_CURRENT_SOURCE_DIR}/device.cu" -o device.o)
   set_tests_properties(nvcc PROPERTIES LABELS compile)
+  ropekit_add_cxx17_test(nvcc_cxx17 cuda.cuh "${ROPEKIT_NVCC}" -x cu)
+  ropekit_add_cxx17_test(nvcc_cxx17_device_plan cuda/device_plan.hpp "${ROPEKIT_NVCC}" -x cu)
 endif()

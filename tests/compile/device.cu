@@ -1,4 +1,6 @@
 // Compiled by nvcc without a warning: the CPU kernels in a .cu file, and plans that a kernel reads.
+#include <cuda/std/array>  // libcu++ has a namespace `cuda` too.
+
 #include "ropekit/cuda/device_plan.hpp"
 #include "ropekit/ropekit.hpp"
 

@@ -1,16 +1,17 @@
 # One suite, built for the emulator everywhere and for a GPU where nvcc is installed.
 set(suite "${CMAKE_CURRENT_SOURCE_DIR}")
 
-# `backend` is a function(target) that makes the suite's sources compile.
-function(ropekit_add_cuda_suite name backend)
+# `backend` is a function(target) that makes the suite's sources compile. `with_cpu_suite` adds the
+# CPU's own tests, which take long to emulate, and longer for nvcc to compile.
+function(ropekit_add_cuda_suite name backend with_cpu_suite)
   add_executable(${name}_test "${suite}/cuda_test.cu")
   target_link_libraries(${name}_test PRIVATE ropekit_catch ropekit_reference ropekit::dispatch
                                              ropekit::cuda)
   cmake_language(CALL ${backend} ${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test)
   set_tests_properties(${name} PROPERTIES LABELS cuda SKIP_RETURN_CODE 77)
-  if(name STREQUAL "cuda_emulated" AND NOT ROPEKIT_EXTENDED_TESTS)
-    return()  # the CPU's suite takes long in the emulator
+  if(NOT with_cpu_suite)
+    return()
   endif()
 
   add_library(${name}_as_dispatch OBJECT "${suite}/as_dispatch.cu")

@@ -64,7 +64,15 @@ struct Count {
   }
 } count;
 
+// One pool that holds any test's plans keeps the kernels few enough to compile.
+template <StaticTensor Tensor>
+void launch_as(const cuda::Launch& launch, const Call& call) {
+  const Status queued = gpu::launch_call<gpu::PlanPool<max_pairs, 8>, Tensor>(launch, call);
+  if (!queued) test::stop(queued.error().message);
+}
+
 void launch_tensor(AngleSource source, TensorArgs tensor) {
+  source.has_checked_plan = false;  // The CPU checks less of a plan.
   Mirror mirror;
   mirror.tensor(tensor);
   mirror.list(source.positions.list);
@@ -75,10 +83,11 @@ void launch_tensor(AngleSource source, TensorArgs tensor) {
   Call call(source);
   call.add(tensor);
   with_type(InputTypes{}, tensor.in_type, [&]<DType In>() {
+    if (!tensor.has_output && !tensor.has_layer && !tensor.has_norm) {
+      return launch_as<StaticTensor{In, In, Target::in_place}>(launch, call);
+    }
     with_type(OutputTypes{}, tensor.out_type, [&]<DType Out>() {
-      const Status queued =
-          gpu::launch_with<gpu::LargePool, gpu::Types<In, Out, true>>(launch, call);
-      if (!queued) test::stop(queued.error().message);
+      launch_as<StaticTensor{In, Out, Target::elsewhere, true, true, true}>(launch, call);
     });
   });
   mirror.copy_back();

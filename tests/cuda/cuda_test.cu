@@ -1,4 +1,4 @@
-// What only the CUDA back end has: refusals, graphs, launch shapes, limits and cos_sin.
+// What only the CUDA back end has: refusals, padding, graphs, limits and cos_sin.
 #include "ropekit/cuda.cuh"
 
 #include "cpu/kernel_test.hpp"
@@ -15,12 +15,17 @@ using ropekit::thd;
 
 constexpr Plan yarn = make_plan(scaled(128, 3)).value();
 
+// A CPU without FMA has other bits. This status tells ctest that the test was skipped.
+void require_fma() {
+  if (std::string_view(kernels::instruction_set()) == "sse2") std::exit(77);
+}
+
 // Packed QKV of 18 + 2 + 2 heads, with fp8 caches of 1024 slots, on the host and on the device.
 struct Step {
   explicit Step(std::int64_t count) : tokens(count) {
     for (std::int64_t t = 0; t < tokens; ++t) {
       ids[static_cast<std::size_t>(t)] = 1'000'000 - 37 * t;
-      slots[static_cast<std::size_t>(t)] = (5 + 7 * t) % 1024;
+      slots[static_cast<std::size_t>(t)] = t < 1024 ? (5 + 7 * t) % 1024 : -1;
     }
     upload();
   }
@@ -31,6 +36,8 @@ struct Step {
   Tensor weight{DType::bf16, dense(1, 1, 1, 128), 3};
   Ids ids = Ids(static_cast<std::size_t>(tokens));
   Ids slots = ids;
+  std::int64_t slot_count = tokens;
+  ropekit::ReservedSlot reserved;
   std::vector<float> scales{0.01F, 0.02F};
   std::vector<unsigned> refusals{0};
   DeviceCopy d_qkv{qkv.bytes}, d_cache{cache.bytes}, d_weight{weight.bytes}, d_ids{ids},
@@ -56,7 +63,7 @@ struct Step {
     __nv_fp8_e4m3* pages = at(d_cache, cache.view<__nv_fp8_e4m3>().data);
     const ropekit::RmsNormOf<__nv_bfloat16> norm{at(d_weight, weight.view<__nv_bfloat16>().data),
                                                  128, 1e-6F};
-    const Integers where(at(d_slots, slots.data()), tokens);
+    const Integers where(at(d_slots, slots.data()), slot_count);
     const auto heads = [&](std::int64_t first, int count) {
       return thd(x + first * 128, tokens, count, 128, 22L * 128);
     };
@@ -65,8 +72,8 @@ struct Step {
     };
     return call(normed(heads(0, 18), norm),
                 into(normed(heads(18, 2), norm),
-                     scaled(cached(0), std::span(at(d_scales, scales.data()), 2)), where),
-                into(unrotated(heads(20, 2)), scaled(cached(2), 0.004F), where));
+                     scaled(cached(0), std::span(at(d_scales, scales.data()), 2)), where, reserved),
+                into(unrotated(heads(20, 2)), scaled(cached(2), 0.004F), where, reserved));
   }
 
   ropekit::Status queue(const ropekit::Angles& angles, cudaStream_t stream = {}) {
@@ -81,13 +88,13 @@ struct Step {
   }
 
   // Whether this holds what the CPU makes of a fresh step with the same lists.
-  bool matches_cpu() const {
+  bool matches_cpu() const { return matches_cpu(slots); }
+  bool matches_cpu(const Ids& with_slots) const {
     Step cpu(tokens);
-    cpu.slots.assign(slots.begin(), slots.end());
+    cpu.slots.assign(with_slots.begin(), with_slots.end());
     REQUIRE_OK(cpu.with_tensors(
         false, [&](auto... x) { return kernels::apply(yarn, Positions::ids(ids), x...); }));
-    // A CPU without FMA has other bits. This status tells ctest that the test was skipped.
-    if (std::string_view(kernels::instruction_set()) == "sse2") std::exit(77);
+    require_fma();
     return cpu.qkv.bytes == qkv.bytes && cpu.cache.bytes == cache.bytes;
   }
 
@@ -101,9 +108,13 @@ struct Step {
   }
 };
 
-TEST_CASE("the whole step has the CPU's bits, in one block for each token or in several",
-          "[quick]") {
-  for (const std::int64_t tokens : {3, 512}) {
+TEST_CASE("the whole step has the CPU's bits", "[quick]") {
+#ifdef __CUDACC__
+  constexpr std::int64_t many = 16'384;  // Each warp then takes several rounds of heads.
+#else
+  constexpr std::int64_t many = 70;
+#endif
+  for (const std::int64_t tokens : {std::int64_t{3}, many}) {
     Step s(tokens);
     s.slots[1] = -1;
     CHECK(s.run({yarn, s.device_ids()}) == 0);
@@ -114,6 +125,89 @@ TEST_CASE("the whole step has the CPU's bits, in one block for each token or in 
       true, [&](auto... x) { return cuda::apply<yarn>(s.launch(), s.device_ids(), x...); }));
   s.download();
   CHECK(s.matches_cpu());
+}
+
+TEST_CASE("padding is no fault, and reaches no slot", "[quick]") {
+  Step s(5);
+  Ids live = s.slots;
+  live[3] = live[4] = -1;
+  SECTION("a reserved slot") {
+    s.reserved = {0};
+    s.slots[3] = s.slots[4] = 0;
+    CHECK(s.run({yarn, s.device_ids()}) == 0);
+  }
+  SECTION("fewer slots than tokens") {
+    s.slot_count = 3;
+    CHECK(s.run({yarn, s.device_ids()}) == 0);
+  }
+  SECTION("tokens past the last packed length, whose slots are stale") {
+    const Ids lengths{0, 1, 3, 3};
+    const Ids indices{1, 1, 7};
+    const DeviceCopy d_lengths(lengths);
+    const DeviceCopy d_indices(indices);
+    const Plan plans[] = {yarn, yarn};
+    s.slots[3] = s.slots[0];
+    s.slots[4] = INT64_MAX;
+    CHECK(s.run({plans, Integers(d_indices.at(indices.data()), 3),
+                 Positions::packed({d_lengths.at(lengths.data()), 4})}) == 0);
+    const Ids positions{0, 0, 1, 0, 0};
+    std::copy(positions.begin(), positions.end(), s.ids.begin());
+  }
+  CHECK(s.matches_cpu(live));
+}
+
+TEST_CASE("packed lengths that decrease are not taken for padding") {
+  for (const std::int64_t last : {std::int64_t{0}, std::int64_t{-1}, INT64_MIN}) {
+    Ids lengths(40, 0);
+    lengths[38] = 3;
+    lengths[39] = last;
+    const DeviceCopy d_lengths(lengths);
+    Step s(3);
+    CHECK(s.run({yarn, Positions::packed({d_lengths.at(lengths.data()), 40})}) ==
+          cuda::bad_position);
+    CHECK((s.skipped(0) && s.skipped(2)));
+  }
+}
+
+TEST_CASE("a graph captures a position on the host only if that is meant") {
+  Step s(1);
+  const auto x = thd(s.d_qkv.at(s.qkv.view<__half>().data), 1, 1, 128);
+  const Integers list(s.d_ids.at(s.ids.data()), 1);
+  cudaStream_t stream{};
+  cudaGraph_t graph{};
+  must(cudaStreamCreate(&stream));
+  cuda::Launch launch = s.launch(stream);
+  REQUIRE_OK(cuda::apply(launch, yarn, Positions::start(7), x));
+  must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  CHECK_REFUSED(invalid_argument, "repeat Positions::start",
+                cuda::apply(launch, yarn, Positions::start(7), x));
+  CHECK_REFUSED(invalid_argument, "repeat first_column",
+                cuda::apply(launch, yarn, Positions::left_padded(list), x));
+  CHECK_REFUSED(invalid_argument, "repeat the delta", cuda::shift(launch, yarn, 7, x));
+  REQUIRE_OK(cuda::apply(launch, yarn, Positions::offsets(list), x));
+  REQUIRE_OK(cuda::shift(launch, yarn, list, x));
+  launch.fixed_positions = true;
+  REQUIRE_OK(cuda::apply(launch, yarn, Positions::start(7), x));
+  must(cudaStreamEndCapture(stream, &graph));
+  must(cudaGraphDestroy(graph));
+  must(cudaStreamDestroy(stream));
+}
+
+TEST_CASE("dependent launches in a row see each other's results") {
+  Step s(9);
+  Tensor x(DType::f16, dense(1, 9, 22, 128), 4);
+  Tensor cpu = x;
+  const DeviceCopy d_x(x.bytes);
+  const auto heads = [](__half* data) { return thd(data, 9, 22, 128); };
+  cuda::Launch launch = s.launch();
+  launch.dependent_launch = true;
+  for (int i = 0; i < 20; ++i) {
+    REQUIRE_OK(cuda::apply(launch, yarn, s.device_ids(), heads(d_x.at(x.view<__half>().data))));
+    REQUIRE_OK(kernels::apply(yarn, Positions::ids(s.ids), heads(cpu.view<__half>().data)));
+  }
+  d_x.download();
+  require_fma();
+  CHECK(x.bytes == cpu.bytes);
 }
 
 TEST_CASE("a graph replays with other positions and slots") {
@@ -175,8 +269,7 @@ TEST_CASE("a bad value on the device skips its token and sets a refusal") {
   check(cuda::bad_plan_index, holding(-1, 0), by_index);
   check(cuda::bad_position, holding(1, 0), by_index);  // that plan ends at 4096
   const auto packed = [&](Step&) { return ropekit::Angles(yarn, Positions::packed(on_device)); };
-  check(cuda::bad_position, holding(1, 1), packed);
-  check(cuda::bad_position, holding(1, INT64_MIN), packed);
+  check(cuda::bad_position, holding(2, 1), packed);
 
   Step s(3);
   const Tensor before = s.cache;
@@ -216,7 +309,7 @@ TEST_CASE("a layer has the CPU's bits, and its scale skips a token at a negative
     REQUIRE_OK(cuda::apply<yarn>(s.launch(), s.device_ids(), q));
     s.download();
     CHECK((s.refusals[0] == cuda::bad_position && s.skipped(1)));
-    if (std::string_view(kernels::instruction_set()) == "sse2") std::exit(77);
+    require_fma();
     for_each_head(s.qkv.layout,
                   [&](Index i) { CHECK((i.t == 1 || s.qkv.head(i) == cpu.qkv.head(i))); });
   }
@@ -288,9 +381,10 @@ TEST_CASE("cos_sin gives the true angle, with the same bits on the host and the 
   CHECK_REFUSED(invalid_argument, "use device_plan<64>", cuda::device_plan<32>(yarn));
   std::vector<cuda::CosSin> got(64);
   const DeviceCopy d_got(got);
-  Probe given{compact, d_got.at(got.data())};
-  void* arguments[] = {&given};
-  must(cudaLaunchKernel(probe, dim3(1), dim3(64), arguments, 0, cudaStream_t{}));
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(1);
+  config.blockDim = dim3(64);
+  must(cudaLaunchKernelEx(&config, probe, Probe{compact, d_got.at(got.data())}));
   d_got.download();
   const Reference reference(scaled(128, 3));
   WorstError worst;

@@ -82,6 +82,11 @@
 #define ROPEKIT_DEVICE_PASS
 #endif
 
+// Programmatic dependent launch came with sm_90. The tests' emulator has it too.
+#if !defined(__CUDACC__) || (defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900)
+#define ROPEKIT_DEPENDENT_LAUNCH
+#endif
+
 // This goes before a ROPEKIT_HOST_DEVICE template with instances that only one side can call.
 #ifdef __NVCC__
 #define ROPEKIT_EITHER_SIDE _Pragma("nv_exec_check_disable")
@@ -97,12 +102,15 @@
 #endif
 
 #define ROPEKIT_PRAGMA(text) _Pragma(#text)
-#if defined(__CUDA_ARCH__)
-#define ROPEKIT_UNROLL(times) ROPEKIT_PRAGMA(unroll times)
-#elif defined(ROPEKIT_GNU) && !defined(__NVCC__)  // nvcc warns of GCC's spelling
+#if defined(ROPEKIT_GNU) && !defined(__NVCC__)  // nvcc warns of GCC's spelling
 #define ROPEKIT_UNROLL(times) ROPEKIT_PRAGMA(GCC unroll times)
 #else
 #define ROPEKIT_UNROLL(times)
+#endif
+#ifdef __CUDA_ARCH__
+#define ROPEKIT_GPU_UNROLL(times) ROPEKIT_PRAGMA(unroll times)
+#else
+#define ROPEKIT_GPU_UNROLL(times)
 #endif
 
 // GCC 12's own AVX-512 intrinsics trip these two warnings wherever they are inlined.
@@ -132,8 +140,11 @@
   } while (false)
 #endif
 
-// The same for an address in a loop, from which GCC would derive more counters than registers hold.
-#if defined(ROPEKIT_GNU) && !defined(__CUDA_ARCH__)
+// The same for an address. In a loop, GCC would derive more counters from it than registers hold.
+// nvcc would read a kernel's parameter as constant memory, which serves one address at a time.
+#if defined(__CUDA_ARCH__)
+#define ROPEKIT_HIDE_ADDRESS(x) asm("" : "+l"(x))
+#elif defined(ROPEKIT_GNU)
 #define ROPEKIT_HIDE_ADDRESS(x) asm("" : "+r"(x))
 #else
 #define ROPEKIT_HIDE_ADDRESS(x) (void)(x)

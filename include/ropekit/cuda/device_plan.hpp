@@ -1,6 +1,10 @@
 // For kernels of your own that fuse RoPE. This header needs no CUDA.
 #pragma once
 
+#ifndef __cpp_concepts
+#error "ropekit needs C++20: compile with -std=c++20"
+#else
+
 #include <cstdint>
 
 #include "ropekit/call/angles.hpp"
@@ -84,3 +88,5 @@ ROPEKIT_HOST_DEVICE CosSin cos_sin(const DevicePlan<Pairs>& plan, int pair,
 }
 
 }  // namespace ropekit::cuda::inline ROPEKIT_ISA
+
+#endif

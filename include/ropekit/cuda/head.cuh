@@ -1,198 +1,229 @@
-// One head, done by a group of `lanes_per_head` threads, with the CPU's order of operations.
+// One head, done by a group of a warp's lanes. All lanes of the warp go through each step that
+// joins a group's values, also those that have no piece.
 #pragma once
 
 #include <cstdint>
 
-#include "ropekit/cuda/storage.cuh"
+#include "ropekit/cuda/piece.cuh"
 
-namespace ropekit::detail::gpu {
+namespace ropekit::detail::gpu::inline ROPEKIT_ISA {
 
-ROPEKIT_DEVICE int lane_in_group() { return static_cast<int>(threadIdx.x) % lanes_per_head; }
+// Each of four lanes sums four of the 16 columns, which are then folded in half: the order of
+// cpu/norm.hpp. A larger group repeats that, so all its lanes have the result.
+inline constexpr int lanes_per_sum = 4;
 
-template <class T>
-ROPEKIT_DEVICE T from_lane_xor(T value, int distance) {
-  const unsigned group = 0xffU << (threadIdx.x % 32 / lanes_per_head * lanes_per_head);
-  return __shfl_xor_sync(group, value, distance);
-}
-
-ROPEKIT_DEVICE float rounded_sum(float a, float b) { return fused_multiply_add(a, 1, b); }
-
-// Sums in 16 columns, which are then folded in half: the order of cpu/norm.hpp. No lane returns
-// before all have read, so the head may then be written.
-template <class ValueAt>
-ROPEKIT_DEVICE float sum_of_squares(int size, const ValueAt& value_at) {
-  float even = 0;
-  float odd = 0;
-  ROPEKIT_UNROLL(8)
-  for (int at = 2 * lane_in_group(); at < size; at += max_lanes) {
-    const float a = value_at(at);
-    const float b = at + 1 < size ? value_at(at + 1) : 0;
-    even = fused_multiply_add(a, a, even);
-    odd = fused_multiply_add(b, b, odd);
+template <bool Aligned>
+ROPEKIT_DEVICE float sum_of_squares(const float* head, int size) {
+  constexpr int columns = max_lanes / lanes_per_sum;
+  float sums[columns] = {};
+  ROPEKIT_GPU_UNROLL(4)
+  for (int at = lane_in_warp() % lanes_per_sum * columns; at < size; at += max_lanes) {
+    const auto four = load<DType::f32, columns>(head, at);
+    ROPEKIT_GPU_UNROLL(4)
+    for (int i = 0; i < columns; ++i) {
+      if (Aligned || at + i < size) sums[i] = fused_multiply_add(four.x[i], four.x[i], sums[i]);
+    }
   }
-  ROPEKIT_UNROLL(3)
-  for (int distance = lanes_per_head / 2; distance > 0; distance /= 2) {
-    even = rounded_sum(even, from_lane_xor(even, distance));
-    odd = rounded_sum(odd, from_lane_xor(odd, distance));
+  ROPEKIT_GPU_UNROLL(2)
+  for (int distance = lanes_per_sum / 2; distance > 0; distance /= 2) {
+    ROPEKIT_GPU_UNROLL(4)
+    for (float& sum : sums) sum = rounded_sum(sum, __shfl_xor_sync(whole_warp, sum, distance));
   }
-  return rounded_sum(even, odd);
+  return rounded_sum(rounded_sum(sums[0], sums[2]), rounded_sum(sums[1], sums[3]));
 }
 
-// The token's angles, in shared memory.
-struct alignas(16) SharedAngles {
-  float cos[max_pairs];
-  float sin[max_pairs];
-};
-
-// One dim of a head as the rotation alone leaves it.
-template <DType In>
-ROPEKIT_DEVICE float rotated_dim(const DeviceTensor& tensor, const char* head,
-                                 const SharedAngles& angles, bool adjacent, int dim) {
-  using Math = Arithmetic<ScalarLanes>;
-  const float x = load<In, 1>(head, dim).x[0];
-  const int at = dim - tensor.rotary_offset;
-  if (at < 0 || at >= 2 * tensor.pairs) return x;
-  const int gap = adjacent ? 1 : tensor.pairs;
-  const bool is_first = adjacent ? at % 2 == 0 : at < gap;
-  const int pair = adjacent ? at / 2 : is_first ? at : at - gap;
-  const float partner = load<In, 1>(head, is_first ? dim + gap : dim - gap).x[0];
-  return is_first ? Math::rotate<true>(x, partner, angles.cos[pair], angles.sin[pair])
-                  : Math::rotate<false>(x, partner, angles.cos[pair], angles.sin[pair]);
+// The floats of shared memory that a head of a norm takes.
+ROPEKIT_HOST_DEVICE int staged_floats(const DeviceTensor& tensor) {
+  return (static_cast<int>(tensor.in_layout.head_dim) + 3) & ~3;
 }
 
-// A lane takes `Count` pairs at a time, as two runs of `Count` dims.
-template <DType In, int Count>
-struct HeadReader {
-  using Run = Values<Count>;
+// As integers, positive floats keep their order, and fast math cannot drop the test for NaN.
+ROPEKIT_DEVICE bool is_usable_scale(float scale) {
+  return as<std::uint32_t>(scale) >= as<std::uint32_t>(least_scale) &&
+         as<std::uint32_t>(scale) <= as<std::uint32_t>(greatest_scale);
+}
 
-  const DeviceTensor& tensor;
-  const char* in;
-  std::int64_t first_weight;
-  float factor;  // of the norm and Q's scale
-  bool is_normed_after;
+template <Path P, class T>
+class HeadLane {
+  static constexpr int count = run_length(P, T::in);
+  using OwnPiece = Piece<T::in, count>;
+  using OwnValues = PieceValues<count>;
 
-  // Calls emit(dim, run) for this lane's share of the window.
-  template <class Emit>
-  ROPEKIT_DEVICE void rotate_window(const SharedAngles& angles, bool adjacent,
-                                    const Emit& emit) const {
-    for (int pair = lane_in_group() * Count; pair < tensor.pairs; pair += lanes_per_head * Count) {
-      const int first = tensor.rotary_offset + (adjacent ? 2 * pair : pair);
-      const int second = first + (adjacent ? Count : tensor.pairs);
-      Run runs[] = {load<In, Count>(in, first), load<In, Count>(in, second)};
-      const Run weight[] = {weights(first, !is_normed_after), weights(second, !is_normed_after)};
-      const Run cos = load<DType::f32, Count>(angles.cos, pair);
-      const Run sin = load<DType::f32, Count>(angles.sin, pair);
-      if (adjacent) {
-        rotate_runs<true>(runs, weight, cos, sin);
-      } else {
-        rotate_runs<false>(runs, weight, cos, sin);
+ public:
+  // Starts to load this lane's first piece. `warp` counts from the tensor's first, and `shared` is
+  // its shared memory.
+  ROPEKIT_DEVICE HeadLane(const DeviceCall& call, const DeviceTensor& tensor, const Token& token,
+                          int warp, float* shared)
+      : call_(call),
+        tensor_(tensor),
+        shared_(shared),
+        head_((warp * warp_size + lane_in_warp()) >> tensor.deal.lane_bits),
+        in_(tensor.in + index_of(tensor.in_layout, token.b, token.t, head_) * size_of(T::in)),
+        first_(find_piece<T, count>(tensor, first_index(), call.adjacent)) {
+    if (has_piece(first_index())) load_runs(first_, in_);
+  }
+
+  // Goes on to the warp's next round of heads, and returns whether it has one.
+  ROPEKIT_DEVICE bool next() {
+    const int step = tensor_.deal.warps * warp_size >> tensor_.deal.lane_bits;
+    head_ += step;
+    if (__any_sync(whole_warp, exists()) == 0) return false;
+    in_ += step * tensor_.in_layout.head_stride * size_of(T::in);
+    if (has_piece(first_index())) load_runs(first_, in_);
+    return true;
+  }
+
+  ROPEKIT_DEVICE WarpAngles angles() const { return {shared_, shared_ + call_.angle_floats}; }
+  ROPEKIT_DEVICE bool has_norm() const { return T::normed && (is_lean || tensor_.has_norm); }
+  ROPEKIT_DEVICE int head() const { return head_; }
+  // Whether this lane is the one that acts for its head.
+  ROPEKIT_DEVICE bool leads() const { return exists() && first_index() == 0; }
+
+  // The sum of squares that the norm takes of the head. A lane holds neighbouring dims, and the
+  // sum needs columns, so they pass through shared memory.
+  ROPEKIT_DEVICE float sum_for_norm() const {
+    float* const staged = shared_ + 2 * call_.angle_floats + group() * staged_floats(tensor_);
+    __syncwarp();  // The last head has been summed.
+    for_each_piece([&](const OwnPiece& piece) {
+      OwnValues values = values_of(piece);
+      if (is_normed_after() && piece.is_in_window) rotate(piece, values, NoWeights{});
+      ROPEKIT_GPU_UNROLL(2)
+      for (int r = 0; r < 2; ++r) {
+        Words<DType::f32, count>::narrowed(values.runs[r]).store(staged, piece.dim[r]);
       }
-      emit(first, is_normed_after ? normed_run(runs[0], first) : runs[0]);
-      emit(second, is_normed_after ? normed_run(runs[1], second) : runs[1]);
-    }
+    });
+    __syncwarp();  // The head is staged.
+    const int size = exists() ? static_cast<int>(tensor_.in_layout.head_dim) : 0;
+    return sum_of_squares<P != Path::unaligned>(staged, size);
   }
 
-  // Calls visit(dim) for this lane's share of the runs outside the window.
-  template <class Visit>
-  ROPEKIT_DEVICE void for_each_outside(const Visit& visit) const {
-    const int outside = static_cast<int>(tensor.in_layout.head_dim) - 2 * tensor.pairs;
-    for (int at = lane_in_group() * Count; at < outside; at += lanes_per_head * Count) {
-      visit(at < tensor.rotary_offset ? at : at + 2 * tensor.pairs);
+  // Writes the head to token `t` of row `b` of the output. `factor` is the norm's, times Q's scale.
+  ROPEKIT_DEVICE void write(std::uint32_t b, std::uint32_t t, float factor) const {
+    const ScaleArgs& scales = tensor_.out.scales;
+    float scale = scales.value;
+    if constexpr (scale_of(T::out) == Scale::computed) {
+      scale = int8_scale(factor);
+      if (leads()) scales.data[index_of(scales.layout, b, t, head_)] = scale;
+    } else if (scale_of(T::out) == Scale::given && scales.is_list && exists()) {
+      scale = scales.data[scales.layout.heads == 1 ? 0 : head_];
+      if (!is_usable_scale(scale)) {
+        if (leads()) atomicOr(call_.refusals, cuda::bad_scale);
+        return;
+      }
     }
-  }
-
-  ROPEKIT_DEVICE Run outside_window(int dim) const {
-    const Run run = load<In, Count>(in, dim);
-    return tensor.has_factors ? normed_run(run, dim) : run;
+    for_each_piece([&](const OwnPiece& piece) {
+      char* const out = T::in_place
+                            ? const_cast<char*>(in_)
+                            : static_cast<char*>(tensor_.out.data) +
+                                  index_of(tensor_.out.layout, b, t, head_) * size_of(T::out);
+      if (T::in == T::out && !piece.is_in_window && !has_factors()) {  // These keep their bits.
+        ROPEKIT_GPU_UNROLL(2)
+        for (int r = 0; r < 2; ++r) piece.runs[r].store(out, piece.dim[r]);
+        return;
+      }
+      OwnValues values = result_of(piece, factor);
+      if constexpr (scale_of(T::out) != Scale::none) quantise(values, scale);
+      ROPEKIT_GPU_UNROLL(2)
+      for (int r = 0; r < 2; ++r) {
+        Words<T::out, count>::narrowed(values.runs[r]).store(out, piece.dim[r]);
+      }
+    });
   }
 
  private:
-  ROPEKIT_DEVICE Run normed_run(Run run, int dim) const {
-    const Run weight = weights(dim, true);
-    ROPEKIT_UNROLL(8)
-    for (int i = 0; i < Count; ++i) {
-      run.x[i] = rounded_product(rounded_product(run.x[i], weight.x[i]), factor);
-    }
-    return run;
+  static constexpr bool is_lean = P == Path::lean;
+
+  ROPEKIT_DEVICE int lanes() const { return 1 << tensor_.deal.lane_bits; }
+  ROPEKIT_DEVICE int group() const { return lane_in_warp() >> tensor_.deal.lane_bits; }
+  ROPEKIT_DEVICE int first_index() const { return lane_in_warp() & (lanes() - 1); }
+  ROPEKIT_DEVICE bool has_factors() const {
+    return has_norm() || (T::normed && tensor_.has_query_scale);
+  }
+  ROPEKIT_DEVICE bool is_normed_after() const { return !is_lean && tensor_.norm.after_rotation; }
+
+  ROPEKIT_DEVICE bool exists() const { return head_ < static_cast<int>(tensor_.in_layout.heads); }
+  ROPEKIT_DEVICE bool has_piece(int index) const {
+    return exists() && index < tensor_.deal.window_pieces + tensor_.deal.outside_pieces;
   }
 
-  ROPEKIT_DEVICE Run weights(int dim, bool are_due) const {
-    const NormArgs& norm = tensor.norm;
-    Run weight;
-    ROPEKIT_UNROLL(8)
-    for (int i = 0; i < Count; ++i) weight.x[i] = 1;
-    if (!tensor.has_norm || !are_due) return weight;
-    with_type(InputTypes{}, norm.weight_type,
-              [&]<DType Type>() { weight = load<Type, Count>(norm.weight, first_weight + dim); });
-    ROPEKIT_UNROLL(8)
-    for (int i = 0; i < Count; ++i) {
-      weight.x[i] = norm.plus_one ? rounded_sum(weight.x[i], 1) : weight.x[i];
+  // Only a head with more pieces than a warp has lanes takes a second turn, and none on the lean
+  // path has.
+  template <class Visit>
+  ROPEKIT_DEVICE void for_each_piece(const Visit& visit) const {
+    OwnPiece piece = first_;
+    ROPEKIT_GPU_UNROLL(1)
+    for (int index = first_index(); has_piece(index); index += warp_size) {
+      if (!is_lean && index >= warp_size) {
+        piece = find_piece<T, count>(tensor_, index, call_.adjacent);
+        load_runs(piece, in_);
+      }
+      visit(piece);
+      if (is_lean) break;
     }
-    return weight;
   }
 
-  // As on the CPU, a norm's weights are folded into cos and sin. Without a norm before the
-  // rotation, they are 1.
-  template <bool Adjacent>
-  ROPEKIT_DEVICE void rotate_runs(Run (&runs)[2], const Run (&weight)[2], const Run& cos,
-                                  const Run& sin) const {
-    using Math = Arithmetic<ScalarLanes>;
-    const float own_factor = is_normed_after ? 1 : factor;
-    ROPEKIT_UNROLL(8)
-    for (int i = 0; i < Count; ++i) {
-      const int a = Adjacent ? 2 * i : i;
-      const int b = Adjacent ? 2 * i + 1 : i + Count;
-      float& x = runs[a / Count].x[a % Count];
-      float& y = runs[b / Count].x[b % Count];
-      const float x_weight = weight[a / Count].x[a % Count];
-      const float y_weight = weight[b / Count].x[b % Count];
-      const float rotated_x = Math::rotate<true>(x, y, rounded_product(cos.x[i], x_weight),
-                                                 rounded_product(sin.x[i], y_weight));
-      const float rotated_y = Math::rotate<false>(y, x, rounded_product(cos.x[i], y_weight),
-                                                  rounded_product(sin.x[i], x_weight));
-      x = rounded_product(rotated_x, own_factor);
-      y = rounded_product(rotated_y, own_factor);
+  template <class Weights>
+  ROPEKIT_DEVICE void rotate(const OwnPiece& piece, OwnValues& values,
+                             const Weights& weights) const {
+    const int at[] = {piece.dim[0] - tensor_.rotary_offset, piece.dim[1] - tensor_.rotary_offset};
+    if (call_.adjacent) {
+      rotate_pairs<true>(values, at, angles(), weights);
+    } else {
+      rotate_pairs<false>(values, at, angles(), weights);
     }
   }
+
+  ROPEKIT_DEVICE OwnValues result_of(const OwnPiece& piece, float factor) const {
+    OwnValues values = values_of(piece);
+    if (piece.is_in_window && (!has_factors() || is_normed_after())) {
+      rotate(piece, values, NoWeights{});
+    }
+    if (!has_factors()) return values;
+    const std::int64_t head_dim = tensor_.in_layout.head_dim;
+    const OwnValues weights =
+        weights_of(piece, tensor_.norm, tensor_.norm.size > head_dim ? head_ * head_dim : 0);
+    if (piece.is_in_window && !is_normed_after()) {
+      rotate(piece, values, weights);
+    } else {
+      multiply(values, weights);
+    }
+    multiply(values, factor);
+    return values;
+  }
+
+  // Computes the head once without writing it, to find its largest magnitude.
+  ROPEKIT_DEVICE float int8_scale(float factor) const {
+    std::uint32_t largest = 0;
+    for_each_piece([&](const OwnPiece& piece) {
+      const OwnValues values = result_of(piece, factor);
+      ROPEKIT_GPU_UNROLL(16)
+      for (int i = 0; i < 2 * count; ++i) {
+        largest = max(largest, as<std::uint32_t>(values[i]) & ~sign_bit);
+      }
+    });
+    ROPEKIT_GPU_UNROLL(1)
+    for (int distance = lanes() / 2; distance > 0; distance /= 2) {
+      largest = max(largest, __shfl_xor_sync(whole_warp, largest, distance));
+    }
+    return int8_scale_of(largest);
+  }
+
+  ROPEKIT_DEVICE static void quantise(OwnValues& values, float scale) {
+    const bool is_void =
+        scale_of(T::out) == Scale::computed && as<std::uint32_t>(scale) > infinity_bits;
+    ROPEKIT_GPU_UNROLL(16)
+    for (int i = 0; i < 2 * count; ++i) {
+      const float quotient = rounded_quotient(values[i], scale);
+      values[i] = is_void ? 0 : quotient;
+    }
+  }
+
+  const DeviceCall& call_;
+  const DeviceTensor& tensor_;
+  float* shared_;
+  int head_;  // It may lie past the last, and then this lane reads and writes nothing.
+  const char* in_;
+  OwnPiece first_;
 };
 
-// Rotates the head once without writing it, to find its largest magnitude.
-template <DType In, int Count>
-ROPEKIT_DEVICE float int8_scale(const HeadReader<In, Count>& head, const SharedAngles& angles,
-                                bool adjacent) {
-  std::uint32_t largest = 0;
-  const auto note = [&](int /*dim*/, const Values<Count>& run) {
-    ROPEKIT_UNROLL(8)
-    for (int i = 0; i < Count; ++i) largest = max(largest, as<std::uint32_t>(run.x[i]) & ~sign_bit);
-  };
-  head.rotate_window(angles, adjacent, note);
-  head.for_each_outside([&](int dim) { note(dim, head.outside_window(dim)); });
-  for (int distance = lanes_per_head / 2; distance > 0; distance /= 2) {
-    largest = max(largest, from_lane_xor(largest, distance));
-  }
-  return int8_scale_of(largest);
-}
-
-// `scale` holds the head's given scale, or takes the computed one.
-template <DType Out, DType In, int Count>
-ROPEKIT_DEVICE void write_head(const HeadReader<In, Count>& head, const SharedAngles& angles,
-                               bool adjacent, char* out, float& scale) {
-  constexpr Scale kind = scale_of(Out);
-  if constexpr (kind == Scale::computed) scale = int8_scale(head, angles, adjacent);
-  const auto put = [&](int dim, Values<Count> run) {
-    if constexpr (kind != Scale::none) {
-      const bool is_void = kind == Scale::computed && as<std::uint32_t>(scale) > infinity_bits;
-      ROPEKIT_UNROLL(8)
-      for (int i = 0; i < Count; ++i) run.x[i] = is_void ? 0 : rounded_quotient(run.x[i], scale);
-    }
-    store<Out, Count>(out, dim, run);
-  };
-  head.rotate_window(angles, adjacent, put);
-  if (In != Out || head.tensor.has_factors) {
-    head.for_each_outside([&](int dim) { put(dim, head.outside_window(dim)); });
-  } else if (head.in != out) {  // these dims keep their bits
-    head.for_each_outside([&](int dim) { Words<In, Count>::load(head.in, dim).store(out, dim); });
-  }
-}
-
-}  // namespace ropekit::detail::gpu
+}  // namespace ropekit::detail::gpu::inline ROPEKIT_ISA

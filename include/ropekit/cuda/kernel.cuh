@@ -1,207 +1,132 @@
-// The one kernel. A block takes one token: it computes that token's angles into shared memory, then
-// makes passes over its heads. With few tokens, the passes are dealt out to several blocks.
+// The one kernel. A warp takes a few heads of one tensor of one token, and needs no other warp: it
+// starts to load its heads, computes the token's angles while they arrive, and rotates them.
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
+#include <utility>
 
 #include "ropekit/cuda/head.cuh"
 
+namespace ropekit::detail::gpu {
+
+// Each warp's own part, and then the sums of a norm over the whole projection.
+extern __shared__ uint4 block_memory[];
+
+}  // namespace ropekit::detail::gpu
+
 namespace ropekit::detail::gpu::inline ROPEKIT_ISA {
 
-// Where a block's token lies.
-struct Token {
-  std::uint32_t index;  // in the whole batch
-  std::uint32_t b, t;
-  int plan;
-  std::int32_t position[max_axes];
-  std::int32_t scale_position;
-
-  // Indexing the list would move it from registers to memory.
-  ROPEKIT_DEVICE std::int32_t position_on(int axis) const {
-    return axis == 0   ? position[0]
-           : axis == 1 ? position[1]
-           : axis == 2 ? position[2]
-                       : position[3];
-  }
-};
-
-// Fills in the plan and the positions of a token, and returns its refusals. The lists are in device
-// memory, so this is their only check.
-template <bool MayScale, class Pool>
-ROPEKIT_DEVICE unsigned locate(const DeviceCall& call, const Pool& plans, Token& token) {
-  const PositionRule& rule = call.positions;
-  PositionReader reader(rule, call.tokens);
-  if (!reader.seek(token.b, token.t)) return cuda::bad_position;
-  if (Pool::most_plans > 1 && call.plan_indices.size() != 0) {
-    const std::int64_t plan =
-        call.plan_indices[call.index_by_token ? token.index : reader.sequence(token.b, token.t)];
-    if (plan < 0 || plan >= call.plan_count) return cuda::bad_plan_index;
-    token.plan = static_cast<int>(plan);
-  }
-  ROPEKIT_UNROLL(4)
-  for (int axis = 0; axis < max_axes; ++axis) {
-    const std::int64_t at =
-        axis < rule.axes ? reader.position(token.b, token.t, axis) : token.position[0];
-    if (at < -max_position || at > plans.last_position[token.plan]) return cuda::bad_position;
-    token.position[axis] = static_cast<std::int32_t>(at);
-  }
-  if (!MayScale || !call.has_query_scale) return 0;
-  token.scale_position = reader.scale_position(token.b, token.t);
-  return token.scale_position < 0 ? cuda::bad_position : 0U;
+ROPEKIT_DEVICE float* shared_memory_of(const DeviceCall& call, int warp_in_block) {
+  return reinterpret_cast<float*>(block_memory) + warp_in_block * call.warp_floats;
 }
 
-ROPEKIT_DEVICE unsigned slot_refusal(const DeviceTensor& tensor, const Token& token) {
-  const Layout& cache = tensor.out.layout;
-  return tensor.has_slots && tensor.slots[token.index] >= cache.batch * cache.tokens
-             ? cuda::bad_slot
-             : 0U;
-}
-
-// A tensor's types, which pick the kernel.
-template <DType In, DType Out, bool InLayer>
-struct Types {
-  static constexpr DType in = In;
-  static constexpr DType out = Out;
-  static constexpr bool in_layer = InLayer;  // Only then may it have a scale, or a late norm.
-};
-
-// The sum of squares that the norm takes of one head.
-template <class T>
-ROPEKIT_DEVICE float sum_for_norm(const DeviceTensor& tensor, const char* head,
-                                  const SharedAngles& angles, bool adjacent) {
-  const auto size = static_cast<int>(tensor.in_layout.head_dim);
-  if (T::in_layer && tensor.norm.after_rotation) {
-    return sum_of_squares(
-        size, [&](int dim) { return rotated_dim<T::in>(tensor, head, angles, adjacent, dim); });
-  }
-  return sum_of_squares(size, [&](int dim) { return load<T::in, 1>(head, dim).x[0]; });
-}
-
-struct SharedMemory {
-  SharedAngles angles;
-  float sums[max_projection_heads];
-};
-
-// The same over all heads of a token, whose first is `in`. The whole block takes part.
-template <class T>
-ROPEKIT_DEVICE double sum_of_projection(const DeviceTensor& tensor, const char* in,
-                                        SharedMemory& shared, bool adjacent) {
-  const Layout& layout = tensor.in_layout;
-  __syncthreads();  // an earlier tensor may still be reading the sums
-  for (int head = static_cast<int>(threadIdx.x) / lanes_per_head; head < layout.heads;
-       head += heads_per_pass) {
-    const float sum = sum_for_norm<T>(tensor, in + head * layout.head_stride * size_of(T::in),
-                                      shared.angles, adjacent);
-    if (lane_in_group() == 0) shared.sums[head] = sum;
-  }
-  __syncthreads();
+// The sum of squares of all heads of a token. Such a tensor has a block to itself.
+template <class Lane>
+ROPEKIT_DEVICE double sum_of_projection(const DeviceCall& call, const DeviceTensor& tensor,
+                                        Lane lane) {
+  float* const sums = shared_memory_of(call, max_block_warps);
+  ROPEKIT_GPU_UNROLL(1)
+  do {
+    const float sum = lane.sum_for_norm();
+    if (lane.leads()) sums[lane.head()] = sum;
+  } while (lane.next());
+  __syncthreads();  // The sums are ready.
   double total = 0;
-  for (int head = 0; head < layout.heads; ++head) total += shared.sums[head];
+  for (int head = 0; head < tensor.in_layout.heads; ++head) total += sums[head];
   return total;
 }
 
-// As integers, positive floats keep their order, and fast math cannot drop the test for NaN.
-ROPEKIT_DEVICE bool is_usable_scale(float scale) {
-  return as<std::uint32_t>(scale) >= as<std::uint32_t>(least_scale) &&
-         as<std::uint32_t>(scale) <= as<std::uint32_t>(greatest_scale);
+// Whether the token has no bad value. One that has is skipped in all tensors.
+template <Path P, class... All, class Pool, int Tensors>
+ROPEKIT_DEVICE bool accept(const Params<Pool, Tensors>& params, Token& token) {
+  bool has_bad_slot = false;
+  int i = 0;
+  ((has_bad_slot |= !All::in_place && is_past_cache(params.tensors[i], token), ++i), ...);
+  unsigned refusals = locate<P>(params.call, params.plans, token);
+  if (has_bad_slot && !token.is_padding) refusals |= cuda::bad_slot;
+  if (__any_sync(whole_warp, refusals != 0) == 0) return true;
+  if (refusals != 0) atomicOr(params.call.refusals, refusals);
+  return false;
 }
 
-// `passes` counts those of earlier tensors.
-template <class T>
-ROPEKIT_DEVICE void do_tensor(const DeviceCall& call, const DeviceTensor& tensor,
-                              const Token& token, SharedMemory& shared, unsigned& passes) {
-  const Layout& from = tensor.in_layout;
-  const Layout& to = tensor.out.layout;
-  const auto heads = static_cast<int>(from.heads);
-  const unsigned first_pass = (blockIdx.y + gridDim.y - passes % gridDim.y) % gridDim.y;
-  passes += static_cast<unsigned>(heads + heads_per_pass - 1) / heads_per_pass;
+// `warp` counts from the tensor's first.
+template <Path P, class T, class... All, class Pool, int Tensors>
+ROPEKIT_DEVICE void do_heads(const Params<Pool, Tensors>& params, const DeviceTensor& tensor,
+                             int warp, float* shared) {
+  const DeviceCall& call = params.call;
+  const std::uint32_t sequence = call.tokens.quotient(blockIdx.x);
+  Token token{blockIdx.x, sequence, blockIdx.x - sequence * call.tokens.value};
+  HeadLane<P, T> lane(call, tensor, token, warp, shared);
 
+  if (!accept<P, All...>(params, token)) return;
   std::uint32_t b = token.b;
   std::uint32_t t = token.t;
-  if (tensor.has_slots) {
+  if (!T::in_place && tensor.has_slots) {
     const std::int64_t slot = tensor.slots[token.index];
-    if (slot < 0) return;
-    b = static_cast<std::uint32_t>(slot) / static_cast<std::uint32_t>(to.tokens);
-    t = static_cast<std::uint32_t>(slot) - b * static_cast<std::uint32_t>(to.tokens);
+    if (slot < 0 || token.is_padding) return;
+    b = tensor.page_size.quotient(static_cast<std::uint32_t>(slot));
+    t = static_cast<std::uint32_t>(slot) - b * tensor.page_size.value;
   }
-  const bool is_whole = tensor.has_norm && tensor.norm.whole_projection;
-  const bool is_after = T::in_layer && tensor.norm.after_rotation;
-  const float query_scale = T::in_layer && tensor.has_query_scale
+  if constexpr (T::rotates) compute_angles<P>(call, params.plans, token, lane.angles());
+
+  constexpr bool may_do_more = T::normed && P != Path::lean;
+  const bool is_whole = may_do_more && tensor.norm.whole_projection;
+  const std::int64_t head_dim = tensor.in_layout.head_dim;
+  const float query_scale = may_do_more && tensor.has_query_scale
                                 ? query_scale_at(tensor.query_scale, token.scale_position)
                                 : 1;
   float factor = query_scale;
-  if (is_whole && heads > 0) {
-    const char* const first = tensor.in + index_of(from, token.b, token.t, 0) * size_of(T::in);
-    factor = norm_factor(sum_of_projection<T>(tensor, first, shared, call.adjacent),
-                         heads * from.head_dim, tensor.norm.epsilon, query_scale);
+  if (is_whole) {
+    factor = norm_factor(sum_of_projection(call, tensor, lane), tensor.in_layout.heads * head_dim,
+                         tensor.norm.epsilon, query_scale);
   }
-
-  const auto first_head =
-      static_cast<int>(first_pass * heads_per_pass + threadIdx.x / lanes_per_head);
-  for (int head = first_head; head < heads; head += static_cast<int>(gridDim.y) * heads_per_pass) {
-    const char* in = tensor.in + index_of(from, token.b, token.t, head) * size_of(T::in);
-    char* out = static_cast<char*>(tensor.out.data) + index_of(to, b, t, head) * size_of(T::out);
-    const ScaleArgs& scales = tensor.out.scales;
-    float scale = scales.value;
-    if (scale_of(T::out) == Scale::given && scales.is_list) {
-      scale = scales.data[scales.layout.heads == 1 ? 0 : head];
-      if (!is_usable_scale(scale)) {
-        if (lane_in_group() == 0) atomicOr(call.refusals, cuda::bad_scale);
-        continue;
-      }
+  ROPEKIT_GPU_UNROLL(1)
+  do {
+    if (lane.has_norm() && !is_whole) {
+      factor = norm_factor(lane.sum_for_norm(), head_dim, tensor.norm.epsilon, query_scale);
     }
-    if (tensor.has_norm && !is_whole) {
-      factor = norm_factor(sum_for_norm<T>(tensor, in, shared.angles, call.adjacent), from.head_dim,
-                           tensor.norm.epsilon, query_scale);
-    }
-    const std::int64_t first_weight = tensor.norm.size > from.head_dim ? head * from.head_dim : 0;
-    if (tensor.is_aligned) {
-      write_head<T::out>(HeadReader<T::in, wide>{tensor, in, first_weight, factor, is_after},
-                         shared.angles, call.adjacent, out, scale);
-    } else {
-      write_head<T::out>(HeadReader<T::in, 1>{tensor, in, first_weight, factor, is_after},
-                         shared.angles, call.adjacent, out, scale);
-    }
-    if (scale_of(T::out) == Scale::computed && lane_in_group() == 0) {
-      scales.data[index_of(scales.layout, b, t, head)] = scale;
-    }
-  }
+    lane.write(b, t, factor);
+  } while (lane.next());
 }
 
-// At its default of 32 registers, ptxas loads each run only after it has stored the last.
-template <class Pool, class... T>
-__global__ void __launch_bounds__(block_threads, 5)
-    rotate_tokens(const __grid_constant__ Params<Pool, sizeof...(T)> params) {
-  __shared__ SharedMemory shared;
-  const DeviceCall& call = params.call;
-  // Every thread finds the same, so a block leaves as one.
-  Token token{blockIdx.x, blockIdx.x / call.tokens, blockIdx.x % call.tokens, 0, {}, 0};
-  unsigned refusals = locate<(T::in_layer || ...)>(call, params.plans, token);
-  ROPEKIT_UNROLL(4)
-  for (const DeviceTensor& tensor : params.tensors) refusals |= slot_refusal(tensor, token);
-  if (refusals != 0) {
-    if (threadIdx.x == 0) atomicOr(call.refusals, refusals);
-    return;
-  }
+// Bit i is set if tensor i is a T.
+template <class T, class... All>
+inline constexpr unsigned tensors_of_type = [] {
+  unsigned bit = 1;
+  unsigned found = 0;
+  ((found |= std::is_same_v<T, All> ? bit : 0, bit *= 2), ...);
+  return found;
+}();
 
-  for (auto pair = static_cast<int>(threadIdx.x); pair < call.pairs; pair += block_threads) {
-    const int entry = token.plan * call.pairs + pair;
-    const auto& all = params.plans.all;
-    std::uint32_t phase = phase_at(all, entry, token.position_on(all.axis[entry]));
-    if (call.positions.is_fractional) {
-      const PositionReader reader(call.positions, call.tokens);
-      phase += phase_of_part(reader.fraction(token.b, token.t, all.axis[entry]),
-                             all.phase_whole[entry], all.phase_fraction[entry]);
-    }
-    const auto both = Arithmetic<ScalarLanes>::cos_sin(phase, params.plans.gain[token.plan]);
-    shared.angles.cos[pair] = both.cos;
-    shared.angles.sin[pair] = both.sin;
-  }
-  __syncthreads();  // the angles are ready
+// The blocks that must fit on a multiprocessor, which caps a thread's registers: at 48 to rotate in
+// place, at 80 for the rest of the lean path, and at 168. Left to itself, ptxas spills.
+template <Path P, class... T>
+inline constexpr int blocks_at_once = P != Path::lean                        ? 3
+                                      : ((T::in_place && !T::normed) && ...) ? 10
+                                                                             : 6;
 
-  unsigned passes = 0;
+// The grid has a row for each token. Tensors of one type, as Q and K mostly are, share their code.
+template <Path P, class Pool, class... T>
+__global__ void __launch_bounds__(max_block_threads, (blocks_at_once<P, T...>))
+    rotate_heads(const __grid_constant__ Params<Pool, sizeof...(T)> params) {
+  // The shuffle tells the compiler that a warp's lanes agree in all that follows from this.
+  const int warp_in_block = __shfl_sync(whole_warp, static_cast<int>(threadIdx.x / warp_size), 0);
+  const int warp = static_cast<int>(blockIdx.y * blockDim.x / warp_size) + warp_in_block;
   int index = 0;
-  (do_tensor<T>(call, params.tensors[index++], token, shared, passes), ...);
+  ROPEKIT_GPU_UNROLL(3)
+  for (int i = 1; i < int{sizeof...(T)}; ++i) index += warp >= params.tensors[i].deal.first_warp;
+  const DeviceTensor& tensor = params.tensors[index];
+  const int own_warp = warp - tensor.deal.first_warp;
+#ifdef ROPEKIT_DEPENDENT_LAUNCH
+  cudaGridDependencySynchronize();  // No memory may be touched before this.
+  if (params.call.dependent_launch) cudaTriggerProgrammaticLaunchCompletion();
+#endif
+  if (own_warp >= tensor.deal.warps) return;
+  float* const shared = shared_memory_of(params.call, warp_in_block);
+  (void)(((tensors_of_type<T, T...> >> index & 1) != 0 &&
+          (do_heads<P, T, T...>(params, tensor, own_warp, shared), true)) ||
+         ...);
 }
 
 }  // namespace ropekit::detail::gpu::inline ROPEKIT_ISA

@@ -1,5 +1,5 @@
-// Loads and stores of `Count` elements of any storage type, as float32. `Count` is 1, or `wide` at
-// an address that is aligned for it. `at` counts elements.
+// Loads and stores of `Count` elements of any storage type, as float32. The address must be aligned
+// to their size together, or to 16 bytes if that is less. `at` counts elements.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -86,10 +86,14 @@ struct Words {
   ROPEKIT_DEVICE static Words load(const void* base, std::int64_t at) {
     const char* source = static_cast<const char*>(base) + at * size;
     Words raw;
-    if constexpr (Count == 1) {
-      raw.word[0] = *reinterpret_cast<const Unsigned<size>*>(source);
+    if constexpr (bytes <= 4) {
+      raw.word[0] = *reinterpret_cast<const Unsigned<bytes>*>(source);
+    } else if constexpr (bytes == 8) {
+      const uint2 two = *reinterpret_cast<const uint2*>(source);
+      raw.word[0] = two.x;
+      raw.word[1] = two.y;
     } else {
-      ROPEKIT_UNROLL(2)
+      ROPEKIT_GPU_UNROLL(2)
       for (int i = 0; i < bytes / 4; i += 4) {
         const uint4 four = reinterpret_cast<const uint4*>(source)[i / 4];
         raw.word[i] = four.x;
@@ -103,46 +107,46 @@ struct Words {
 
   ROPEKIT_DEVICE void store(void* base, std::int64_t at) const {
     char* target = static_cast<char*>(base) + at * size;
-    if constexpr (Count == 1) {
-      *reinterpret_cast<Unsigned<size>*>(target) = static_cast<Unsigned<size>>(word[0]);
+    if constexpr (bytes <= 4) {
+      *reinterpret_cast<Unsigned<bytes>*>(target) = static_cast<Unsigned<bytes>>(word[0]);
     } else if constexpr (bytes == 8) {
       *reinterpret_cast<uint2*>(target) = make_uint2(word[0], word[1]);
     } else {
-      ROPEKIT_UNROLL(2)
+      ROPEKIT_GPU_UNROLL(2)
       for (int i = 0; i < bytes / 4; i += 4) {
         reinterpret_cast<uint4*>(target)[i / 4] =
             make_uint4(word[i], word[i + 1], word[i + 2], word[i + 3]);
       }
     }
   }
+
+  ROPEKIT_DEVICE Values<Count> widened() const {
+    Values<Count> values;
+    ROPEKIT_GPU_UNROLL(8)
+    for (int i = 0; i < Count; ++i) {
+      values.x[i] = Codec<Type>::widen(word[i * size / 4] >> i * size % 4 * 8);
+    }
+    return values;
+  }
+
+  ROPEKIT_DEVICE static Words narrowed(const Values<Count>& values) {
+    Words raw{};
+    ROPEKIT_GPU_UNROLL(8)
+    for (int i = 0; i < Count; ++i) {
+      if constexpr (Type == DType::f32) {
+        raw.word[i] = as<std::uint32_t>(values.x[i]);
+      } else if (i % 2 == 0) {
+        raw.word[i * size / 4] |= Codec<Type>::narrow(values.x[i], values.x[(i + 1) % Count])
+                                  << i * size % 4 * 8;
+      }
+    }
+    return raw;
+  }
 };
 
 template <DType Type, int Count>
 ROPEKIT_DEVICE Values<Count> load(const void* base, std::int64_t at) {
-  constexpr int size = size_of(Type);
-  const auto raw = Words<Type, Count>::load(base, at);
-  Values<Count> values;
-  ROPEKIT_UNROLL(8)
-  for (int i = 0; i < Count; ++i) {
-    values.x[i] = Codec<Type>::widen(raw.word[i * size / 4] >> i * size % 4 * 8);
-  }
-  return values;
-}
-
-template <DType Type, int Count>
-ROPEKIT_DEVICE void store(void* base, std::int64_t at, const Values<Count>& values) {
-  constexpr int size = size_of(Type);
-  Words<Type, Count> raw{};
-  ROPEKIT_UNROLL(8)
-  for (int i = 0; i < Count; ++i) {
-    if constexpr (Type == DType::f32) {
-      raw.word[i] = as<std::uint32_t>(values.x[i]);
-    } else if (i % 2 == 0) {
-      raw.word[i * size / 4] |= Codec<Type>::narrow(values.x[i], values.x[(i + 1) % Count])
-                                << i * size % 4 * 8;
-    }
-  }
-  raw.store(base, at);
+  return Words<Type, Count>::load(base, at).widened();
 }
 
 }  // namespace ropekit::detail::gpu

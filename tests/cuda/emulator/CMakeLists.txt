@@ -10,7 +10,8 @@ function(ropekit_emulate target)
   ropekit_light_target(${target} CPU_FLAGS)
 endfunction()
 
-ropekit_add_cuda_suite(cuda_emulated ropekit_emulate cuda_emulator)
+ropekit_add_cuda_suite(cuda_emulated ropekit_emulate "${ROPEKIT_EXTENDED_TESTS}" cuda_emulator)
+target_sources(cuda_emulated_test PRIVATE launch_test.cpp)
 
 # Builds the suite with one line of a header changed, and expects it to fail with these words.
 function(ropekit_plant_fault name header right wrong words)
@@ -33,11 +34,13 @@ function(ropekit_plant_fault name header right wrong words)
 endfunction()
 
 if(ROPEKIT_EXHAUSTIVE_TESTS)
-  ropekit_plant_fault(missing_barrier kernel.cuh "__syncthreads();  // the angles" "// the angles"
+  ropekit_plant_fault(missing_barrier token.cuh "__syncwarp();  // The angles" "// The angles"
                       "FAILED:.*matches_cpu")
-  ropekit_plant_fault(wrong_lane head.cuh "(group, value, distance)" "(group, value, 2 * distance)"
+  ropekit_plant_fault(wrong_lane head.cuh "(whole_warp, sum, distance)" "(whole_warp, sum, 32 * distance)"
                       "a shuffle takes a lane outside its mask")
-  ropekit_plant_fault(overrun head.cuh "at < outside" "at <= outside" "FAILED:.*matches_cpu")
+  ropekit_plant_fault(overrun head.cuh "return head_ <" "return head_ <=" "FAILED:")
+  ropekit_plant_fault(short_of_memory grid.cuh "warp_floats += staged" "warp_floats += staged - 4"
+                      "a block writes past its shared memory")
   ropekit_plant_fault(misalignment storage.cuh "const uint4*>(source)" "const uint4*>(source + 4)"
                       "a wide access is not aligned")
 endif()

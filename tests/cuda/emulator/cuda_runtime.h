@@ -1,6 +1,6 @@
 // Stands in for the CUDA runtime, so that the kernel's own source runs on the CPU with a fiber for
 // each thread. It has only what ropekit and its tests use. A launch fails if its threads misuse a
-// barrier or a shuffle, or make a wide access that is not aligned.
+// barrier or a shuffle, make a wide access that is not aligned, or write past their shared memory.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@
 #define __global__
 #define __grid_constant__
 #define __launch_bounds__(...)
-#define __shared__ static  // blocks run one at a time
+#define __shared__  // Blocks run one at a time, so fibers.cpp has one array for all.
 
 struct dim3 {
   unsigned x, y, z = 1;
@@ -33,12 +33,45 @@ enum cudaError_t {
 };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal };
+enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
+enum cudaLaunchAttributeID { cudaLaunchAttributeProgrammaticStreamSerialization = 6 };
+
+struct cudaLaunchAttribute {
+  cudaLaunchAttributeID id;
+  struct {
+    int programmaticStreamSerializationAllowed;
+  } val;
+};
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  std::size_t dynamicSmemBytes;
+  cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
+};
+struct cudaFuncAttributes {
+  int ptxVersion;
+};
 
 namespace emulator {
 
+// What a test can know of a launch.
+struct LaunchRecord {
+  std::int64_t threads = 0;
+  std::size_t parameter_bytes = 0;
+  std::uintptr_t kernel = 0;
+  bool may_start_early = false;
+  bool let_next_start = false;
+};
+inline LaunchRecord last_launch;
+// The architecture that the kernels claim to be compiled for.
+inline int ptx_version = 90;
+
 void check_alignment(const void* address, std::size_t bytes);
+// Each lane gets the value of its `source_lane`, or with `all_lanes` the bits of all together.
+inline constexpr unsigned all_lanes = ~0U;
 std::uint32_t shuffle(unsigned mask, std::uint32_t value, unsigned source_lane);
-cudaError_t launch(dim3 grid, dim3 block, const std::function<void()>& thread, cudaStream_t stream);
+cudaError_t launch(const cudaLaunchConfig_t& config, const std::function<void()>& thread);
 // The next launch is refused, as by a GPU that is out of resources.
 void refuse_next_launch();
 
@@ -72,20 +105,47 @@ int __float2int_rn(float x);
 inline void atomicOr(unsigned* word, unsigned bits) { *word |= bits; }
 
 template <class T>
-T __shfl_xor_sync(unsigned mask, T value, int distance) {
+T __shfl_sync(unsigned mask, T value, int lane) {
   std::uint32_t bits = 0;
   std::memcpy(&bits, &value, sizeof bits);
-  bits = emulator::shuffle(mask, bits, threadIdx.x % 32 ^ static_cast<unsigned>(distance));
+  bits = emulator::shuffle(mask, bits, static_cast<unsigned>(lane));
   std::memcpy(&value, &bits, sizeof bits);
   return value;
 }
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int distance) {
+  return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % 32) ^ distance);
+}
+inline int __any_sync(unsigned mask, bool holds) {
+  return static_cast<int>(emulator::shuffle(mask, holds ? 1 : 0, emulator::all_lanes));
+}
+inline void __syncwarp() { __any_sync(~0U, false); }
 // NOLINTEND(bugprone-reserved-identifier)
 
+// Kernels run one after the other, so there is nothing to wait for.
+inline void cudaGridDependencySynchronize() {}
+inline void cudaTriggerProgrammaticLaunchCompletion() {
+  emulator::last_launch.let_next_start = true;
+}
+
 template <class Parameter>
-cudaError_t cudaLaunchKernel(void (*kernel)(Parameter), dim3 grid, dim3 block, void** arguments,
-                             std::size_t /*shared*/, cudaStream_t stream) {
-  const auto thread = [kernel, copy = *static_cast<Parameter*>(arguments[0])] { kernel(copy); };
-  return emulator::launch(grid, block, thread, stream);
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (* /*kernel*/)(Parameter)) {
+  attributes->ptxVersion = emulator::ptx_version;
+  return cudaSuccess;
+}
+
+template <class Parameter>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameter),
+                               const Parameter& parameter) {
+  const cudaLaunchAttribute* const first = config->numAttrs == 0 ? nullptr : config->attrs;
+  emulator::last_launch = {
+      .threads = std::int64_t{config->gridDim.x} * config->gridDim.y * config->blockDim.x,
+      .parameter_bytes = sizeof parameter,
+      .kernel = reinterpret_cast<std::uintptr_t>(kernel),
+      .may_start_early = first != nullptr &&
+                         first->id == cudaLaunchAttributeProgrammaticStreamSerialization &&
+                         first->val.programmaticStreamSerializationAllowed != 0};
+  return emulator::launch(*config, [kernel, parameter] { kernel(parameter); });
 }
 
 const char* cudaGetErrorString(cudaError_t error);
@@ -97,6 +157,7 @@ cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaStreamCreate(cudaStream_t* stream);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status);
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* runnable, cudaGraph_t graph,
                                  unsigned long long flags);

@@ -18,6 +18,10 @@
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
 
+namespace ropekit::detail::gpu {
+alignas(16) uint4 block_memory[emulator::max_shared_bytes / sizeof(uint4)];
+}
+
 namespace emulator {
 namespace {
 
@@ -94,16 +98,22 @@ void add_fiber() {
 void try_shuffle(unsigned thread) {
   const unsigned mask = fibers[thread]->mask;
   const unsigned warp = thread / 32 * 32;
-  std::vector<Fiber*> lanes;
+  std::uint32_t together = 0;
   for (unsigned lane = 0; lane < 32; ++lane) {
     if ((mask >> lane & 1) == 0) continue;
-    Fiber& other = *fibers[warp + lane];
+    const Fiber& other = *fibers[warp + lane];
     if (other.state != State::at_shuffle || other.mask != mask) return;
-    lanes.push_back(&other);
+    if ((other.source_lane == all_lanes) != (fibers[thread]->source_lane == all_lanes)) {
+      return fail("a shuffle meets a vote");
+    }
+    together |= other.offered;
   }
-  for (Fiber* lane : lanes) {
-    lane->received = fibers[warp + lane->source_lane]->offered;
-    lane->state = State::ready;
+  for (unsigned lane = 0; lane < 32; ++lane) {
+    if ((mask >> lane & 1) == 0) continue;
+    Fiber& own = *fibers[warp + lane];
+    own.received =
+        own.source_lane == all_lanes ? together : fibers[warp + own.source_lane]->offered;
+    own.state = State::ready;
   }
 }
 
@@ -149,7 +159,8 @@ void check_alignment(const void* address, std::size_t bytes) {
 }
 
 std::uint32_t shuffle(unsigned mask, std::uint32_t value, unsigned source_lane) {
-  if (source_lane >= 32 || (mask >> source_lane & mask >> threadIdx.x % 32 & 1) == 0) {
+  const auto is_in_mask = [&](unsigned lane) { return lane < 32 && (mask >> lane & 1) != 0; };
+  if (!is_in_mask(threadIdx.x % 32) || (source_lane != all_lanes && !is_in_mask(source_lane))) {
     fail("a shuffle takes a lane outside its mask");
     return 0;
   }
@@ -161,17 +172,25 @@ std::uint32_t shuffle(unsigned mask, std::uint32_t value, unsigned source_lane) 
   return self.received;
 }
 
-std::string run_grid(dim3 grid, dim3 block, const std::function<void()>& thread) {
+std::string run_grid(dim3 grid, dim3 block, std::size_t shared_bytes,
+                     const std::function<void()>& thread) {
   static unsigned blocks_run = 0;
   if (block.x % 32 != 0) return "the emulator runs only whole warps";
   while (fibers.size() < block.x) add_fiber();
   kernel = &thread;
   gridDim = grid;
   blockDim = block;
+  // What a block has not written reads as NaN, and the bytes after its share must stay so.
+  auto* const shared = reinterpret_cast<unsigned char*>(ropekit::detail::gpu::block_memory);
+  unsigned char* const guard_end = shared + std::min(2 * shared_bytes + 1024, max_shared_bytes);
   for (blockIdx.x = 0; blockIdx.x < grid.x && fault.empty(); ++blockIdx.x) {
     for (blockIdx.y = 0; blockIdx.y < grid.y && fault.empty(); ++blockIdx.y) {
       for (unsigned i = 0; i < block.x; ++i) fibers[i]->state = State::ready;
+      std::fill(shared, guard_end, 0xff);
       run_block(block.x, ++blocks_run % 2 == 0);
+      if (std::any_of(shared + shared_bytes, guard_end, [](auto byte) { return byte != 0xff; })) {
+        fail("a block writes past its shared memory");
+      }
     }
   }
   if (!fault.empty()) fibers.clear();  // some are in the middle of the kernel

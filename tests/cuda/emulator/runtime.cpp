@@ -30,16 +30,19 @@ cudaError_t outside_capture() {
 
 void emulator::refuse_next_launch() { refuses_next = true; }
 
-cudaError_t emulator::launch(dim3 grid, dim3 block, const std::function<void()>& thread,
-                             cudaStream_t stream) {
-  if (std::exchange(refuses_next, false) || grid.x == 0 || grid.y == 0 || grid.y > 65535)
+cudaError_t emulator::launch(const cudaLaunchConfig_t& config,
+                             const std::function<void()>& thread) {
+  const dim3 grid = config.gridDim;
+  if (std::exchange(refuses_next, false) || grid.x == 0 || grid.y == 0 || grid.y > 65535 ||
+      config.dynamicSmemBytes > max_shared_bytes) {
     return cudaErrorInvalidValue;
+  }
   const auto run = [=] {
-    last_fault = run_grid(grid, block, thread);
+    last_fault = run_grid(grid, config.blockDim, config.dynamicSmemBytes, thread);
     return last_fault.empty() ? cudaSuccess : cudaErrorLaunchFailure;
   };
   if (capturing == nullptr) return run();
-  if (stream != capturing) return outside_capture();
+  if (config.stream != capturing) return outside_capture();
   captured.launches.emplace_back(run);
   return cudaSuccess;
 }
@@ -87,6 +90,12 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
   capturing = stream;
   capture_is_spoilt = false;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  const bool is_active = capturing != nullptr && stream == capturing;
+  *status = is_active ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   return cudaSuccess;
 }
 

@@ -1,31 +1,34 @@
-// The kernels that most engines run, for machine_code.sh.
+// The calls that most engines make, for machine_code.py. libcu++ has a namespace `cuda` too.
+#include <cuda/std/array>
+
 #include "ropekit/cuda.cuh"
 
-using namespace ropekit;
+using ropekit::Integers;
+using ropekit::Positions;
+using ropekit::Status;
+using ropekit::View;
+using ropekit::cuda::Launch;
+using Heads = View<__nv_bfloat16>;
 
-constexpr Plan plan = make_plan({.head_dim = 128, .theta = 5e5, .pairing = Pairing::half}).value();
+constexpr ropekit::Plan plan =
+    ropekit::make_plan({.head_dim = 128, .theta = 5e5, .pairing = ropekit::Pairing::half}).value();
 
-template <class T>
-Status in_place(const cuda::Launch& launch, const Positions& at, View<T> q, View<T> k) {
-  return cuda::apply<plan>(launch, at, q, k);
+Status in_place(const Launch& launch, const ropekit::Angles& angles, Heads q, Heads k) {
+  return ropekit::cuda::apply(launch, angles, q, k);
 }
 
-template Status in_place(const cuda::Launch&, const Positions&, View<float>, View<float>);
-template Status in_place(const cuda::Launch&, const Positions&, View<__half>, View<__half>);
-template Status in_place(const cuda::Launch&, const Positions&, View<__nv_bfloat16>,
-                         View<__nv_bfloat16>);
-
-Status whole_step(const cuda::Launch& launch, const Positions& at, View<__nv_bfloat16> x,
-                  const RmsNorm& norm, View<__nv_fp8_e4m3> cache, Integers slots) {
-  return cuda::apply<plan>(launch, at, normed(x, norm),
-                           into(normed(x, norm), scaled(cache, 1.0F), slots),
-                           into(unrotated(x), scaled(cache, 1.0F), slots));
+// Without a norm, this is also the step of latent attention.
+Status whole_layer(const Launch& launch, const Positions& at, Heads x,
+                   const ropekit::Attention& attention, std::span<const __nv_bfloat16> weights,
+                   View<__nv_fp8_e4m3> cache, Integers slots) {
+  return ropekit::cuda::apply<plan>(launch, at, as_query(x, attention, weights),
+                                    into(as_key(x, attention, weights), scaled(cache, 1.0F), slots),
+                                    into(unrotated(x), scaled(cache, 1.0F), slots));
 }
 
-Status whole_layer(const cuda::Launch& launch, const Positions& at, View<__nv_bfloat16> x,
-                   const Attention& attention, std::span<const __nv_bfloat16> weights,
-                   Integers slots) {
-  return cuda::apply<plan>(launch, at, as_query(x, attention, weights),
-                           into(as_key(x, attention, weights), x, slots),
-                           into(unrotated(x), x, slots));
+Status int8_keys(const Launch& launch, const Positions& at, View<__half> k,
+                 const ropekit::RmsNorm& norm, View<std::int8_t> cache, View<float> scales,
+                 Integers slots) {
+  return ropekit::cuda::apply<plan>(launch, at,
+                                    into(normed(k, norm), scaled(cache, scales), slots));
 }
