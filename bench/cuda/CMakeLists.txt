@@ -1,6 +1,5 @@
-add_executable(ropekit_cuda_bench main.cu)
+add_executable(ropekit_cuda_bench main.cu ropekit.cu)
 target_link_libraries(ropekit_cuda_bench PRIVATE ropekit::cuda)
-target_include_directories(ropekit_cuda_bench PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 ropekit_cuda_program(ropekit_cuda_bench)
 
 # Each peer is an object of its own, with the flags of its own build. The rest are its folders.
@@ -30,6 +29,7 @@ find_path(ROPEKIT_TVM_FFI_DIR tvm/ffi/c_api.h PATH_SUFFIXES tvm_ffi/include)
 ropekit_add_cuda_peer(sglang "${ROPEKIT_SGLANG_DIR}/csrc" "${ROPEKIT_SGLANG_DIR}/include"
                       "${ROPEKIT_TVM_FFI_DIR}")
 if(TARGET peer_sglang)
+  target_sources(peer_sglang PRIVATE sglang_fp8_cache.cu)
   # Its dependent launch needs sm_90, and its headers one named architecture.
   set_target_properties(peer_sglang PROPERTIES CUDA_ARCHITECTURES 90)
   target_compile_definitions(peer_sglang PRIVATE SGL_CUDA_ARCH=900)
