@@ -1,5 +1,6 @@
 add_library(kernel_test_cases OBJECT accuracy_test.cpp batch_test.cpp layer_test.cpp long_test.cpp
-                                     properties_test.cpp refusals_test.cpp step_test.cpp sweep_test.cpp)
+                                     padding_test.cpp properties_test.cpp refusals_test.cpp step_test.cpp
+                                     sweep_test.cpp)
 if(UNIX AND NOT EMSCRIPTEN)
   target_sources(kernel_test_cases PRIVATE memory_test.cpp)  # it needs mprotect
 endif()

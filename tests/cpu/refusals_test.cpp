@@ -133,8 +133,10 @@ TEST_CASE_METHOD(Untouched, "bad positions") {
   const auto packed = [&](const Ids& ends, const Ids& starts) {
     return kernels::apply(plan, Positions::packed(ends, starts), thd(data, 6, 1, 8));
   };
-  CHECK_REFUSED(invalid_argument, "from 0 to the 6", packed({0, 5}, {}));
-  CHECK_REFUSED(invalid_argument, "from 0 to the 6", packed({}, {}));
+  CHECK_REFUSED(invalid_argument, "cumulative_lengths[1] is 7", packed({0, 7}, {}));
+  CHECK_REFUSED(invalid_argument, "cumulative_lengths[0] is 1", packed({1, 5}, {}));
+  CHECK_REFUSED(invalid_argument, "cumulative_lengths[0] is -1", packed({-1}, {}));
+  CHECK_REFUSED(invalid_argument, "is empty", packed({}, {}));
   CHECK_REFUSED(invalid_argument, "cumulative_lengths[2] is 2", packed({0, 4, 2, 6}, {}));
   CHECK_REFUSED(invalid_argument, "cumulative_lengths[1] is 9", packed({0, 9, 6}, {}));
   CHECK_REFUSED(invalid_argument, "starts has 1", packed({0, 4, 6}, {0}));
@@ -171,7 +173,8 @@ TEST_CASE_METHOD(Untouched, "bad norms, caches and rotations") {
 
   CHECK_REFUSED(invalid_argument, "slots[5] is 6; the cache has 6",
                 with_k(into(k, spare, Ids{0, 1, 2, 3, 4, 6})));
-  CHECK_REFUSED(invalid_argument, "slots has 5", with_k(into(k, spare, Ids{0, 1, 2, 3, 4})));
+  CHECK_REFUSED(invalid_argument, "may end early only", with_k(into(k, spare, Ids{0, 1, 2, 3, 4})));
+  CHECK_REFUSED(invalid_argument, "slots has 7", with_k(into(k, spare, Ids(7, -1))));
   CHECK_REFUSED(invalid_argument, "slots[5] is 2, which",
                 with_k(into(k, spare, Ids{2, -1, -1, 3, 0, 2})));
   CHECK_REFUSED(invalid_argument, "slots[1] is 0, which",
@@ -266,10 +269,13 @@ TEST_CASE("a repeated slot is found in any pass of either search") {
   for (const auto& [tokens, spread] : {std::pair{3000, 1}, {3000, 1000}, {9000, 100}}) {
     std::vector<float> k(2 * static_cast<std::size_t>(tokens));
     Ids slots;
-    for (int t = tokens; t > 0; --t) slots.push_back(t % 7 == 0 ? -1 : std::int64_t{t} * spread);
+    const ropekit::ReservedSlot reserved{std::int64_t{7} * spread};
+    for (std::int64_t t = tokens; t > 0; --t) {
+      slots.push_back(t % 14 == 0 ? -1 : t % 7 == 0 ? reserved.slot : t * spread);
+    }
     // A cache without heads has slots, and needs no memory.
     const auto keys =
-        into(thd(k.data(), tokens, 0, 2), bthd<float>(nullptr, 4000, 1000, 0, 2), slots);
+        into(thd(k.data(), tokens, 0, 2), bthd<float>(nullptr, 4000, 1000, 0, 2), slots, reserved);
     REQUIRE_OK(kernels::apply(plan, Positions::start(0), keys));
     for (const std::size_t earlier : {0U, 1024U, 2997U}) {
       slots.back() = slots[earlier];

@@ -305,5 +305,22 @@ TEST_CASE("the fused path, the shift and a refusal allocate nothing") {
   CHECK((compiled.bytes == cache.bytes));
 }
 
+TEST_CASE("a constexpr plan writes no padding") {
+  Tensor k(DType::f32, dense(1, 4, 1, 128), 1);
+  Tensor cache(DType::f16, k.layout, 2);
+  Tensor want = cache;
+  const std::vector<float> weight(128, 1);
+  const int slots[] = {0, 3, 0, 3};
+  const auto keys = [&](std::int64_t first, int tokens, Tensor& to,
+                        ropekit::ReservedSlot reserved) {
+    const auto rows = ropekit::thd(k.view().data + 128 * first, tokens, 1, 128);
+    return into(normed(rows, {weight.data(), 128, 1e-6F}), to.view<EngineHalf>(),
+                {slots + first, tokens}, reserved);
+  };
+  REQUIRE_OK(ropekit::apply<llama3>(Positions::packed(Ids{0, 3}), keys(0, 4, cache, {0})));
+  REQUIRE_OK(ropekit::apply<llama3>(Positions::start(1), keys(1, 1, want, {})));
+  CHECK((cache.bytes == want.bytes));
+}
+
 }  // namespace
 }  // namespace test

@@ -63,10 +63,19 @@ struct RotationArgs {
   bool has_positions = false;  // as an int32 for each token, after all rows
   // Of the rows and of the last position as they were stored; 0 if that is not known.
   std::uint32_t checksum{}, position_checksum{};
+  std::int64_t checked_row{};  // the last before any padding, whose rows are alike in all plans
 };
+
+// This is stored in place of the position of packed padding. The storage has to tell, since C makes
+// a rotation again under a prepared call. As a float it is no NaN.
+inline constexpr std::int32_t stored_padding = -0x3fffffff;
 
 ROPEKIT_INLINE const float* positions_of(const RotationArgs& stored) {
   return stored.table + stored.batch * stored.tokens * row_floats(stored.rotary.width);
+}
+
+ROPEKIT_INLINE std::int32_t stored_position(const RotationArgs& stored, std::int64_t token) {
+  return read_value<std::int32_t>(positions_of(stored) + token);
 }
 
 // The origin that all of these plans have, as far as theirs are known.
@@ -87,7 +96,7 @@ ROPEKIT_INLINE RotationArgs rotation_in(const float* storage, std::int64_t size,
   return {rotary, batch, tokens, storage, origin, spare >= batch * tokens};
 }
 
-// Mixes a Rotation's first cos with a few values of its last row, to tell them from those of
+// Mixes a Rotation's first cos with a few values of a late row, to tell them from those of
 // another plan or position. The result is never 0.
 ROPEKIT_INLINE std::uint32_t checksum_of(float first, const float* row, int width) {
   const float* const sin = row + padded_pairs(width);
@@ -230,6 +239,25 @@ ROPEKIT_INLINE std::uint64_t origin_of(const AngleSource& source) {
                                                   : origin_of(source.plans, source.plan_count);
 }
 
+// How many of a call's tokens come before packed padding. The source must have been checked.
+ROPEKIT_INLINE std::int64_t live_tokens(const AngleSource& source, std::int64_t tokens) {
+  if (source.kind != AngleSource::Kind::stored) {
+    const PositionRule& rule = source.positions;
+    return rule.kind == PositionRule::Kind::packed ? rule.list[rule.list.size() - 1] : tokens;
+  }
+  if (!source.stored.has_positions) return tokens;
+  std::int64_t live = 0;
+  // The first try is the last token, which mostly ends the search.
+  for (std::int64_t end = tokens, t = end - 1; live < end; t = (live + end) / 2) {
+    if (stored_position(source.stored, t) == stored_padding) {
+      end = t;
+    } else {
+      live = t + 1;
+    }
+  }
+  return live;
+}
+
 ROPEKIT_INLINE AngleSource shift_source(const Plan& plan, const PositionRule& deltas) {
   return {AngleSource::Kind::shift, plan, deltas};
 }
@@ -272,8 +300,9 @@ class Angles {
       : source_(detail::source_of(plan, positions)), owns_plan_(true), owned_(plan) {}
 
   /// Sequence s takes `plans[plan_indices[s]]`. The sequences are the batch, or those of
-  /// Positions::packed; with other positions, there may also be an index for each token. The plans
-  /// must agree in window, pairing, numerics and number of axes, and may be no temporary.
+  /// Positions::packed, whose padding takes plan 0; with other positions, there may also be an
+  /// index for each token. The plans must agree in window, pairing, numerics and number of axes,
+  /// and may be no temporary.
   ROPEKIT_INLINE Angles(std::span<const Plan> plans, Integers plan_indices ROPEKIT_BORROWED,
                         const Positions& positions) noexcept
       : source_(Kind::plan_by_sequence, plans.empty() ? no_rope : plans[0], positions.rule()) {

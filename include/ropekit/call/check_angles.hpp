@@ -17,9 +17,7 @@ ROPEKIT_NOINLINE inline Status check_list_shape(const PositionRule& rule, std::i
   const std::int64_t size = rule.list.size();
   if (rule.kind == Kind::packed) {
     if (batch != 1) return argument_error("packed positions need a batch of 1, not {}", batch);
-    if (size == 0) {
-      return argument_error("cumulative_lengths must run from 0 to the {} tokens", tokens);
-    }
+    if (size == 0) return argument_error("cumulative_lengths is empty; it must start with 0");
     ROPEKIT_TRY(check_readable("starts", rule.starts));
     if (rule.starts.size() == 0 || rule.starts.size() == size - 1) return {};
     return argument_error("starts has {} values; it needs one for each of the {} sequences",
@@ -116,8 +114,9 @@ ROPEKIT_INLINE Status check_angle_shape(AngleSource::Kind kind, const AngleSourc
                           source.stored.batch, source.stored.tokens, batch, tokens);
   }
   if (kind == Kind::table) {
-    if (!rotates) return {};  // no_rope reads neither table nor positions
-    ROPEKIT_TRY(check_table(source.table, source.rotary.width));
+    // no_rope reads no table, and of the positions only where packed padding starts.
+    if (!rotates && source.positions.kind != PositionRule::Kind::packed) return {};
+    if (rotates) ROPEKIT_TRY(check_table(source.table, source.rotary.width));
   }
   if (kind == Kind::shift) ROPEKIT_TRY(require_exact("a shift", source.rotary.numerics));
   if (source.positions.is_fractional) ROPEKIT_TRY(check_fractional(source));
@@ -195,9 +194,7 @@ ROPEKIT_INLINE Status check_packed(const PositionRule& rule, std::int64_t tokens
                                    const PositionBounds& bounds) {
   const Integers& ends = rule.list;
   const std::int64_t sequences = ends.size() - 1;
-  if (ends[0] != 0 || ends[sequences] != tokens) {
-    return argument_error("cumulative_lengths must run from 0 to the {} tokens", tokens);
-  }
+  if (ends[0] != 0) return argument_error("cumulative_lengths[0] is {}; it must be 0", ends[0]);
   for (std::int64_t s = 0; s < sequences; ++s) {
     if (ends[s + 1] < ends[s] || ends[s + 1] > tokens) {
       return argument_error("cumulative_lengths[{}] is {}; it must be from {} to {}", s + 1,
@@ -206,7 +203,7 @@ ROPEKIT_INLINE Status check_packed(const PositionRule& rule, std::int64_t tokens
     ROPEKIT_TRY(
         check_run(rule.starts.size() == 0 ? 0 : rule.starts[s], ends[s + 1] - ends[s], bounds));
   }
-  return {};
+  return check_run(0, ends[sequences] < tokens ? 1 : 0, bounds);  // Padding lies at position 0.
 }
 
 ROPEKIT_NOINLINE inline Status check_lists(const PositionRule& rule, std::int64_t tokens,

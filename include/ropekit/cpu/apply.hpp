@@ -108,6 +108,11 @@ Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std
   RotationArgs stored =
       rotation_in(storage.data(), size, source.rotary, origin_of(source), batch, tokens);
   if (batch * tokens == 0) return Rotation(stored);
+  const std::int64_t live = live_tokens(source, batch * tokens);
+  if (live < batch * tokens && !stored.has_positions) {
+    return argument_error("the storage has {} floats; {} tokens with padding need {}", size,
+                          batch * tokens, batch * tokens * (row + 1));
+  }
   const auto begin = reinterpret_cast<std::uintptr_t>(storage.data());
   const auto floats = static_cast<std::size_t>(batch * tokens * (row + int{stored.has_positions}));
   if (floats != 0 && reads_from(ByteRange{begin, begin + 4 * floats}, Source::kind, source)) {
@@ -135,7 +140,8 @@ Result<Rotation> store_angles(const AngleSource& source, std::int64_t batch, std
       return Source(source, batch, tokens).rows(b, t, 1, scratch);
     };
     const float first = *row_at(0, 0);
-    stored.checksum = checksum_of(first, row_at(batch - 1, tokens - 1), source.rotary.width);
+    const std::int64_t last = stored.checked_row = max<std::int64_t>(live - 1, 0);
+    stored.checksum = checksum_of(first, row_at(last / tokens, last % tokens), source.rotary.width);
   }
   return Rotation(stored);
 }
@@ -271,7 +277,8 @@ Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) n
 
 /// Puts the cos and sin of [batch, tokens] positions into `storage`. With parts, each returns the
 /// same Rotation, which is ready once all have returned.
-/// Errors: too little storage for the cos and sin; angles that apply would refuse.
+/// Errors: too little storage for the cos and sin, or for the positions too if there is packed
+/// padding; angles that apply would refuse.
 inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,
                                       std::span<float> storage, Part part = {}) noexcept {
   return detail::store_any_angles(detail::source_of(angles), batch, tokens, storage, part);

@@ -246,6 +246,7 @@ class PlanBySequenceAngles {
 
  private:
   const Plan& plan_of(std::int64_t b, std::int64_t t) {
+    if (is_packed_padding(source_.positions, t)) return source_.plans[0];
     return source_
         .plans[source_.plan_indices[by_token_ ? b * tokens_ + t : reader_.sequence(b, t)]];
   }

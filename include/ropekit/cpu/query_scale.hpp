@@ -25,23 +25,36 @@ ROPEKIT_INLINE std::int32_t scale_position(const AngleSource& source, std::int64
   if (source.kind == AngleSource::Kind::table || !source.stored.has_positions) {
     return NoPosition::hidden;
   }
-  return read_value<std::int32_t>(positions_of(source.stored) + b * tokens + t);
+  const std::int32_t position = stored_position(source.stored, b * tokens + t);
+  return position == stored_padding ? 0 : position;
 }
 
 // Writes one share of the tokens' positions, and returns the checksum of the last token's.
 ROPEKIT_NOINLINE inline std::uint32_t store_positions(const AngleSource& source, std::int64_t batch,
                                                       std::int64_t tokens, Range share,
                                                       float* target) {
+  const std::int64_t live = live_tokens(source, batch * tokens);
+  const auto position_of = [&](std::int64_t b, std::int64_t t) {
+    return b * tokens + t < live ? scale_position(source, tokens, b, t) : stored_padding;
+  };
   std::int64_t b = share.begin / tokens;
   std::int64_t t = share.begin % tokens;
   for (std::int64_t i = share.begin; i < share.end; ++i) {
-    const std::int32_t position = scale_position(source, tokens, b, t);
+    const std::int32_t position = position_of(b, t);
     copy_bytes(target + i, &position, sizeof position);
     if (++t < tokens) continue;
     t = 0;
     if (++b == batch) return checksum_of(position);
   }
-  return checksum_of(scale_position(source, tokens, batch - 1, tokens - 1));
+  return checksum_of(position_of(batch - 1, tokens - 1));
+}
+
+// A rotation of no_rope has no cos and sin by which to notice that its storage has changed.
+ROPEKIT_INLINE Status check_stored_positions(const AngleSource& source) {
+  if (source.kind != AngleSource::Kind::stored || source.stored.position_checksum == 0) return {};
+  const RotationArgs& stored = source.stored;
+  const std::int32_t last = stored_position(stored, stored.batch * stored.tokens - 1);
+  return stored.position_checksum == checksum_of(last) ? Status{} : storage_changed();
 }
 
 // For a call that has been checked.
@@ -68,23 +81,18 @@ ROPEKIT_NOINLINE inline Status check_scale_positions(const Call& call) {
   const std::int64_t batch = call.shape().batch;
   const std::int64_t tokens = call.shape().tokens;
   if (batch * tokens == 0) return {};
-  const bool is_stored = source.kind == AngleSource::Kind::stored;
-  if (is_stored && !source.stored.has_positions) {
+  if (source.kind == AngleSource::Kind::stored && !source.stored.has_positions) {
     return argument_error(
         "Q's scale needs each token's position, for which the rotation's storage had no room; give "
         "it rotation_floats_per_token for each token, and make it for the tokens of this call");
   }
-  std::int32_t position = 0;
   for (std::int64_t b = 0; b < batch; ++b) {
     for (std::int64_t t = 0; t < tokens; ++t) {
-      position = scale_position(source, tokens, b, t);
+      const std::int32_t position = scale_position(source, tokens, b, t);
       if (position < 0) return no_position_error(position, b, t);
     }
   }
-  // A rotation of no_rope has no cos and sin by which to notice this.
-  if (!is_stored) return {};
-  const std::uint32_t checksum = source.stored.position_checksum;
-  return checksum == 0 || checksum == checksum_of(position) ? Status{} : storage_changed();
+  return check_stored_positions(source);
 }
 
 }  // namespace ropekit::detail::inline ROPEKIT_ISA

@@ -51,11 +51,10 @@ ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
       ROPEKIT_TRY(check_scale(name_of(call, i), tensor.out.scales.data[h]));
     }
     if (!tensor.has_slots) continue;
-    const bool is_checked =
-        checked != nullptr && checked->slots.list.data() == tensor.slots.list.data() &&
-        checked->slots.list.element_size() == tensor.slots.list.element_size() &&
-        capacity(*checked) <= capacity(tensor);
-    if (!is_checked) ROPEKIT_TRY(check_slots(tensor.slots.list, capacity(tensor)));
+    if (checked == nullptr) ROPEKIT_TRY(check_stored_positions(call.angles));
+    const bool is_checked = checked != nullptr && are_same(checked->slots, tensor.slots) &&
+                            capacity(*checked) <= capacity(tensor);
+    if (!is_checked) ROPEKIT_TRY(check_slots(live_slots(tensor, call.angles), capacity(tensor)));
     checked = &tensor;
   }
   return {};
@@ -64,10 +63,11 @@ ROPEKIT_NOINLINE inline Status check_slots_and_scales(const Call& call) {
 // Checks all that the call reads from memory. Its shapes must have been checked.
 template <class Source, StaticCall Known>
 ROPEKIT_INLINE Status check_values(const Call& call) {
-  if constexpr (!Known.plain) ROPEKIT_TRY(check_slots_and_scales(call));
   ROPEKIT_TRY(with_source<Source>(call.angles, [&]<class Own>() ROPEKIT_HOT_LAMBDA {
     return Own::check_values(call.angles, call.shape().batch, call.shape().tokens);
   }));
+  // The angles come first, since they say which slots are padding.
+  if constexpr (!Known.plain) ROPEKIT_TRY(check_slots_and_scales(call));
   for (int i = 0; Known.may_have_layers && i < Known.count_or(call.count); ++i) {
     if (call.tensors[i]->has_query_scale) return check_scale_positions(call);
   }

@@ -20,13 +20,13 @@ class StoredAngles {
   static constexpr AngleSource::Kind kind = AngleSource::Kind::stored;
 
   // make_rotation has checked the positions.
-  ROPEKIT_INLINE static Status check_values(const AngleSource& source, std::int64_t batch,
-                                            std::int64_t tokens) {
+  ROPEKIT_INLINE static Status check_values(const AngleSource& source, std::int64_t /*batch*/,
+                                            std::int64_t /*tokens*/) {
     const RotationArgs& stored = source.stored;
     const int width = stored.rotary.width;
     if (stored.checksum == 0 ||
         stored.checksum == checksum_of(stored.table[0],
-                                       stored.table + (batch * tokens - 1) * row_floats(width),
+                                       stored.table + stored.checked_row * row_floats(width),
                                        width)) {
       return {};
     }
@@ -316,7 +316,10 @@ class TableAngles {
   static constexpr AngleSource::Kind kind = AngleSource::Kind::table;
 
   static Status check_values(const AngleSource& source, std::int64_t batch, std::int64_t tokens) {
-    if (source.rotary.width == 0) return {};
+    if (source.rotary.width == 0) {
+      const bool is_packed = source.positions.kind == PositionRule::Kind::packed;
+      return is_packed ? check_position_values(source.positions, tokens, {}) : Status{};
+    }
     const PositionBounds bounds{
         .low = 0, .high = min(source.table.rows - 1, max_position), .reason = ", the table's rows"};
     ROPEKIT_TRY(check_position_values(source.positions, tokens, bounds));
@@ -325,7 +328,7 @@ class TableAngles {
     return check_first_rows(*source.plans, source.table, rows == tokens || rows == batch * tokens);
   }
 
-  // The positions of no_rope have not been checked.
+  // The positions of no_rope may not have been checked.
   TableAngles(const AngleSource& source, std::int64_t /*batch*/, std::int64_t tokens)
       : plan_(*source.plans),
         table_(source.table, source.rotary.width),

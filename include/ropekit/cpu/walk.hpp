@@ -6,6 +6,7 @@
 #include "ropekit/cpu/output.hpp"
 #include "ropekit/cpu/query_scale.hpp"
 #include "ropekit/cpu/rotate.hpp"
+#include "ropekit/cpu/slots.hpp"
 #include "ropekit/cpu/tiles.hpp"
 
 namespace ropekit::detail::inline ROPEKIT_ISA {
@@ -95,6 +96,7 @@ class StagedWalk {
     heads_.window = window_for(tensor_, call.angles.rotary);
     heads_.ahead.in = bytes_ahead(tile, tensor_.in_layout, tensor_.in_type);
     heads_.extras = &extras_;
+    if (tensor_.has_slots) slots_ = live_slots(tensor_, call.angles);
     const int head_dim = heads_.window.head_dim;
     // Streaming takes little at a time, so that memory is read and written at once.
     const int floats = bound.streams ? max(256, head_dim)
@@ -152,7 +154,7 @@ class StagedWalk {
     }
   }
 
-  // Ends the block where its slots stop following each other. Returns false for a skipped token.
+  // Ends the block where its slots stop following each other. Returns false for padding.
   ROPEKIT_HOT bool find_output(TokenIndex token) {
     const Layout& to = tensor_.out.layout;
     const auto cursor_of = [&](TokenIndex place) ROPEKIT_HOT_LAMBDA {
@@ -161,16 +163,16 @@ class StagedWalk {
     const bool prefetches = tile_.ahead != 0 && !bound_.streams && can_prefetch_output(tensor_);
     if (tensor_.has_slots) {
       const std::int64_t index = token.b * tensor_.in_layout.tokens + token.t;
-      const std::int64_t slot = tensor_.slots[index];
+      const std::int64_t slot = slots_[index];
       const std::int64_t most = heads_.tokens;
       heads_.tokens = 1;
       if (slot < 0) return false;
       token = {slot / to.tokens, slot % to.tokens};
       while (heads_.tokens < min(most, to.tokens - token.t) &&
-             tensor_.slots[index + heads_.tokens] == slot + heads_.tokens) {
+             slots_[index + heads_.tokens] == slot + heads_.tokens) {
         ++heads_.tokens;
       }
-      const std::int64_t later = prefetches ? tensor_.slots[index + tile_.ahead] : -1;
+      const std::int64_t later = prefetches ? slots_[index + tile_.ahead] : -1;
       heads_.ahead.out = later < 0 ? 0
                                    : cursor_of({later / to.tokens, later % to.tokens}).address -
                                          cursor_of(token).address;
@@ -244,6 +246,7 @@ class StagedWalk {
   Buffers& buffers_;
   HeadExtras extras_{.weights = buffers_.weights, .factors = buffers_.factors};
   Heads heads_;
+  SlotArgs slots_{};
   int group_ = 1, most_tokens_ = 1;  // the heads and the tokens of a block
   float token_factor_ = 1;           // Q's scale, times a norm's over the whole projection
 };
