@@ -149,13 +149,13 @@ inline Status check_array(const char* name, const ropekit_array& array) {
 // For a list whose count is held against the call's tokens or sequences.
 inline Result<Integers> counted_integers_of(const char* name, const ropekit_array& array) {
   ROPEKIT_TRY(check_buffer(name, array));
-  if (array.count == 0) return Integers{};
   if (array.dtype == ROPEKIT_I32) {
     return Integers(static_cast<const int32_t*>(array.data), array.count);
   }
   if (array.dtype == ROPEKIT_I64) {
     return Integers(static_cast<const int64_t*>(array.data), array.count);
   }
+  if (array.count == 0) return Integers{};
   return argument_error("the dtype of {} is {}; it must be I32 or I64", name, array.dtype);
 }
 

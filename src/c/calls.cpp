@@ -94,6 +94,11 @@ int32_t ropekit_make_rotation(const ropekit_angles* angles, ropekit_rotation* ro
     ROPEKIT_TRY(check_given("the plan of angles", angles->plan));
     ROPEKIT_TRY(check_rotation(rotation));
     const int64_t batch = rotation->batch == 0 ? 1 : rotation->batch;
+    // Without `made_for`, no call could find the positions that mark the padding.
+    if (rotation->size < sizeof *rotation && source.positions.list.size() > 0 &&
+        rotation->tokens > 0 && detail::is_packed_padding(source.positions, rotation->tokens - 1)) {
+      return argument_error("packed lengths that end early need a rotation that has made_for");
+    }
     ROPEKIT_TRY(check_buffer("storage", {rotation->storage, rotation->count, ROPEKIT_F32}));
     ROPEKIT_TRY(detail::active_kernels().make_rotation(
         source, batch, rotation->tokens,

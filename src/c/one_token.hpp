@@ -19,7 +19,8 @@ ROPEKIT_HOT bool find_dense_token(const ropekit_view& v, DenseToken& token) {
 ROPEKIT_HOT bool find_dense_token(const ropekit_tensor& t, DenseToken& token) {
   if (t.size != sizeof t || !find_dense_token(t.in, token) ||
       any_set(t.slots, t.turning, t.rotary_offset, t.norm, t.norm_plus_one, t.norm_epsilon,
-              t.norm_weight, t.scales, t.int8_scales, t.query_of, t.key_of)) [[unlikely]]
+              t.norm_weight, t.scales, t.int8_scales, t.query_of, t.key_of, t.has_reserved_slot,
+              t.reserved_slot)) [[unlikely]]
     return false;
   if (t.out.dtype == 0) return !any_set(t.out);
   DenseToken out;

@@ -155,11 +155,19 @@ inline Status read_output(const ropekit_tensor& tensor, TensorArgs& args) {
     args.out.scales = {static_cast<float*>(tensor.int8_scales.data)};
     ROPEKIT_TRY(read_layout("int8_scales", tensor.int8_scales, args.out.scales.layout));
   }
+  return {};
+}
+
+inline Status read_slots(const ropekit_tensor& tensor, TensorArgs& args) {
+  // A step with no tokens has no slots either, but its output is still a cache.
+  args.has_slots = args.has_output && (is_set(tensor.slots) || tensor.slots.dtype != 0);
+  const bool has_reserved = tensor.has_reserved_slot != 0;
+  ROPEKIT_TRY(refuse_unused(tensor.reserved_slot != 0 && !has_reserved, "reserved_slot",
+                            "has_reserved_slot is not"));
+  if (!args.has_slots) return refuse_unused(has_reserved, "has_reserved_slot", "slots is not");
   const Result<Integers> slots = counted_integers_of("slots", tensor.slots);
   ROPEKIT_TRY(slots);
-  // A step with no tokens has no slots either, but its output is still a cache.
-  args.has_slots = is_set(tensor.slots) || tensor.slots.dtype != 0;
-  args.slots = {*slots};
+  args.slots = {*slots, has_reserved ? tensor.reserved_slot : -1};
   return {};
 }
 
@@ -172,7 +180,8 @@ inline Status read_tensor(const ropekit_tensor& tensor, TensorArgs& args) {
   args.rotary_dims = static_cast<detail::RotaryDims>(tensor.turning);
   args.rotary_offset = tensor.rotary_offset;
   ROPEKIT_TRY(has_layer(tensor) ? read_layer(tensor, args) : read_norm(tensor, args));
-  return read_output(tensor, args);
+  ROPEKIT_TRY(read_output(tensor, args));
+  return read_slots(tensor, args);
 }
 
 inline Status read_table(const ropekit_table* table, detail::TableArgs& args) {
@@ -216,7 +225,9 @@ inline Status read_positions(const ropekit_angles& angles, detail::PositionRule&
   if (is_fractional) bits.dtype = bits.dtype == ROPEKIT_F32 ? ROPEKIT_I32 : ROPEKIT_I64;
   const Result<Integers> list = counted_integers_of("list", bits);
   ROPEKIT_TRY(list);
-  const Result<Integers> starts = integers_of("starts", angles.starts);
+  // A single length has no sequences, and so no starts to count.
+  const Result<Integers> starts =
+      (list->size() == 1 ? counted_integers_of : integers_of)("starts", angles.starts);
   ROPEKIT_TRY(starts);
   switch (angles.form) {
     case ROPEKIT_OFFSETS: rule = Positions::offsets(*list).rule(); break;
@@ -309,6 +320,16 @@ inline Status read_angles(const ropekit_angles* angles, AngleSource& source) {
   return {};
 }
 
+// The stored positions mark a rotation's padding, and a call for other tokens cannot find them. A
+// struct that ends before `made_for` has no padding, since ropekit_make_rotation refuses it.
+inline Status check_made_for(const ropekit_rotation& rotation, const detail::RotationArgs& stored) {
+  const std::int64_t tokens = stored.batch * stored.tokens;
+  if (rotation.size < sizeof rotation || rotation.made_for == tokens) return {};
+  return argument_error(
+      "the rotation was made for {} tokens; to write a cache, make it for these {}",
+      rotation.made_for, tokens);
+}
+
 // A Call with the arguments that it points to.
 struct ReadCall {
   AngleSource source;
@@ -327,7 +348,9 @@ inline Status read_call(const ropekit_angles* angles, const ropekit_tensor* tens
     }
     TensorArgs& own = read.tensors[read.call.count];
     read.call.add(own);
-    return read_tensor(tensor, own);
+    ROPEKIT_TRY(read_tensor(tensor, own));
+    if (!own.has_slots || angles->rotation == nullptr) return {};
+    return check_made_for(*angles->rotation, read.source.stored);
   };
   return for_each_struct("tensors", tensors, count, add, offsetof(ropekit_tensor, query_of));
 }

@@ -350,6 +350,84 @@ static void test_prepared(void) {
   ropekit_free_call(NULL);
 }
 
+/* Whether each of four slots holds (1, 0, 0, 0) rotated to its position, or zeros for a negative
+ * one. It clears the cache. */
+static int holds(float cache[4][4], int a, int b, int c, int d) {
+  const int at[] = {a, b, c, d};
+  int is_right = 1;
+  for (int s = 0; s < 4; ++s) {
+    is_right &= at[s] < 0 ? cache[s][0] == 0 && cache[s][1] == 0
+                          : fabs(cache[s][0] - cos(at[s])) + fabs(cache[s][1] - sin(at[s])) < 1e-6;
+    is_right &= cache[s][2] == 0 && cache[s][3] == 0;
+  }
+  memset(cache, 0, 16 * sizeof(float));
+  return is_right;
+}
+
+static void test_padding(void) {
+  ropekit_plan* plan = linear(1, 0);
+  float k[4][4] = {{1}, {1}, {NAN, NAN, NAN, NAN}, {NAN, NAN, NAN, NAN}};
+  float cache[4][4] = {{0}};
+  int32_t slots[] = {3, 1, 0, 0};
+  NEW(ropekit_angles, angles, .plan = plan, .start = 5);
+  NEW(ropekit_tensor, keys, .in = heads(k, ROPEKIT_F32, 1, 4),
+      .out = heads(cache, ROPEKIT_F32, 1, 4), .slots = {slots, 4, ROPEKIT_I32});
+  REFUSED("reserved slot", ropekit_run(&angles, &keys, 1, 0, 1, &error));
+  keys.has_reserved_slot = 1;
+  OK(ropekit_run(&angles, &keys, 1, 0, 1, &error));
+  CHECK(holds(cache, -1, 6, -1, 5));
+  keys.slots.count = 3;
+  keys.reserved_slot = slots[2] = 2;
+  OK(ropekit_run(&angles, &keys, 1, 0, 1, &error));
+  CHECK(holds(cache, -1, 6, -1, 5));
+  keys.slots.count = 0;
+  OK(ropekit_run(&angles, &keys, 1, 0, 1, &error));
+  CHECK(holds(cache, -1, -1, -1, -1));
+
+  /* A struct of an earlier header has no reserved slot, whatever follows it. */
+  keys.size = offsetof(ropekit_tensor, query_of);
+  keys.slots.count = 1;
+  slots[0] = 2;
+  OK(ropekit_run(&angles, &keys, 1, 0, 1, &error));
+  CHECK(holds(cache, -1, -1, 5, -1));
+
+  /* The padding of a rotation changes under a prepared call. */
+  int32_t ends[] = {0, 1};
+  const int32_t first = 7;
+  float storage[132];
+  NEW(ropekit_angles, packed, .plan = plan, .form = ROPEKIT_PACKED, .list = {ends, 2, ROPEKIT_I32},
+      .starts = {&first, 1, ROPEKIT_I32});
+  NEW(ropekit_rotation, rotation, .tokens = 4, .storage = storage, .count = 132);
+  NEW(ropekit_angles, stored, .rotation = &rotation);
+  ropekit_call* call = NULL;
+  keys.slots.count = 4;
+  slots[3] = 99;
+  OK(ropekit_make_rotation(&packed, &rotation, 0, 1, &error));
+  OK(ropekit_prepare(&stored, &keys, 1, &call, &error));
+  OK(ropekit_run(&stored, &keys, 1, 0, 1, &error));
+  CHECK(holds(cache, -1, -1, 7, -1));
+  ends[1] = 2;
+  OK(ropekit_make_rotation(&packed, &rotation, 0, 1, &error));
+  OK(ropekit_run_prepared(call, 0, 1, &error));
+  CHECK(holds(cache, -1, 8, 7, -1));
+  packed.list.count = 1;
+  packed.starts.count = 0;
+  OK(ropekit_make_rotation(&packed, &rotation, 0, 1, &error));
+  OK(ropekit_run_prepared(call, 0, 1, &error));
+
+  /* These could not find the padding. */
+  rotation.tokens = keys.in.tokens = keys.slots.count = 2;
+  REFUSED("made for 4 tokens", ropekit_run(&stored, &keys, 1, 0, 1, &error));
+  rotation.size = offsetof(ropekit_rotation, made_for);
+  REFUSED("has made_for", ropekit_make_rotation(&packed, &rotation, 0, 1, &error));
+  CHECK(holds(cache, -1, -1, -1, -1));
+  OK(ropekit_make_rotation(&angles, &rotation, 0, 1, &error));
+  OK(ropekit_run(&stored, &keys, 1, 0, 1, &error));
+  CHECK(holds(cache, -1, 6, 5, -1));
+  ropekit_free_call(call);
+  ropekit_free_plan(plan);
+}
+
 /* Whether ropekit_run, which may skip the full reading and checks, does as ropekit_prepare. */
 static int runs_as_prepared(const ropekit_angles* angles, const ropekit_tensor* tensor,
                             float memory[32]) {
@@ -421,6 +499,8 @@ static void test_one_token(void) {
       WITH(t.out.heads = n);
       WITH(t.out.head_dim = n);
       WITH(t.slots.count = n);
+      WITH(t.has_reserved_slot = n);
+      WITH(t.reserved_slot = n);
       WITH(t.turning = n);
       WITH(t.rotary_offset = n);
       WITH(t.norm = n);
@@ -485,6 +565,8 @@ static void test_unread_members(void) {
   TENSOR("norm_plus_one is set", .norm_plus_one = 1);
   TENSOR("count is 0", .norm = ROPEKIT_HEAD_NORM, .norm_epsilon = 1e-6F, .norm_weight = uncounted);
   TENSOR("slots is set", .slots = uncounted);
+  TENSOR("has_reserved_slot is not", .reserved_slot = 1);
+  TENSOR("has_reserved_slot is set", .has_reserved_slot = 1);
   TENSOR("no other has any", .scales = uncounted);
   const ropekit_positions both = {.start = 1, .ids = one, .id_count = 1};
   REFUSED("start is set", ropekit_apply(plan, &both, &view, NULL, 0, 1, &error));
@@ -709,6 +791,7 @@ int main(int argc, char** argv) {
   test_whole_step();
   test_zeros_are_defaults();
   test_prepared();
+  test_padding();
   test_one_token();
   test_unread_members();
   test_specs();

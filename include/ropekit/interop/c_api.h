@@ -276,7 +276,7 @@ typedef struct ropekit_rotation {
   float* storage;
   int64_t count;            /* at least batch x tokens x rotation_floats_per_token */
   const ropekit_plan* plan; /* ropekit_make_rotation sets it, in part 0 */
-  int64_t made_for;         /* likewise, to batch x tokens */
+  int64_t made_for;         /* likewise, to batch x tokens, which a call with slots must keep */
 } ropekit_rotation;
 
 /* What `list` and `start` mean in ropekit_angles. */
@@ -284,7 +284,7 @@ enum {
   ROPEKIT_IDS,         /* `axis_count` rows of ids; if empty, token t is at start + t */
   ROPEKIT_OFFSETS,     /* the first position of each sequence */
   ROPEKIT_LEFT_PADDED, /* the padding of each sequence; `start` is the first column */
-  ROPEKIT_PACKED,      /* cumulative lengths, and optionally `starts` */
+  ROPEKIT_PACKED,      /* cumulative lengths, and optionally `starts`; padding may follow */
   ROPEKIT_SHIFT        /* moves rotated keys by a delta each, or if empty all by `start` */
 };
 
@@ -320,6 +320,10 @@ typedef struct ropekit_tensor {
   /* In place of `norm`: the tensor is the Q or the K of this layer, as in as_query and as_key.
    * `norm_weight` then holds the checkpoint's weights, if the layer has any. */
   const ropekit_attention *query_of, *key_of;
+  /* Padding is not written to the cache: a token whose slot is negative, or that lies past the end
+   * of `slots` or of ROPEKIT_PACKED lengths. With `has_reserved_slot` set to 1, so is each token
+   * whose slot is `reserved_slot`, as SGLang's 0. */
+  int64_t has_reserved_slot, reserved_slot;
 } ropekit_tensor;
 
 /* Normalises, rotates and writes 1 to 4 tensors. These three do part `part` of `parts`, as
