@@ -158,8 +158,9 @@ class Layer {
     if (slots.is_valid()) {
       layout = nb::cast<std::string_view>(operand[4]);
       tensor.slots = integers_of(slots);
+      tensor.slots.reserve(1);  // The kernels take a list without data for one that was never set.
       tensor.args.has_slots = true;
-      tensor.args.slots = {tensor.slots};
+      tensor.args.slots = {tensor.slots, nb::cast<std::int64_t>(operand[6])};
     }
     set_role(static_cast<Role>(nb::cast<int>(operand[0])), tensor.weight, tensor.args);
     return !tensor.out.is_valid() || tensor.set_output(layout);

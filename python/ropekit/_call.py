@@ -40,6 +40,7 @@ class Cache:
     v_cache: Array | None
     slots: Array
     layout: str
+    reserved_slot: int  # It is negative if there is none.
 
 
 @dataclass(slots=True)

@@ -100,7 +100,7 @@ def check_positions(
     sequences = batch
     if at.cu_seqlens is not None:
         at.cu_seqlens = integers(framework, "cu_seqlens", at.cu_seqlens, like)
-        if at.cu_seqlens.ndim != 1 or at.cu_seqlens.shape[0] < 2 or batch != 1:
+        if at.cu_seqlens.ndim != 1 or at.cu_seqlens.shape[0] < 1 or batch != 1:
             raise Error(
                 f"cu_seqlens has the shape {list(at.cu_seqlens.shape)}, for a batch of {batch}; it "
                 "needs [sequences + 1], and a batch of 1"
@@ -203,11 +203,20 @@ def check_cache(framework: Framework, call: Call, cache: Cache) -> None:
         if check_pages(framework, "v", v, cache.v_cache, cache.layout) != pages:
             raise Error(f"v_cache must have {pages[0]} pages of {pages[1]} tokens, as k_cache has")
     cache.slots = integers(framework, "slots", cache.slots, call.q)
-    if tuple(cache.slots.shape) not in (k[:2], (math.prod(k[:2]),)):
+    if not slots_fit(tuple(cache.slots.shape), *k[:2]):
         raise Error(
             f"slots has the shape {list(cache.slots.shape)}; it needs {list(k[:2])}, or as many in "
-            "one dim"
+            "one dim. It may end early only for a batch of one, or for one token in each sequence"
         )
+
+
+def slots_fit(shape: tuple[int, ...], batch: int, tokens: int) -> bool:
+    if shape in ((batch, tokens), (batch * tokens,)):
+        return True
+    if batch != 1 and tokens != 1:
+        return False
+    count = math.prod(shape)
+    return count < batch * tokens and shape in ((count,), (1, count) if batch == 1 else (count, 1))
 
 
 def check_pages(

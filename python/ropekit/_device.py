@@ -101,6 +101,29 @@ def results_of(framework: DeviceFramework, rope: Rope, call: Call) -> tuple[Arra
     return q, result(call.k, KEY if call.is_step else ROTATED, call.k_weight)
 
 
+def mark_padding(framework: DeviceFramework, call: Call) -> None:
+    """Gives a cache, which has been checked, an int64 slot for each token, negative for padding."""
+    cache, xp = call.cache, framework.xp
+    if cache is None or call.k is None:
+        return
+    batch, tokens = to_bthd(framework, call.k, call.layout).shape[:2]
+    slots = framework.astype(cache.slots, xp.int64).reshape(-1)
+    if slots.shape[0] != batch * tokens:
+        missing = framework.arange(batch * tokens - slots.shape[0], call.q)
+        slots = xp.concatenate([slots, -1 - missing])
+    if cache.reserved_slot >= 0:
+        slots = xp.where(slots == cache.reserved_slot, -1, slots)
+    if call.positions.cu_seqlens is not None:
+        ends = framework.as_list("cu_seqlens", call.positions.cu_seqlens, call.q)
+        is_live = framework.arange(batch * tokens, call.q) < framework.astype(ends, xp.int64)[-1]
+        slots = xp.where(is_live, slots, -1)
+    cache.slots = slots
+    if call.k_weight is not None:
+        # The weights' gradient sums over all tokens, so a NaN in the padding would spoil it.
+        is_cached = from_bthd(framework, (slots >= 0).reshape(batch, tokens, 1, 1), call.layout)
+        call.k = xp.where(is_cached, call.k, 0)
+
+
 def store(
     framework: DeviceFramework, call: Call, q: Array, k: Array | None
 ) -> tuple[Array, Array | None]:
@@ -117,9 +140,8 @@ def store(
 
 
 def write_cache(framework: DeviceFramework, call: Call, cache: Cache, q: Array, k: Array) -> Array:
-    """Returns Q. If a slot is bad, nothing is written, and Q is all NaN."""
-    xp = framework.xp
-    slots = framework.astype(cache.slots, xp.int64).reshape(-1)
+    """Follows mark_padding, and returns Q. If a slot is bad, nothing is written, and Q is NaN."""
+    xp, slots = framework.xp, cache.slots
     if slots.shape[0] == 0:
         return q
     pages, page_size = to_bthd(framework, cache.k_cache, cache.layout).shape[:2]
@@ -127,7 +149,10 @@ def write_cache(framework: DeviceFramework, call: Call, cache: Cache, q: Array, 
     is_repeated = (rising[1:] == rising[:-1]) & (rising[1:] >= 0)
     is_valid = (rising[-1] < pages * page_size) & ~xp.any(is_repeated)
     if framework.may_read(q) and not is_valid:
-        raise Error(f"slots has a value twice, or one past the cache's {pages * page_size} slots")
+        raise Error(
+            f"slots has a value twice, or one past the cache's {pages * page_size} slots; if it "
+            "marks padding, give it as reserved_slot"
+        )
     is_written = is_valid & (slots >= 0)
     # To leave tokens out, the host would have to count them. So a skipped token writes again what
     # another one writes, or if all are skipped, what slot 0 holds.

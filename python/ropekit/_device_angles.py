@@ -91,10 +91,13 @@ def token_ids(
     if at.cu_seqlens is None:
         return (ids[None] + (offsets if has_one_offset else offsets[:, None]))[None], None
     ends = framework.astype(at.cu_seqlens, xp.int64)
-    sequence = framework.astype(xp.searchsorted(ends, ids, side="right"), xp.int64) - 1
-    sequence = xp.clip(sequence, 0, ends.shape[0] - 2)
-    ids = ids - ends[sequence] + (offsets if has_one_offset else offsets[sequence])
-    is_valid = (ends[0] == 0) & (ends[-1] == tokens) & xp.all(ends[1:] >= ends[:-1])
+    is_live = ids < ends[-1]
+    if ends.shape[0] > 1:
+        sequence = framework.astype(xp.searchsorted(ends, ids, side="right"), xp.int64) - 1
+        sequence = xp.clip(sequence, 0, ends.shape[0] - 2)
+        ids = ids - ends[sequence] + (offsets if has_one_offset else offsets[sequence])
+    ids = xp.where(is_live, ids, 0)
+    is_valid = (ends[0] == 0) & (ends[-1] <= tokens) & xp.all(ends[1:] >= ends[:-1])
     return xp.where(is_valid, ids, OUT_OF_RANGE)[None, None], None
 
 

@@ -18,6 +18,7 @@ class Operand(NamedTuple):
     weight: Array | None
     cache_layout: str | None = None
     slots: Array | None = None  # With these, `out` is a cache.
+    reserved_slot: int = -1
 
 
 class HostFramework(Framework):
@@ -41,7 +42,7 @@ class HostFramework(Framework):
             q_out = self.empty_like(q)
         operands = [Operand(q_role, q, q_out, call.q_weight)]
         if cache is not None:
-            place = (cache.layout, cache.slots)
+            place = (cache.layout, cache.slots, cache.reserved_slot)
             operands.append(Operand(k_role, k, cache.k_cache, call.k_weight, *place))
             if cache.v is not None:
                 operands.append(Operand(UNROTATED, cache.v, cache.v_cache, None, *place))

@@ -53,7 +53,7 @@ class Layer:
             layout: The order of the batch, heads, tokens and dims in `q` and `k`.
             offsets: In place of `positions`, the first position of each sequence.
             cu_seqlens: [sequences + 1], for sequences packed into a batch of one. Each counts from
-                0, or from its offset.
+                0, or from its offset. Tokens past the last length are padding, at position 0.
             length: The length for which LongRoPE and dynamic NTK choose their plan. The default is
                 the call's largest position plus one.
             inplace: Writes the results over `q` and `k`, and returns those.
@@ -103,6 +103,7 @@ class Layer:
         k_cache: Array,
         v_cache: Array | None,
         slots: Array,
+        reserved_slot: int | None = None,
         cache_layout: Layout = "bthd",
         rotate_only: bool = False,
         offsets: Array | int | None = None,
@@ -116,14 +117,17 @@ class Layer:
             k_cache, v_cache: In `cache_layout`, where b counts the pages and t the tokens of one.
                 `v` and `v_cache` may both be None.
             slots: [batch, tokens], or as many in one dim. Slot s is token s % page size of page
-                s // page size. A negative one skips its token, and no other may come twice.
+                s // page size, and may not come twice. Padding is not written: a token whose slot
+                is negative, or that lies past the end of `slots` or of `cu_seqlens`. The slots may
+                end early for a batch of one, or for one token in each sequence.
+            reserved_slot: A slot that also marks padding, as SGLang's 0. It may come many times.
             rotate_only: Does what `rotate` does, in place of `step`.
             inplace: Writes the result over `q`. `k` and `v` always stay as they are.
         """
         if rotate_only and (q_weight is not None or k_weight is not None):
             raise Error("with rotate_only there is no norm, so give neither q_weight nor k_weight")
         at = positions_of(positions, offsets, cu_seqlens, length)
-        cache = Cache(v, k_cache, v_cache, slots, cache_layout)
+        cache = Cache(v, k_cache, v_cache, slots, cache_layout, reserved_slot_of(reserved_slot))
         call = Call(q, k, layout, at, inplace, not rotate_only, q_weight, k_weight, cache)
         result: Q = framework_of("q", q).run(self._rope, call)[0]
         return result
@@ -255,6 +259,16 @@ def length_of(length: object) -> int:
     if not is_int(length) or not 0 < length <= max_position + 1:
         raise Error(f"length is {length!r}; it must be an int from 1 to {max_position + 1}")
     return length
+
+
+def reserved_slot_of(slot: object) -> int:
+    """Returns -1 for None."""
+    if slot is None:
+        return -1
+    slot = int(slot) if isinstance(slot, np.integer) else slot
+    if not is_int(slot) or not -(2**63) <= slot < 2**63:
+        raise Error(f"reserved_slot is {slot!r}; it must be an int that fits int64, or None")
+    return slot
 
 
 def positions_of(positions: Any, offsets: Any, cu_seqlens: Any, length: object) -> Positions:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ropekit._call import Array, Call
 from ropekit._checks import check_call
-from ropekit._device import results_of, store
+from ropekit._device import mark_padding, results_of, store
 from ropekit._device_angles import DeviceFramework
 from ropekit._framework import ID_TYPES
 from ropekit._rope import Rope
@@ -22,6 +22,7 @@ class Mlx(DeviceFramework):
 
     def run(self, rope: Rope, call: Call) -> tuple[Array, Array | None]:
         check_call(self, rope, call)
+        mark_padding(self, call)
         return store(self, call, *results_of(self, rope, call))
 
     def from_host(self, values: np.ndarray[Any, Any], like: Array) -> Array:

@@ -12,7 +12,7 @@ from torch import Tensor
 from ropekit import _torch_ops
 from ropekit._call import LAYOUTS, Array, Call
 from ropekit._checks import check_cache, check_call
-from ropekit._device import store
+from ropekit._device import mark_padding, store
 from ropekit._native import Error, max_position
 from ropekit._rope import Rope
 from ropekit._torch_arrays import Tensors, is_watched, tensors_of
@@ -45,10 +45,10 @@ class Torch(Tensors):
 
     def run(self, rope: Rope, call: Call) -> tuple[Array, Array | None]:
         if torch.compiler.is_compiling():
-            results = _torch_ops.traced_results(rope, with_inputs_kept(call))
             if call.cache is not None:
                 check_cache(self, call, call.cache)
-            return store(self, call, *results)
+            mark_padding(self, call)
+            return store(self, call, *_torch_ops.traced_results(rope, with_inputs_kept(call)))
         check_call(self, rope, call)
         if is_plain(call):
             plain_results = self.run_kernels(rope, call)
@@ -56,6 +56,7 @@ class Torch(Tensors):
                 torch.autograd.graph.increment_version([x for _, x in call.written()])
             return plain_results
         self.check_devices(call)
+        mark_padding(self, call)
         return store(self, call, *_torch_ops.results(rope, with_inputs_kept(call)))
 
     def check_writable(self, name: str, x: Array) -> None:

@@ -77,6 +77,9 @@ def test_a_slot_past_the_cache_or_used_twice(way, bad_slot):
     ("changes", "message"),
     [
         ({"slots": SLOTS.T}, "slots has the shape"),
+        ({"slots": SLOTS[0]}, "may end early only"),
+        ({"reserved_slot": 0.0}, "reserved_slot is 0.0"),
+        ({"reserved_slot": 2**63}, "reserved_slot is 9"),
         ({"slots": SLOTS.astype(np.float32)}, "slots has the type"),
         ({"cache_layout": "bhtd"}, "k_cache has 6 slots of 4 heads"),
         ({"cache_layout": "nhd"}, "cache_layout is 'nhd'"),
@@ -120,3 +123,63 @@ def test_each_written_token_gets_its_gradient_once(layout):
     k = torch.tensor(K, requires_grad=True)
     assert_close(torch.autograd.grad(cached(torch, k), k)[0], expected)
     assert_close(mx.grad(lambda k: cached(mx, k))(mx.array(K)), expected)
+
+
+# The arguments for three tokens, the slots that they really take, and their positions.
+PADDING = [
+    ({"slots": [0, 7, 0], "reserved_slot": 0}, [-1, 7, -1], [100, 101, 102]),
+    ({"slots": [99, 0, 99], "reserved_slot": 99}, [-1, 0, -1], [100, 101, 102]),
+    ({"slots": [7, 0]}, [7, 0, -1], [100, 101, 102]),
+    ({"slots": [[7]]}, [7, -1, -1], [100, 101, 102]),
+    ({"slots": []}, [-1, -1, -1], [100, 101, 102]),
+    ({"slots": [7, 7, 99], "cu_seqlens": [0, 1]}, [7, -1, -1], [100, 0, 0]),
+    ({"slots": [7, 4, 5], "cu_seqlens": [0, 1, 2]}, [7, 4, -1], [100, 100, 0]),
+    ({"slots": [7, 4, 5], "cu_seqlens": [0]}, [-1, -1, -1], [0, 0, 0]),
+]
+
+
+def with_nan(x, slots):
+    """The first sequence of `x`, with NaN in its padding."""
+    return np.where(np.array(slots)[:, None] < 0, np.float32("nan"), x[:1])
+
+
+@pytest.mark.parametrize(("padding", "slots", "ids"), PADDING)
+def test_padding_is_not_written(way, padding, slots, ids):
+    given = arguments(way) | padding | {"q": way.array(Q[:1])}
+    given |= {"k": way.array(with_nan(K, slots)), "v": way.array(with_nan(V, slots))}
+    q, k = (rotated(rms_normed(x[:1], WEIGHT, 0.01), ids) for x in (Q, K))
+    assert_close(way.values(LAYER.step_to_cache(**given)), q)
+    assert_close(way.values(given["k_cache"]), filled(k, np.array([slots])))
+    assert_close(way.values(given["v_cache"]), filled(V[:1], np.array([slots])), 0)
+
+
+@pytest.mark.parametrize("slots", [[5], [[5]]])
+def test_fewer_slots_than_sequences_in_decode(way, slots):
+    given = arguments(way) | {"slots": slots}
+    given |= {name: way.array(x[:, :, :1]) for name, x in zip("qkv", (Q, K, V), strict=True)}
+    LAYER.step_to_cache(**given)
+    assert_close(way.values(given["v_cache"]), filled(V[:, :, :1], np.array([[5], [-1]])), 0)
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.parametrize("xp", [torch, mx])
+def test_nan_in_the_padding_reaches_no_gradient(xp, is_compiled):
+    def loss(k, weight, ends):
+        cache = xp.zeros((PAGES, PAGE_SIZE, 2, 32))
+        where = {"slots": [0, 7], "reserved_slot": 0, "cu_seqlens": ends}
+        where |= {"k_cache": cache, "v_cache": None}
+        LAYER.step_to_cache(xp.ones((1, 4, 3, 32)), k, None, 100, "bhtd", weight, weight, **where)
+        return cache.sum()
+
+    values = (with_nan(K, [-1, 7, -1]), WEIGHT)
+    if xp is mx:
+        gradients = mx.grad(loss, argnums=(0, 1))
+        gradients = mx.compile(gradients) if is_compiled else gradients
+        k_grad, weight_grad = gradients(*map(mx.array, values), mx.array([0, 2]))
+    else:
+        inputs = [torch.tensor(x, requires_grad=True) for x in values]
+        run = torch.compile(loss, fullgraph=True, backend="aot_eager") if is_compiled else loss
+        k_grad, weight_grad = torch.autograd.grad(run(*inputs, [0, 2]), inputs)
+    live = rms_normed(K[:1, :, 1:2], 1, 0.01) * rotated(np.ones((1, 2, 1, 32)), [-101])
+    assert_close(weight_grad, live.sum((0, 1, 2)), 2e-6)
+    assert_close(np.array(k_grad.tolist())[:, :, ::2], np.zeros((1, 2, 2, 32)), 0)

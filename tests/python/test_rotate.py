@@ -97,6 +97,15 @@ def test_packed_sequences(way, offsets, ids):
     assert_close(way.values(q), rotated(Q[:1], ids)[0])
 
 
+@pytest.mark.parametrize(
+    ("ends", "offsets", "ids"),
+    [([0, 2, 3], [10, 20], [10, 11, 20, 0, 0]), ([0], 7, [0] * 5), ([0], [], [0] * 5)],
+)
+def test_tokens_past_the_last_length_lie_at_0(way, ends, offsets, ids):
+    q, _ = layer_of(LLAMA).rotate(way.array(Q[:1]), None, offsets=offsets, cu_seqlens=ends)
+    assert_close(way.values(q), rotated(Q[:1], ids))
+
+
 def test_several_axes(way):
     layer = layer_of(MROPE)
     rows = np.stack([IDS, IDS + 11, 3 * IDS[::-1] // 4])
@@ -268,7 +277,8 @@ def test_bad_arguments_are_named_and_nothing_is_written(way, changes, message, i
         ({"positions": [0, 1, 2, 3, 2**31], "length": 99}, "position 2147483648"),
         ({"positions": [0, 1, 2, 3, float("nan")]}, "position 4 .* NaN"),
         ({"positions": 60, "length": 64}, "position 64"),
-        ({"cu_seqlens": [0, 4]}, "cu_seqlens must run from 0"),
+        ({"cu_seqlens": [1, 4]}, r"cu_seqlens\[0\] is 1"),
+        ({"cu_seqlens": [0, 6]}, r"cu_seqlens\[1\] is 6"),
         ({"cu_seqlens": [0, 3, 2, 5]}, r"cu_seqlens\[2\] is 2"),
     ],
 )
