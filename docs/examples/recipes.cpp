@@ -1,6 +1,7 @@
 // The examples of docs/recipes.md. Each `.value()` stands for an engine's own error handling.
 #include <omp.h>
 
+#include <algorithm>
 #include <cmath>
 #include <ropekit/eigen.hpp>
 #include <ropekit/ropekit.hpp>
@@ -103,6 +104,40 @@ struct Step {
     const int slots[] = {47, 96, 97, -1};  // the last token is padding
     ropekit::apply(plan, Positions::start(0), q, into(k, cache, slots)).value();
     return memory[47UL * 128].bits == 0x3c00 && last_key_is_at(0);
+  }
+
+  bool padding() {
+    std::vector<float> memory(8UL * 16 * 2 * 64);
+    const auto cache = ropekit::bthd(memory.data(), 8, 16, 2, 64);
+
+    const int sglang_slots[] = {47, 96, 0, 0};
+    ropekit::apply(plan, Positions::start(0), q,
+                   into(k, cache, sglang_slots, ropekit::ReservedSlot{0}))
+        .value();
+
+    const int vllm_slots[] = {47, 96};
+    ropekit::apply(plan, Positions::start(0), q, into(k, cache, vllm_slots)).value();
+
+    const int cumulative_lengths[] = {0, 2};
+    const int stale_slots[] = {47, 96, 47, 5};
+    ropekit::apply(plan, Positions::packed(cumulative_lengths), q, into(k, cache, stale_slots))
+        .value();
+    return memory[47UL * 128] == 1 && std::count(memory.begin(), memory.end(), 0) == 126L * 128;
+  }
+
+  bool joined_cache() {
+    const std::int64_t pages = 8;
+    std::vector<float> memory(pages * 2 * 16 * 128);
+    std::vector<float> v_data(512, 3);
+    const auto v = ropekit::thd(v_data.data(), 4, 2, 64);
+    const int slots[] = {47, 96, 97, -1};
+
+    const auto cache = ropekit::bhtd(memory.data(), pages, 2, /*page size*/ 16, /*K and V*/ 128);
+    ropekit::apply(plan, Positions::start(0), q, into(k, head_slice(cache, 0, 64), slots),
+                   into(unrotated(v), head_slice(cache, 64, 64), slots))
+        .value();
+    const std::size_t row = ((6UL * 2 + 1) * 16 + 1) * 128;  // the second head of slot 97
+    return std::abs(memory[row] - (std::cos(2.0) - std::sin(2.0))) < 1e-6 && memory[row + 64] == 3;
   }
 
   bool whole_step() {
@@ -225,8 +260,9 @@ int main() {
   for (const auto example :
        {&Step::batched_decode, &Step::ragged_prefill, &Step::once_per_step, &Step::image_prompt,
         &Step::vision_tower, &Step::fused_norm, &Step::whole_layer, &Step::paged_cache,
-        &Step::shift_and_undo, &Step::whole_step, &Step::plan_for_each_sequence,
-        &Step::outgrown_plan, &Step::threads, &Step::shards, &Step::tables, &Step::eigen}) {
+        &Step::padding, &Step::joined_cache, &Step::shift_and_undo, &Step::whole_step,
+        &Step::plan_for_each_sequence, &Step::outgrown_plan, &Step::threads, &Step::shards,
+        &Step::tables, &Step::eigen}) {
     right = (Step().*example)() && right;
   }
   return right ? 0 : 1;
