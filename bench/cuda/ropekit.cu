@@ -5,7 +5,6 @@
 namespace bench {
 namespace {
 
-// With a constexpr plan, each call compiles one kernel instead of two.
 constexpr ropekit::Plan plan_of_128 = plan_of(heads_of_128);
 constexpr ropekit::Plan plan_of_64 = plan_of(heads_of_64);
 constexpr ropekit::Plan latent_plan = plan_of(latent_attention);

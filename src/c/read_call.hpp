@@ -165,7 +165,9 @@ inline Status read_slots(const ropekit_tensor& tensor, TensorArgs& args) {
   ROPEKIT_TRY(refuse_unused(tensor.reserved_slot != 0 && !has_reserved, "reserved_slot",
                             "has_reserved_slot is not"));
   if (!args.has_slots) return refuse_unused(has_reserved, "has_reserved_slot", "slots is not");
-  const Result<Integers> slots = counted_integers_of("slots", tensor.slots);
+  // A count that was left out must not make every token padding.
+  const Result<Integers> slots =
+      (args.in_layout.tokens == 0 ? counted_integers_of : integers_of)("slots", tensor.slots);
   ROPEKIT_TRY(slots);
   args.slots = {*slots, has_reserved ? tensor.reserved_slot : -1};
   return {};

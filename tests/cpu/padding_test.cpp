@@ -70,7 +70,7 @@ struct PaddedStep {
   }
 };
 
-TEST_CASE("a reserved slot may repeat, and is never written") {
+TEST_CASE("a reserved slot may repeat, and is never written", "[cuda]") {
   const Ids at{9, 10, 11, 12, 13, 14};
   // The reserved slot lies before a run of slots, inside one, and past the cache.
   for (const std::int64_t reserved : {0, 2, 99}) {
@@ -82,7 +82,7 @@ TEST_CASE("a reserved slot may repeat, and is never written") {
   }
 }
 
-TEST_CASE("tokens past the end of the slots are padding") {
+TEST_CASE("tokens past the end of the slots are padding", "[cuda]") {
   // The values after the list's end would go on with its run.
   const int slots[] = {4, 5, 6, 7, 0, 1};
   for (const std::int64_t batch : {1, 6}) {
@@ -91,7 +91,8 @@ TEST_CASE("tokens past the end of the slots are padding") {
     some.check(some.prepare({some.plan, Positions::ids(at)}, {slots, 2}), at);
     PaddedStep all(Ids(6, -1), batch);
     all.check(all.prepare({all.plan, Positions::ids(at)}, {slots, 0}), at);
-    CHECK_REFUSED(invalid_argument, "is not null", all.prepare({all.plan, Positions::ids(at)}, {}));
+    CHECK_REFUSED(invalid_argument, "slots has 0 values",
+                  all.prepare({all.plan, Positions::ids(at)}, {}));
   }
 }
 
@@ -107,7 +108,7 @@ TEST_CASE("tensors that share a list are each checked with their own length and 
   }
 }
 
-TEST_CASE("packed padding is written to no cache, from every source of angles") {
+TEST_CASE("packed padding is written to no cache, from every source of angles", "[cuda]") {
   // Stale slots go on with a run, repeat a live one, and lie past the cache.
   const Ids slots{6, 1, 2, 3, 6, 99};
   const Ids ends{0, 1, 3};
@@ -154,7 +155,7 @@ TEST_CASE("a prepared call follows lengths and slots that change") {
   CHECK_REFUSED(invalid_argument, "slots[4] is 4", call->run());
 }
 
-TEST_CASE("packed padding takes plan 0, and Q's scale of position 0") {
+TEST_CASE("packed padding takes plan 0, and Q's scale of position 0", "[cuda]") {
   Spec louder = plain(2);
   louder.gain = 2;
   const Plan plans[] = {plan_of(louder), plan_of(plain(2))};

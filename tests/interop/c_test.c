@@ -381,7 +381,7 @@ static void test_padding(void) {
   OK(ropekit_run(&angles, &keys, 1, 0, 1, &error));
   CHECK(holds(cache, -1, 6, -1, 5));
   keys.slots.count = 0;
-  OK(ropekit_run(&angles, &keys, 1, 0, 1, &error));
+  REFUSED("its count is 0", ropekit_run(&angles, &keys, 1, 0, 1, &error));
   CHECK(holds(cache, -1, -1, -1, -1));
 
   /* A struct of an earlier header has no reserved slot, whatever follows it. */

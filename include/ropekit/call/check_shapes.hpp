@@ -129,9 +129,8 @@ ROPEKIT_INLINE Status check_slot_count(const Integers& slots, const Layout& in) 
   const bool may_end_early = (in.batch == 1 || in.tokens == 1) && slots.data() != nullptr;
   if (slots.size() == tokens || (slots.size() < tokens && may_end_early)) return {};
   const char* const advice =
-      slots.size() > tokens ? ""
-      : slots.data() == nullptr
-          ? ". An empty list makes them all padding only if its data is not null"
+      slots.size() > tokens || slots.data() == nullptr
+          ? ""
           : ". It may end early only for a batch of one, or for one token in each sequence";
   return argument_error("slots has {} values; it needs one for each of the {} tokens{}",
                         slots.size(), tokens, advice);

@@ -43,7 +43,8 @@ struct StaticPlan {
 template <class Plans, StaticTensor Tensor>
 ROPEKIT_INLINE BoundKernel bind(const TensorArgs& tensor, const RotaryArgs& rotary) {
   constexpr bool changes = Tensor.rotates || Tensor.normed;
-  constexpr DType rotated = Tensor.in == Tensor.out ? Tensor.in : DType::f32;
+  // Without the braces, nvcc 12.4 finds that the two sides differ in type.
+  constexpr DType rotated = Tensor.in == Tensor.out ? DType{Tensor.in} : DType::f32;
   BoundKernel bound{.tensor = &tensor};
   if constexpr (Tensor.normed) bound.sum_squares = sum_squares_of_heads<Tensor.in>;
   if constexpr (Tensor.rotates) {
