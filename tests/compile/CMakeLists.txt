@@ -56,7 +56,9 @@ find_program(ROPEKIT_NVCC nvcc)
 if(ROPEKIT_NVCC AND ROPEKIT_EXTENDED_TESTS)
   add_test(NAME nvcc COMMAND "${ROPEKIT_NVCC}" -std=c++20 -arch=sm_80 -Werror all-warnings
            "-I${PROJECT_SOURCE_DIR}/include" -c "${CMAKE_CURRENT_SOURCE_DIR}/device.cu" -o device.o)
-  set_tests_properties(nvcc PROPERTIES LABELS compile)
+  add_test(NAME nvcc_debug COMMAND "${ROPEKIT_NVCC}" -std=c++20 -arch=sm_80 -G -rdc=true
+           "-I${PROJECT_SOURCE_DIR}/include" "${CMAKE_CURRENT_SOURCE_DIR}/debug.cu" -o debug)
+  set_tests_properties(nvcc nvcc_debug PROPERTIES LABELS compile)
   ropekit_add_cxx17_test(nvcc_cxx17 cuda.cuh "${ROPEKIT_NVCC}" -x cu)
   ropekit_add_cxx17_test(nvcc_cxx17_device_plan cuda/device_plan.hpp "${ROPEKIT_NVCC}" -x cu)
 endif()

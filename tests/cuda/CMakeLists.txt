@@ -2,7 +2,7 @@
 set(suite "${CMAKE_CURRENT_SOURCE_DIR}")
 
 # `backend` is a function(target) that makes the suite's sources compile. `with_cpu_suite` adds the
-# CPU's own tests, which take long to emulate, and longer for nvcc to compile.
+# CPU's own tests and random calls, which take long to emulate, and longer for nvcc to compile.
 function(ropekit_add_cuda_suite name backend with_cpu_suite)
   add_executable(${name}_test "${suite}/cuda_test.cu")
   target_link_libraries(${name}_test PRIVATE ropekit_catch ropekit_reference ropekit::dispatch
@@ -13,6 +13,7 @@ function(ropekit_add_cuda_suite name backend with_cpu_suite)
   if(NOT with_cpu_suite)
     return()
   endif()
+  target_sources(${name}_test PRIVATE "${suite}/mixed_test.cu")
 
   add_library(${name}_as_dispatch OBJECT "${suite}/as_dispatch.cu")
   target_include_directories(${name}_as_dispatch PRIVATE "${suite}/.." "${ropekit_dispatch_dir}")

@@ -1,24 +1,15 @@
 // What only the CUDA back end has: refusals, padding, graphs, limits and cos_sin.
-#include "ropekit/cuda.cuh"
-
-#include "cpu/kernel_test.hpp"
-#include "device_copy.hpp"
+#include "cuda_test.hpp"
 
 namespace test {
 namespace {
 
-namespace cuda = ropekit::cuda;
 using ropekit::Integers;
 using ropekit::thd;
 
 [[maybe_unused]] const bool has_device = (require_device(), true);
 
 constexpr Plan yarn = make_plan(scaled(128, 3)).value();
-
-// A CPU without FMA has other bits. This status tells ctest that the test was skipped.
-void require_fma() {
-  if (std::string_view(kernels::instruction_set()) == "sse2") std::exit(77);
-}
 
 // Packed QKV of 18 + 2 + 2 heads, with fp8 caches of 1024 slots, on the host and on the device.
 struct Step {
@@ -169,8 +160,22 @@ TEST_CASE("packed lengths that decrease are not taken for padding") {
   }
 }
 
+TEST_CASE("bad packed lengths and bad left padding are refused wherever the fault lies") {
+  Ids long_list(200, 3);
+  long_list[0] = 0;
+  long_list[170] = 2;
+  for (const Ids& lengths : {Ids{0, 2, 1}, Ids{0, 2, 1, 3}, Ids{0, 1, 100}, Ids{1, 3}, long_list}) {
+    const DeviceCopy d_lengths(lengths);
+    const Integers list(d_lengths.at(lengths.data()), std::ssize(lengths));
+    CHECK(Step(3).run({yarn, Positions::packed(list)}) == cuda::bad_position);
+  }
+  Step s(3);
+  s.ids[0] = -1;
+  CHECK(s.run({yarn, Positions::left_padded({s.d_ids.at(s.ids.data()), 1})}) == cuda::bad_position);
+}
+
 TEST_CASE("a graph captures a position on the host only if that is meant") {
-  Step s(1);
+  Step s(2);
   const auto x = thd(s.d_qkv.at(s.qkv.view<__half>().data), 1, 1, 128);
   const Integers list(s.d_ids.at(s.ids.data()), 1);
   cudaStream_t stream{};
@@ -183,6 +188,8 @@ TEST_CASE("a graph captures a position on the host only if that is meant") {
                 cuda::apply(launch, yarn, Positions::start(7), x));
   CHECK_REFUSED(invalid_argument, "repeat first_column",
                 cuda::apply(launch, yarn, Positions::left_padded(list), x));
+  CHECK_REFUSED(invalid_argument, "repeat first_column",
+                cuda::apply(launch, yarn, Positions::axes({s.d_ids.at(s.ids.data()), 2}, 1, 1), x));
   CHECK_REFUSED(invalid_argument, "repeat the delta", cuda::shift(launch, yarn, 7, x));
   REQUIRE_OK(cuda::apply(launch, yarn, Positions::offsets(list), x));
   REQUIRE_OK(cuda::shift(launch, yarn, list, x));
@@ -258,18 +265,15 @@ TEST_CASE("a bad value on the device skips its token and sets a refusal") {
   Ids list(3);
   const DeviceCopy d_list(list);
   const Integers on_device(d_list.at(list.data()), 3);
-  const auto holding = [&](std::int64_t second, std::int64_t third) {
+  const auto holding = [&](std::int64_t second) {
     list[1] = second;
-    list[2] = third;
     d_list.upload();
     return [](Step&) {};
   };
   const auto by_index = [&](Step& s) { return ropekit::Angles(plans, on_device, s.device_ids()); };
-  check(cuda::bad_plan_index, holding(2, 0), by_index);
-  check(cuda::bad_plan_index, holding(-1, 0), by_index);
-  check(cuda::bad_position, holding(1, 0), by_index);  // that plan ends at 4096
-  const auto packed = [&](Step&) { return ropekit::Angles(yarn, Positions::packed(on_device)); };
-  check(cuda::bad_position, holding(2, 1), packed);
+  check(cuda::bad_plan_index, holding(2), by_index);
+  check(cuda::bad_plan_index, holding(-1), by_index);
+  check(cuda::bad_position, holding(1), by_index);  // that plan ends at 4096
 
   Step s(3);
   const Tensor before = s.cache;

@@ -84,7 +84,14 @@
 
 // Programmatic dependent launch came with sm_90. The tests' emulator has it too.
 #if !defined(__CUDACC__) || (defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900)
-#define ROPEKIT_DEPENDENT_LAUNCH
+#define ROPEKIT_HAS_DEPENDENT_LAUNCH
+#endif
+
+// With -G, a kernel calls functions that take any number of registers, so it can have no cap.
+#ifdef __CUDACC_DEBUG__
+#define ROPEKIT_LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads)
+#else
+#define ROPEKIT_LAUNCH_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
 #endif
 
 // This goes before a ROPEKIT_HOST_DEVICE template with instances that only one side can call.

@@ -10,14 +10,18 @@ namespace ropekit::detail::gpu::inline ROPEKIT_ISA {
 
 inline int divide_up(std::int64_t a, int b) { return static_cast<int>((a + b - 1) / b); }
 
+// The stride of a dim of size 1 may be anything, and a lane past the last head would multiply it.
+inline Layout without_idle_strides(Layout layout) {
+  if (layout.batch == 1) layout.batch_stride = 0;
+  if (layout.tokens == 1) layout.token_stride = 0;
+  if (layout.heads == 1) layout.head_stride = 0;
+  return layout;
+}
+
 inline bool has_aligned_runs(const void* data, const Layout& layout, DType type, int run) {
-  const auto steps_by_runs = [&](std::int64_t size, std::int64_t stride) {
-    return size == 1 || stride % run == 0;
-  };
+  const Layout used = without_idle_strides(layout);
   return is_multiple(data, min(run * size_of(type), 16)) &&
-         steps_by_runs(layout.batch, layout.batch_stride) &&
-         steps_by_runs(layout.tokens, layout.token_stride) &&
-         steps_by_runs(layout.heads, layout.head_stride);
+         (used.batch_stride | used.token_stride | used.head_stride) % run == 0;
 }
 
 // The pieces of a head. Dims outside the window need none if they stay where and what they are.
@@ -93,7 +97,7 @@ inline DeviceTensor device_tensor(const TensorArgs& args, const RotaryArgs& plan
   const OutputArgs out =
       args.has_output ? args.out : OutputArgs{const_cast<void*>(args.in), args.in_layout};
   return {.in = static_cast<const char*>(args.in),
-          .in_layout = args.in_layout,
+          .in_layout = without_idle_strides(args.in_layout),
           .out = out,
           .norm = args.has_norm ? args.norm : NormArgs{},
           .slots = args.has_slots ? args.slots : SlotArgs{},

@@ -43,6 +43,7 @@ ROPEKIT_DEVICE bool is_usable_scale(float scale) {
          as<std::uint32_t>(scale) <= as<std::uint32_t>(greatest_scale);
 }
 
+// One lane's part in a tensor's heads. `T` is a StaticDeviceTensor.
 template <Path P, class T>
 class HeadLane {
   static constexpr int count = run_length(P, T::in);
@@ -82,7 +83,8 @@ class HeadLane {
   // The sum of squares that the norm takes of the head. A lane holds neighbouring dims, and the
   // sum needs columns, so they pass through shared memory.
   ROPEKIT_DEVICE float sum_for_norm() const {
-    float* const staged = shared_ + 2 * call_.angle_floats + group() * staged_floats(tensor_);
+    const int before = 2 * call_.angle_floats + group() * staged_floats(tensor_);
+    float* const staged = shared_ + before;
     __syncwarp();  // The last head has been summed.
     for_each_piece([&](const OwnPiece& piece) {
       OwnValues values = values_of(piece);

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <type_traits>
-#include <utility>
 
 #include "ropekit/cuda/head.cuh"
 
@@ -18,7 +17,8 @@ extern __shared__ uint4 block_memory[];
 namespace ropekit::detail::gpu::inline ROPEKIT_ISA {
 
 ROPEKIT_DEVICE float* shared_memory_of(const DeviceCall& call, int warp_in_block) {
-  return reinterpret_cast<float*>(block_memory) + warp_in_block * call.warp_floats;
+  const int before = warp_in_block * call.warp_floats;
+  return reinterpret_cast<float*>(block_memory) + before;
 }
 
 // The sum of squares of all heads of a token. Such a tensor has a block to itself.
@@ -108,7 +108,7 @@ inline constexpr int blocks_at_once = P != Path::lean                        ? 3
 
 // The grid has a row for each token. Tensors of one type, as Q and K mostly are, share their code.
 template <Path P, class Pool, class... T>
-__global__ void __launch_bounds__(max_block_threads, (blocks_at_once<P, T...>))
+__global__ void ROPEKIT_LAUNCH_BOUNDS(max_block_threads, (blocks_at_once<P, T...>))
     rotate_heads(const __grid_constant__ Params<Pool, sizeof...(T)> params) {
   // The shuffle tells the compiler that a warp's lanes agree in all that follows from this.
   const int warp_in_block = __shfl_sync(whole_warp, static_cast<int>(threadIdx.x / warp_size), 0);
@@ -118,12 +118,13 @@ __global__ void __launch_bounds__(max_block_threads, (blocks_at_once<P, T...>))
   for (int i = 1; i < int{sizeof...(T)}; ++i) index += warp >= params.tensors[i].deal.first_warp;
   const DeviceTensor& tensor = params.tensors[index];
   const int own_warp = warp - tensor.deal.first_warp;
-#ifdef ROPEKIT_DEPENDENT_LAUNCH
+#ifdef ROPEKIT_HAS_DEPENDENT_LAUNCH
   cudaGridDependencySynchronize();  // No memory may be touched before this.
   if (params.call.dependent_launch) cudaTriggerProgrammaticLaunchCompletion();
 #endif
   if (own_warp >= tensor.deal.warps) return;
   float* const shared = shared_memory_of(params.call, warp_in_block);
+  // The first T that is this tensor's type takes it, so a later one of that type is dead code.
   (void)(((tensors_of_type<T, T...> >> index & 1) != 0 &&
           (do_heads<P, T, T...>(params, tensor, own_warp, shared), true)) ||
          ...);

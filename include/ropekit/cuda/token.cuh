@@ -19,14 +19,18 @@ struct Token {
   bool is_padding = false;  // It lies past the last packed length.
 };
 
-// Lengths that end in zeros would make all tokens padding. Each lane checks a share of them.
-ROPEKIT_DEVICE bool never_decrease(const Integers& lengths) {
-  bool is_sorted = true;
+// Whether packed lengths rise and end within the tokens. The tokens share out the list, so that
+// the work stays linear. Padding checks all of it, since zeros at its end make any token padding.
+ROPEKIT_DEVICE bool are_lengths_sound(const Integers& lengths, const Token& token,
+                                      std::int64_t tokens) {
+  const std::int64_t first = token.is_padding ? 0 : token.t;
+  const std::int64_t step = (token.is_padding ? 1 : tokens) * warp_size;
+  bool is_sound = true;
   ROPEKIT_GPU_UNROLL(1)
-  for (std::int64_t s = lane_in_warp(); s + 1 < lengths.size(); s += warp_size) {
-    is_sorted = is_sorted && lengths[s] <= lengths[s + 1];
+  for (std::int64_t s = first * warp_size + lane_in_warp(); s < lengths.size(); s += step) {
+    is_sound = is_sound && lengths[s] <= (s + 1 < lengths.size() ? lengths[s + 1] : tokens);
   }
-  return is_sorted;
+  return is_sound;
 }
 
 // Fills in the plan and the position of a token, and returns the refusal that this lane finds.
@@ -36,8 +40,11 @@ ROPEKIT_DEVICE unsigned locate(const DeviceCall& call, const Pool& plans, Token&
   if (P == Path::lean) rule.is_fractional = false;  // The code for fractions then falls away.
   PositionReader reader(rule, call.id_strides);
   if (!reader.seek(token.b, token.t)) return cuda::bad_position;
-  token.is_padding = is_packed_padding(rule, token.t);
-  if (token.is_padding) return never_decrease(rule.list) ? 0U : cuda::bad_position;
+  if (rule.kind == PositionRule::Kind::packed) {
+    token.is_padding = is_packed_padding(rule, token.t);
+    if (!are_lengths_sound(rule.list, token, call.tokens.value)) return cuda::bad_position;
+    if (token.is_padding) return 0;
+  }
   if (Pool::most_plans > 1 && call.plan_indices.size() != 0) {
     const std::int64_t plan =
         call.plan_indices[call.index_by_token ? token.index : reader.sequence(token.b, token.t)];

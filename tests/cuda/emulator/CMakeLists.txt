@@ -2,7 +2,8 @@ add_library(cuda_emulator STATIC fibers.cpp runtime.cpp)
 target_include_directories(cuda_emulator PUBLIC . ../..)
 ropekit_light_target(cuda_emulator CPU_FLAGS)
 
-set_source_files_properties("${suite}/cuda_test.cu" "${suite}/as_dispatch.cu" PROPERTIES LANGUAGE CXX)
+set_source_files_properties("${suite}/cuda_test.cu" "${suite}/mixed_test.cu" "${suite}/as_dispatch.cu"
+                            PROPERTIES LANGUAGE CXX)
 function(ropekit_emulate target)
   target_link_libraries(${target} PRIVATE cuda_emulator)
   # GPU code reads memory as words of any type.

@@ -1,12 +1,9 @@
 // What only the emulator can see of a launch: its kernel, threads, parameter and attributes.
-#include "ropekit/cuda.cuh"
-
-#include "cpu/kernel_test.hpp"
+#include "cuda/cuda_test.hpp"
 
 namespace test {
 namespace {
 
-namespace cuda = ropekit::cuda;
 using emulator::last_launch;
 using ropekit::BFloat16;
 using ropekit::thd;
@@ -88,9 +85,27 @@ TEST_CASE_METHOD(Fixture, "a warp that takes several rounds of heads leaves none
   const Reference reference(plain(128));
   WorstError worst;
   for_each_head(got.layout, [&](Index i) {
-    worst.add(excess(got, i, reference, reference.rotate(before.head(i), text_at(5)), rotation_error));
+    worst.add(
+        excess(got, i, reference, reference.rotate(before.head(i), text_at(5)), rotation_error));
   });
   CHECK(worst.value() <= 1);
+}
+
+TEST_CASE_METHOD(Fixture, "in a long prompt, a warp takes up to four rounds of heads") {
+  const auto threads_of_token = [&](std::int64_t tokens) {
+    emulator::refuse_next_launch();  // Its shape is all that matters.
+    CHECK(!cuda::apply(launch, plan_of(plain(128)), at, thd(x, tokens, 32, 128)));
+    return last_launch.threads / tokens;
+  };
+  CHECK(threads_of_token(2048) == 32 * 128 / 16);
+  CHECK(threads_of_token(4096) == 32 * 128 / 16 / 2);
+  CHECK(threads_of_token(1 << 20) == 32 * 128 / 16 / 4);
+}
+
+TEST_CASE_METHOD(Fixture, "a tensor with nothing to rotate still has its positions checked") {
+  at = Positions::start(INT64_MAX);
+  threads_for(ropekit::no_rope, ropekit::View<BFloat16>{x, {1, 1, 1, 8, 0, 0, INT64_MAX}});
+  CHECK(refusals == cuda::bad_position);
 }
 
 TEST_CASE("the division by a multiplication is exact under 2^31") {

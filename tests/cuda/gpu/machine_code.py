@@ -118,8 +118,12 @@ def rules(kernel, architecture):
     yield "its loads are issued before the angles are awaited", loads_lead_the_angles(kernel)
     yield "it reads shared memory 16 bytes at a time", not kernel.where(r"LDS(?!\.128)")
     yield "only a norm takes fp64", kernel.has_norm == bool(kernel.where("D(FMA|MUL|ADD)"))
+    # A run of eight elements is one store. The only narrower one is an int8 head's scale.
+    outputs = [tensor.split()[-1] for tensor in set(kernel.tensors)]
+    has_bytes = "fp8" in outputs or "int8" in outputs
+    narrow = kernel.where(r"STG\.E " if has_bytes else r"STG(?!\.E\.128)")
+    yield "it stores whole runs", len(narrow) == outputs.count("int8")
     if kernel.is_plain:
-        yield "it stores 16 bytes at a time", not kernel.where(r"STG(?!\.E\.128)")
         yield "it has at most 1000 instructions", len(kernel.code) <= 1000
         yield "it has at most 48 registers", kernel.registers <= 48
 

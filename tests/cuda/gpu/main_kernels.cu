@@ -26,9 +26,9 @@ Status whole_layer(const Launch& launch, const Positions& at, Heads x,
                                     into(unrotated(x), scaled(cache, 1.0F), slots));
 }
 
-Status int8_keys(const Launch& launch, const Positions& at, View<__half> k,
-                 const ropekit::RmsNorm& norm, View<std::int8_t> cache, View<float> scales,
-                 Integers slots) {
-  return ropekit::cuda::apply<plan>(launch, at,
-                                    into(normed(k, norm), scaled(cache, scales), slots));
+Status two_caches(const Launch& launch, const Positions& at, View<__half> x,
+                  const ropekit::RmsNorm& norm, View<std::int8_t> cache, View<float> scales,
+                  Integers slots) {
+  return ropekit::cuda::apply<plan>(launch, at, into(x, x, slots),
+                                    into(normed(x, norm), scaled(cache, scales), slots));
 }
