@@ -200,7 +200,7 @@ TEST_CASE("a graph captures a position on the host only if that is meant") {
   must(cudaStreamDestroy(stream));
 }
 
-TEST_CASE("dependent launches in a row see each other's results") {
+TEST_CASE("dependent launches in a row see each other's results", "[quick]") {
   Step s(9);
   Tensor x(DType::f16, dense(1, 9, 22, 128), 4);
   Tensor cpu = x;

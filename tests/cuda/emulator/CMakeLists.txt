@@ -36,10 +36,10 @@ endfunction()
 
 if(ROPEKIT_EXHAUSTIVE_TESTS)
   ropekit_plant_fault(missing_barrier token.cuh "__syncwarp();  // The angles" "// The angles"
-                      "FAILED:.*matches_cpu")
+                      "FAILED:.*x.bytes == cpu.bytes")
   ropekit_plant_fault(wrong_lane head.cuh "(whole_warp, sum, distance)" "(whole_warp, sum, 32 * distance)"
                       "a shuffle takes a lane outside its mask")
-  ropekit_plant_fault(overrun head.cuh "return head_ <" "return head_ <=" "FAILED:")
+  ropekit_plant_fault(overrun head.cuh "return head_ <" "return head_ <=" "FAILED:.*matches_cpu")
   ropekit_plant_fault(short_of_memory grid.cuh "warp_floats += staged" "warp_floats += staged - 4"
                       "a block writes past its shared memory")
   ropekit_plant_fault(misalignment storage.cuh "const uint4*>(source)" "const uint4*>(source + 4)"
