@@ -104,6 +104,7 @@ inline Status check_launch(const cuda::Launch& launch, const Call& call) {
         "unseen; point `refusals` to an unsigned in device memory");
   }
   ROPEKIT_TRY(check_aligned("word", "refusals", launch.refusals, sizeof(unsigned)));
+  // Here that flag marks a constexpr plan, which has passed gpu::check_plan at compile time.
   if (!source.has_checked_plan) ROPEKIT_TRY(check_source(source));
   ROPEKIT_TRY(check_shapes<StaticCall{}>(source.kind, call));
   const Integers lists[] = {source.positions.list, source.positions.starts,

@@ -62,8 +62,8 @@ inline Path path_of(const Call& call) {
   return path;
 }
 
-// Twice the warps that an H100 holds at once. Until a tensor has this many, each of its warps takes
-// its heads in one round; after that, up to `max_rounds` share one warp's angles.
+// Up to `max_rounds` of heads share one warp's angles, as far as the tensor then keeps this many
+// warps, which is twice what an H100 holds at once.
 inline constexpr std::int64_t plenty_of_warps = 16'384;
 inline constexpr std::int64_t max_rounds = 4;
 // Past this, a warp takes any number of rounds, which keeps the grid within its limit.
