@@ -17,11 +17,10 @@ inline Result<Architecture> find_architecture(const std::string& name, const Loa
                                               Report& report) {
   const char* const source = options.like.empty() ? "general.architecture" : "--like";
   const std::string is_not = message("{} is \"{}\", which is not", source, name);
-  for (const Architecture& row : architectures) {
-    if (!is_among(name, row.names)) continue;
-    if (row.refusal.empty()) return row;
+  if (const Architecture* const row = find_row(architectures, name)) {
+    if (row->refusal.empty()) return *row;
     return make_error(ErrorCode::unsupported, "{} supported: {}", is_not.c_str(),
-                      std::string(row.refusal).c_str());
+                      std::string(row->refusal).c_str());
   }
   if (!options.like.empty()) {
     return argument_error("{} a GGUF architecture of docs/models.md", is_not.c_str());
@@ -58,7 +57,7 @@ inline Result<Model> model_of(File file, const Checkpoint& checkpoint, const Loa
     const Result<Architecture> architecture = find_architecture(name, options, report);
     ROPEKIT_TRY(architecture);
     Keys keys(metadata, file.types, stored->second, options.policy, report);
-    ollama::translate(keys, name);
+    if (const auto* const dialect = find_row(ollama::dialects, name)) dialect->translate(keys);
     Draft draft(keys, *architecture);
     read_other_rotations(draft, name);
     ROPEKIT_TRY(read_model(draft, name, options, model));
@@ -73,8 +72,8 @@ namespace ropekit {
 
 /// Reads a GGUF file, or the first of its parts: only the keys and the RoPE tensors. The plans are
 /// for the weights as the file holds them. They obey what the file states, or under the lenient
-/// policy only what llama.cpp reads. `sequence_length` is the context that the engine allocates.
-/// Safe to call from several threads.
+/// policy only what llama.cpp reads. To match llama.cpp's LongRoPE, give the context that it
+/// allocates as `sequence_length`. Safe to call from several threads.
 /// Errors: `io`, also for a truncated file or a missing part; `invalid_config`, with the key;
 /// `unsupported` for an architecture that ropekit lacks.
 inline Result<Model> load_gguf(const std::filesystem::path& path, const LoadOptions& options = {}) {

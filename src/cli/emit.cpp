@@ -8,6 +8,7 @@
 
 #include "commands.hpp"
 #include "layers.hpp"
+#include "norm_names.hpp"
 #include "ropekit/core/version.hpp"
 #include "ropekit/read/named_scheme.hpp"
 

@@ -32,7 +32,8 @@ function(ropekit_add_fuzzer name)
 endfunction()
 
 ropekit_add_fuzzer(config_fuzzer LIBRARY ropekit::config RUNS 400 SEEDS stored/configs/*.json)
-ropekit_add_fuzzer(request_fuzzer LIBRARY ropekit::config RUNS 1000 SEEDS fuzz/seeds/request.json)
+# These seeds use the token ids of request_fuzzer.cpp. With others, no picture would be placed.
+ropekit_add_fuzzer(request_fuzzer LIBRARY ropekit::config RUNS 1000 SEEDS fuzz/seeds/requests/*)
 ropekit_add_fuzzer(gguf_fuzzer LIBRARY ropekit::ropekit RUNS 1000 SEEDS read/gguf/files/*.gguf)
 ropekit_add_fuzzer(safetensors_fuzzer LIBRARY ropekit_formats RUNS 2000
                    SEEDS fuzz/seeds/header.json stored/0.2.0/tables/*)

@@ -53,8 +53,8 @@ struct Real {
   friend constexpr bool operator<(Real a, Real b) { return a.beside(b) < b.beside(a); }
 };
 
-// |x| must be below 2^63.
 constexpr double floor(double x) {
+  if (!(x > -0x1p52 && x < 0x1p52)) return x;  // It is whole, or NaN, and may not fit an integer.
   const auto whole = static_cast<std::int64_t>(x);
   return static_cast<double>(x < static_cast<double>(whole) ? whole - 1 : whole);
 }

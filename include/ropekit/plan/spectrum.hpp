@@ -93,11 +93,14 @@ constexpr Status check_positive(const char* key, double value) {
 }
 
 // A divisor has no upper bound, since a huge one is how such a list stops a pair from rotating.
+constexpr Status check_divisor(const char* key, int pair, double divisor) {
+  if (is_finite(divisor) && divisor >= 1e-12) return {};
+  return spec_error("{}[{}] is {}; it must be finite and at least 1e-12", key, pair, divisor);
+}
+
 constexpr Status divide(Real& frequency, const PairValues& divisors, int pair) {
   const double divisor = divisors.values[pair];
-  if (!is_finite(divisor) || divisor < 1e-12) {
-    return spec_error("divisors[{}] is {}; it must be at least 1e-12", pair, divisor);
-  }
+  ROPEKIT_TRY(check_divisor("divisors", pair, divisor));
   frequency = frequency / min(divisor, 1e38);
   return {};
 }

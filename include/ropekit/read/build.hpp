@@ -56,7 +56,7 @@ struct Remedy {
                                      "--pairing NAME, "};
     const std::string choices =
         flags[static_cast<int>(setting)] + (key.empty() ? "" : "--ignore " + key + ", ");
-    return "To go on, mend the file or give " + choices + (choices.empty() ? "" : "or ") +
+    return "To go on, fix the file or give " + choices + (choices.empty() ? "" : "or ") +
            "--lenient";
   }
 };
@@ -126,6 +126,10 @@ class Report {
 // layers with these letters.
 enum class Layer : char { global = 'G', local = 'L', none = '-' };
 using Layers = std::vector<Layer>;
+
+inline bool has_layer(const Layers& layers, Layer kind) {
+  return std::find(layers.begin(), layers.end(), kind) != layers.end();
+}
 
 // With period 6, LG and LLLG become LLLLLG, and GLL becomes GLLLLL. `period` is at least 1.
 inline std::string with_period(std::string_view cycle, std::size_t period) {
@@ -224,6 +228,9 @@ inline Status set_plans(const LayerSpecs& read, const LoadOptions& options, Mode
   static_cast<ModelPlans&>(model) = *std::move(plans);
   return set_other_plans(read, options, model);
 }
+
+// The usual softmax scale, with the same bits from both readers.
+inline double inverse_root(double width) { return pow(Real(width), Real(-0.5)).value; }
 
 // Gives a Model the description of each of its layers, or the reason why there is none.
 inline void set_attentions(Result<std::vector<Attention>> read, Model& model) {

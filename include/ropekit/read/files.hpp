@@ -116,6 +116,11 @@ inline Status open_file(const std::filesystem::path& path, std::ifstream& file) 
   return file ? Status{} : cannot_read(errno);
 }
 
+// A clone without Git LFS has such a text in place of each large file.
+inline bool is_lfs_pointer(std::string_view start) {
+  return start.starts_with("version https://git-lfs");
+}
+
 inline constexpr std::size_t max_json_bytes = std::size_t{16} << 20;
 
 // Stops just past max_json_bytes, so that a file of weights given by mistake is refused quickly.

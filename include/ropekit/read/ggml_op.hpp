@@ -67,6 +67,9 @@ inline Status check(const GgmlRope& op) {
     return spec_error("freq_factors has {} values; it needs {}, one for each pair",
                       op.freq_factors.size(), pairs_of(op));
   }
+  for (int i = 0; i < pairs_of(op) && !op.freq_factors.empty(); ++i) {
+    ROPEKIT_TRY(check_divisor("freq_factors", i, op.freq_factors[static_cast<std::size_t>(i)]));
+  }
   ROPEKIT_TRY(check_positive("freq_base", op.freq_base));
   ROPEKIT_TRY(check_positive("freq_scale", op.freq_scale));
   ROPEKIT_TRY(check_positive("attn_factor", op.attn_factor));
@@ -190,6 +193,12 @@ inline Spec spec_of(const GgmlRope& op, int least_planes) {
     spec.divisors.push_back(op.freq_factors[static_cast<std::size_t>(i)]);
   }
   return spec;
+}
+
+// The op as ggml runs it, whose tensor of positions has four planes in the modes with sections.
+inline Result<Spec> checked_spec_of(const GgmlRope& op) {
+  ROPEKIT_TRY(check(op));
+  return spec_of(op, /*least_planes=*/4);
 }
 
 }  // namespace ropekit::detail::ggml::inline ROPEKIT_ISA

@@ -17,10 +17,10 @@
 
 namespace ropekit {
 
-/// What a file leads to that is in doubt: one with a key that is misspelt, misplaced, contradicted
-/// or not obeyed, an unknown model type, or a bad scaling block.
+/// What a reader does with a doubtful file: one with a key that is misspelt, misplaced,
+/// contradicted or not obeyed, an unknown model type, or a bad scaling block.
 enum class Policy {
-  strict,   ///< An error that names the key and the way on.
+  strict,   ///< An error that names the key, and how to go on.
   lenient,  ///< A warning, and the reading of transformers or llama.cpp, which may be wrong.
 };
 
@@ -40,7 +40,7 @@ struct LoadOptions {
   /// Gets each warning of a checkpoint once in the life of the process, on the thread that loads
   /// it and with no lock held. If empty, warnings go to stderr.
   std::function<void(std::string_view)> on_warning{};
-  /// Gives the sink all warnings of this load, whoever has had them before.
+  /// Gives `on_warning` all warnings of this load, even those of an earlier one.
   bool repeat_warnings = false;
 
   /// Reads the text model as this known model type, or GGUF architecture, whatever the file names.
@@ -67,8 +67,8 @@ struct Model : ModelPlans {
 
   /// The config's outermost one, or GGUF's architecture; cut short and made printable.
   std::string model_type{};
-  /// Every warning of this load, also those that the sink had from an earlier one. Only the lenient
-  /// policy gives any.
+  /// Every warning of this load, also those that an earlier load gave. Only the lenient policy
+  /// gives any.
   std::vector<std::string> warnings{};
   std::int64_t trained_length{};  ///< `max_position_embeddings`; 0 if the file has none.
   /// How prompts become positions, for the multimodal families that have a rule.
@@ -77,7 +77,7 @@ struct Model : ModelPlans {
   std::optional<Spec> vision{};
   /// Set if the GGUF converter reorders this architecture's Q and K rows: the pairing before.
   std::optional<Pairing> source_pairing{};
-  bool is_gguf = false;  ///< Such a file says nothing of a vision tower.
+  bool is_gguf = false;  ///< It was read from a GGUF file, which gives no vision tower.
   /// The heads of Q and of K in the whole model's usual layer; 0 where the file does not say.
   int query_heads{}, key_heads{};
   /// What `attention` gives for each layer, or why it gives none.

@@ -118,6 +118,15 @@ inline bool is_among(std::string_view word, std::string_view words) {
   return false;
 }
 
+// The row of a table that has `name` among its `names`; null if there is none.
+template <class Table>
+auto find_row(const Table& table, std::string_view name) -> decltype(std::data(table)) {
+  for (const auto& row : table) {
+    if (is_among(name, row.names)) return &row;
+  }
+  return nullptr;
+}
+
 // Whether a key has one of `words`. Whole words only: "europe" does not have "rope".
 inline bool has_word(std::string_view key, std::string_view words) {
   char letters[128];

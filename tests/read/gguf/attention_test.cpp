@@ -144,6 +144,9 @@ TEST_CASE("Llama 4 attends in chunks, and scales Q where it does not rotate") {
   const Attention stated =
       layer_of(file_of("llama4", {{"use_qk_norm", 1}, {"attention.chunk_size", 64}}));
   CHECK((stated.window == 64 && stated.key_norm.kind == Norm::Kind::rms));
+  const GgufMetadata windowed =
+      file_of("llama4", {{"expert_count", 16}, {"attention.sliding_window", 512}});
+  CHECK((layer_of(windowed).is_chunked && layer_of(windowed).window == 512));
 }
 
 TEST_CASE("Gemma 3n's last layers take the keys of the last layer of their kind") {

@@ -374,7 +374,10 @@ TEST_CASE("an architecture's function that would leave layers unrotated by mista
     Draft draft(file_keys, architecture);
     return read_model(draft, "new", quiet, model);
   };
-  CHECK(read(gemma3n));
+  CHECK(read([](Draft& draft) {
+    draft.slide("LLG");
+    separate_local_rope(draft);
+  }));
   CHECK_REFUSED(unsupported, "G, L or -", read([](Draft& draft) { draft.slide("SSF"); }));
   const auto slides_too_late = [](Draft& draft) {
     separate_local_rope(draft);

@@ -123,8 +123,10 @@ TEST_CASE("Ollama's OLMo 3 and Laguna take YaRN's gain once") {
   CHECK(turns_as(*strictly(laguna).plan(1), {64, 1e4, half}));
   for (const char* key : {"laguna.rope.swa.scaling.factor", "laguna.rope.partial_rotary_factor"}) {
     GgufMetadata contradicting = laguna;
-    contradicting.numbers[key] = 0.25;
-    CHECK_REFUSED(invalid_config, key, parse_gguf(contradicting, "test"));
+    for (const double value : {0.25, -3e38}) {
+      contradicting.numbers[key] = value;
+      CHECK_REFUSED(invalid_config, key, parse_gguf(contradicting, "test"));
+    }
   }
 }
 

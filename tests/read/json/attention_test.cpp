@@ -145,18 +145,15 @@ TEST_CASE("each type that is described has been observed") {
   for (const Json& type : recording()["types"]) {
     if (!type["cases"].empty()) observed.insert(type["type"].get<std::string>());
   }
-  std::ifstream file(ROPEKIT_SOURCE_DIR "/docs/attention.md");
-  const std::string page(std::istreambuf_iterator<char>(file), {});
   for (const config::AttentionFamily& row : config::attention::families) {
     for (const std::string_view word : ropekit::detail::words_of(row.names)) {
       const std::string name(word);
       INFO(name);
-      CHECK(config::find_attention_family(name) == &row);
-      CHECK(contains(page, "`" + name + "`"));
+      CHECK(ropekit::detail::find_row(config::attention::families, name) == &row);
       if (!row.refusal.empty()) continue;
       const std::string text_type = recording()["wrappers"].value(name, name);
       CHECK(observed.contains(text_type));
-      CHECK(config::find_attention_family(text_type) == &row);
+      CHECK(ropekit::detail::find_row(config::attention::families, text_type) == &row);
     }
   }
 }

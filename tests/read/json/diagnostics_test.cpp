@@ -142,6 +142,8 @@ TEST_CASE("a key that is in doubt is an error, or under the lenient policy one w
       {"llama", R"("neox_style": false)", "neox_style"},
       {"llama", R"("position_embedding_type": "absolute")", "position_embedding_type"},
       {"minimax", R"("attn_type_list": [0, 0, 0, 1, 0, 0, 0, 1])", "attn_type_list is a list"},
+      // The entry after the 8 layers' is that of an MTP layer.
+      {"llama", R"("attn_type_list": [0, 0, 0, 1, 0, 0, 0, 1, 1])", "attn_type_list is a list"},
       {"muse_glimmer_text", R"("layer_rope_theta": [1, 1, 1, 0, 2, 2, 2, 0])", "varies"},
       {"dbrx", R"("attn_config": {"alibi": true})", "attn_config.alibi"},
       {"llava", R"("is_neox_style": false, "text_config": {})", "is_neox_style"},

@@ -345,6 +345,15 @@ TEST_CASE("overrides") {
   CHECK(!parse(text("llama"), {.policy = Policy::lenient, .scaling = Linear{-1}}));
 }
 
+TEST_CASE("a config without a model_type takes its class's type, and not the first of that row") {
+  const std::string olmo = R"("architectures": ["Olmo2ForCausalLM"], )";
+  const auto model = parse(R"({"architectures": ["Olmo2ForCausalLM"], "hidden_size": 1024,
+      "num_attention_heads": 8, "num_hidden_layers": 8})");
+  REQUIRE(model);
+  CHECK(model->model_type == "olmo2");
+  CHECK(plan("", olmo + R"("rope_traditional": true)").pairing == Pairing::adjacent);
+}
+
 TEST_CASE("no name is twice in the family table") {
   std::set<std::string_view> seen;
   for (const detail::config::Family& family : all_families()) {

@@ -26,6 +26,7 @@ std::string configs_part() {
   add("The formats of other engines:", names_in(engine_formats));
   add("Diffusion transformers, by `_class_name`:", names_in(diffusion_families));
   add("Refused:", test::refusals_in(configs::all_families()));
+  add("## Types whose attention is described", names_in(attention::families));
   add("## Models whose multimodal positions ropekit builds", names_in(prompt_families));
   return part + "\n";
 }

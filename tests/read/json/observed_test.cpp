@@ -168,7 +168,7 @@ TEST_CASE("prompts get the positions that transformers gave them") {
     std::vector<double> want = prompt["positions"];
     want.push_back(prompt["delta"]);
     CHECK(positions_of(model->multimodal.value(), prompt["request"]) == want);
-    covered.insert(detail::config::find_prompt_family(type));
+    covered.insert(detail::find_row(detail::config::prompt_families, type));
   }
   CHECK(covered.size() == std::size(detail::config::prompt_families));
 }

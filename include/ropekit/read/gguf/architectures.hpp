@@ -7,6 +7,7 @@
 #include <array>
 #include <cstddef>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "ropekit/read/gguf/generic_reader.hpp"
@@ -15,12 +16,19 @@ namespace ropekit::detail::gguf {
 
 using ggml::imrope, ggml::mrope, ggml::normal;
 
+// Short forms for the column `slides`.
+constexpr Sliding cycle(std::string_view letters) { return {Sliding::by_cycle, letters}; }
+constexpr Sliding if_window(std::string_view letters) {
+  return {Sliding::by_cycle_if_window, letters};
+}
+inline constexpr Sliding by_flags{Sliding::by_flags};
+
 // Rules that several architectures share: first about layers, and then about their rotation.
 
 inline void skip_all_layers(Draft& draft) { draft.layers.assign(draft.layers.size(), Layer::none); }
 
-inline void skip_full_layers(Draft& draft, int first = 0) {
-  std::replace(draft.layers.begin() + first, draft.layers.end(), Layer::global, Layer::none);
+inline void skip_full_layers(Draft& draft) {
+  std::replace(draft.layers.begin(), draft.layers.end(), Layer::global, Layer::none);
 }
 
 // The last decision.block_count layers do not rotate, unless the file's rope_pattern says which do.
@@ -98,11 +106,10 @@ inline void read_optional_sections(Draft& draft) {
   }
 }
 
-// The sliding layers take rope.freq_base_swa, or else `usual`, or else the full layers' base.
-inline void read_local_base(Draft& draft, std::optional<double> usual = {}) {
+// The sliding layers take rope.freq_base_swa, or else the full layers' base.
+inline void read_local_base(Draft& draft) {
   if (Rope* const local = draft.rope_of(Layer::local)) {
-    local->op.freq_base =
-        draft.keys.real("rope.freq_base_swa", usual.value_or(local->op.freq_base));
+    local->op.freq_base = draft.keys.real("rope.freq_base_swa", local->op.freq_base);
   }
 }
 
@@ -111,6 +118,11 @@ inline void read_local_scale(Draft& draft) {
   if (Rope* const local = draft.rope_of(Layer::local)) {
     local->op.freq_scale = read_freq_scale(draft.keys);
   }
+}
+
+inline void read_local_base_and_scale(Draft& draft) {
+  read_local_base(draft);
+  read_local_scale(draft);
 }
 
 inline void drop_local_scale(Draft& draft) {
@@ -126,10 +138,12 @@ inline void drop_local_scale_and_gain(Draft& draft) {
 }
 
 // As in Gemma 3, the sliding layers have no scaling, no tensors, and a base of their own.
-inline void separate_local_rope(Draft& draft, double usual_base = 1e4) {
-  read_local_base(draft, usual_base);
+inline void separate_local_rope(Draft& draft) {
   drop_local_scale(draft);
-  if (Rope* const local = draft.rope_of(Layer::local)) local->tensors = Tensors::none;
+  if (Rope* const local = draft.rope_of(Layer::local)) {
+    local->op.freq_base = draft.keys.real("rope.freq_base_swa", 1e4);
+    local->tensors = Tensors::none;
+  }
 }
 
 // All layers rotate alike.
@@ -236,20 +250,7 @@ inline constexpr Architecture uniform_architectures[] = {
 
 // The sliding layers rotate differently.
 
-inline void gemma2(Draft& draft) {
-  draft.slide("LG");
-  read_local_base(draft);
-  read_local_scale(draft);
-}
-
-inline void spark2_5(Draft& draft) {
-  draft.slide_by_flags();
-  read_local_base(draft);
-  read_local_scale(draft);
-}
-
 inline void gemma3(Draft& draft) {
-  draft.slide_if(draft.has_window(), "LLLLLG");
   separate_local_rope(draft);
   if (draft.ropes().empty() || draft.keys.has("rope.freq_base")) return;
   draft.keys.report.doubt(draft.keys.name_of("rope.freq_base") +
@@ -257,41 +258,18 @@ inline void gemma3(Draft& draft) {
                           "model's config.json has the base");
 }
 
-inline void gemma3n(Draft& draft) {
-  draft.slide("LLLLG");
-  separate_local_rope(draft);
-}
-
-inline void gemma_embedding(Draft& draft) {
-  draft.slide("LLLLLG");
-  separate_local_rope(draft);
-}
-
 inline void gemma4(Draft& draft) {
-  draft.slide_by_flags();
   separate_local_rope(draft);
   require_rope_freqs(draft);
 }
 
-inline void plamo3(Draft& draft) {
-  draft.slide_if(draft.has_window(), "LLLLLLLG");
-  separate_local_rope(draft);
-}
-
-inline void mimo2(Draft& draft) {
-  draft.slide_by_flags();
-  separate_local_rope(draft);
-}
-
 inline void modern_bert(Draft& draft) {
-  draft.slide_if(draft.has_window(), "GLL");
   skip_decision_layers(draft);
   separate_local_rope(draft);
 }
 
 // Its full layers rotate half of rope.dimension_count.
 inline void step35(Draft& draft) {
-  draft.slide_by_flags();
   separate_local_rope(draft);
   if (Rope* const global = draft.rope_of(Layer::global)) {
     global->op.n_dims /= 2;
@@ -299,50 +277,42 @@ inline void step35(Draft& draft) {
   }
 }
 
-inline void olmo2(Draft& draft) {
-  draft.slide_if(draft.has_window(), "LLLG");
-  drop_local_scale_and_gain(draft);
-}
-
 inline void mellum(Draft& draft) {
-  olmo2(draft);
+  drop_local_scale_and_gain(draft);
   read_local_base(draft);
 }
 
 inline void laguna(Draft& draft) {
-  draft.slide_if(draft.has_window(), "GLLL");
   read_betas(draft);
   read_local_base(draft);
   drop_local_scale_and_gain(draft);
 }
 
+// clang-format off
 inline constexpr Architecture sliding_architectures[] = {
-    {.names = "gemma2 gpt-oss gptoss", .read = gemma2},
-    {.names = "spark2_5", .read = spark2_5},
-    {.names = "gemma3", .read = gemma3},
-    {.names = "gemma3n", .read = gemma3n},
-    {.names = "gemma-embedding gemma-embedding2", .read = gemma_embedding},
-    {.names = "gemma4", .read = gemma4},
-    {.names = "plamo3", .read = plamo3},
-    {.names = "mimo2", .read = mimo2},
-    {.names = "modern-bert", .read = modern_bert},
-    {.names = "step35", .tensors = Tensors::by_type, .read = step35},
-    {.names = "olmo2 olmo3", .read = olmo2},
-    {.names = "mellum", .read = mellum},
-    {.names = "laguna", .read = laguna},
+    {.names = "gemma2 gpt-oss gptoss", .slides = cycle("LG"), .read = read_local_base_and_scale},
+    {.names = "spark2_5", .slides = by_flags, .read = read_local_base_and_scale},
+    {.names = "gemma3", .slides = if_window("LLLLLG"), .read = gemma3},
+    {.names = "gemma3n", .slides = cycle("LLLLG"), .read = separate_local_rope},
+    {.names = "gemma-embedding gemma-embedding2", .slides = cycle("LLLLLG"),
+     .read = separate_local_rope},
+    {.names = "gemma4", .slides = by_flags, .read = gemma4},
+    {.names = "plamo3", .slides = if_window("LLLLLLLG"), .read = separate_local_rope},
+    {.names = "mimo2", .slides = by_flags, .read = separate_local_rope},
+    {.names = "modern-bert", .slides = if_window("GLL"), .read = modern_bert},
+    {.names = "step35", .tensors = Tensors::by_type, .slides = by_flags, .read = step35},
+    {.names = "olmo2 olmo3", .slides = if_window("LLLG"), .read = drop_local_scale_and_gain},
+    {.names = "mellum", .slides = if_window("LLLG"), .read = mellum},
+    {.names = "laguna", .slides = if_window("GLLL"), .read = laguna},
 };
+// clang-format on
 
 // Only the sliding layers rotate.
 
-inline void cohere2(Draft& draft) {
-  draft.slide("LLLG");
-  skip_full_layers(draft);
-}
-
 // The full layers among its leading dense ones rotate too.
 inline void cohere2moe(Draft& draft) {
-  draft.slide("GLLL");
-  skip_full_layers(draft, draft.keys.count("leading_dense_block_count", 0, draft.layer_count()));
+  const int dense = draft.keys.count("leading_dense_block_count", 0, draft.layer_count());
+  std::replace(draft.layers.begin() + dense, draft.layers.end(), Layer::global, Layer::none);
 }
 
 // llama.cpp gives a window only to the model with 64 layers. In the others, all layers rotate.
@@ -353,22 +323,13 @@ inline void exaone4(Draft& draft) {
   if (slides) skip_full_layers(draft);
 }
 
-inline void muse_glimmer(Draft& draft) {
-  draft.slide("LLLG");
-  skip_full_layers(draft);
-  read_local_base(draft);
-  drop_local_scale(draft);
-}
-
-inline void muse_spark(Draft& draft) {
-  draft.slide_by_flags();
+inline void muse(Draft& draft) {
   skip_full_layers(draft);
   read_local_base(draft);
   drop_local_scale(draft);
 }
 
 inline void kolibri1(Draft& draft) {
-  draft.slide_by_flags();
   skip_full_layers(draft);
   read_local_scale(draft);
 }
@@ -379,33 +340,33 @@ inline void beam(Draft& draft) {
 }
 
 inline void ricursive(Draft& draft) {
-  draft.slide("LLLLG");
   skip_full_layers(draft);
-  read_local_base(draft);
-  read_local_scale(draft);
+  read_local_base_and_scale(draft);
 }
 
+// clang-format off
 inline constexpr Architecture sliding_only_architectures[] = {
-    {.names = "cohere2 limite", .mode = normal, .read = cohere2},
-    {.names = "cohere2moe", .mode = normal, .read = cohere2moe},
+    {.names = "cohere2 limite", .mode = normal, .slides = cycle("LLLG"), .read = skip_full_layers},
+    {.names = "cohere2moe", .mode = normal, .slides = cycle("GLLL"), .read = cohere2moe},
     {.names = "exaone4", .tensors = Tensors::freqs, .read = exaone4},
-    {.names = "exaone-moe", .tensors = Tensors::freqs, .read = cohere2},
-    {.names = "muse-glimmer", .mode = normal, .reordered = true, .read = muse_glimmer},
-    {.names = "muse-spark", .mode = normal, .reordered = true, .read = muse_spark},
-    {.names = "kolibri1 maion-coder", .read = kolibri1},
-    {.names = "beam maple", .read = beam},
-    {.names = "ricursive", .read = ricursive},
+    {.names = "exaone-moe", .tensors = Tensors::freqs, .slides = cycle("LLLG"),
+     .read = skip_full_layers},
+    {.names = "muse-glimmer", .mode = normal, .reordered = true, .slides = cycle("LLLG"),
+     .read = muse},
+    {.names = "muse-spark", .mode = normal, .reordered = true, .slides = by_flags, .read = muse},
+    {.names = "kolibri1 maion-coder", .slides = by_flags, .read = kolibri1},
+    {.names = "beam maple", .slides = by_flags, .read = beam},
+    {.names = "ricursive", .slides = cycle("LLLLG"), .read = ricursive},
 };
+// clang-format on
 
 // Another rule says which attention layers rotate.
 
 inline void smollm3(Draft& draft) { draft.skip("GGG-"); }
 
 inline void afmoe(Draft& draft) {
-  draft.slide_if(draft.has_window(), "LLLG");
   draft.skip("GGG-");
-  read_local_base(draft);
-  read_local_scale(draft);
+  read_local_base_and_scale(draft);
 }
 
 // With a sliding_window of 0, no layer slides and all but the last rotate.
@@ -413,22 +374,16 @@ inline void llama4(Draft& draft) {
   const bool slides = draft.keys.count_or(window_key, 1) > 0;
   draft.slide_if(slides, "LLLG");
   draft.skip(with_period("GG-", slides ? 4 : draft.layers.size()));
-  read_local_base(draft);
-  read_local_scale(draft);
+  read_local_base_and_scale(draft);
 }
 
 // Without a window, or with just 4 layers, all rotate.
 inline void smallthinker(Draft& draft) {
-  draft.slide_if(draft.has_window(), "GLLL");
   if (draft.has_window() && draft.layer_count() != 4) draft.skip("-GGG");
-  read_local_base(draft);
-  read_local_scale(draft);
+  read_local_base_and_scale(draft);
 }
 
-inline void granite_swa(Draft& draft) {
-  draft.slide_by_flags();
-  draft.skip_where_zero(rope_pattern_key);
-}
+inline void granite_swa(Draft& draft) { draft.skip_where_zero(rope_pattern_key); }
 
 // Only Ollama runs it. The layers that attend to an image do not rotate.
 inline void mllama(Draft& draft) {
@@ -444,14 +399,14 @@ inline void mllama(Draft& draft) {
 // clang-format off
 inline constexpr Architecture skipping_architectures[] = {
     {.names = "smollm3", .mode = normal, .reordered = true, .read = smollm3},
-    {.names = "afmoe", .read = afmoe},
+    {.names = "afmoe", .slides = if_window("LLLG"), .read = afmoe},
     {.names = "llama4", .mode = normal, .tensors = Tensors::freqs, .read = llama4},
-    {.names = "smallthinker", .read = smallthinker},
+    {.names = "smallthinker", .slides = if_window("GLLL"), .read = smallthinker},
     {.names = "granite_swa", .mode = normal, .reordered = true, .tensors = Tensors::by_type,
-     .read = granite_swa},
+     .slides = by_flags, .read = granite_swa},
     {.names = "mllama", .mode = normal, .reordered = true, .tensors = Tensors::freqs,
      .read = mllama},
-    {.names = "domynedge flint", .read = granite_swa},
+    {.names = "domynedge flint", .slides = by_flags, .read = granite_swa},
     {.names = "arwkv7 bert bloom glm5-next gpt2 inkling2 inkling2_loop jais jamba jina-bert-v2 "
               "kimi-k3 kimi-k31 kimi-linear kokoro mamba mamba2 metis16 mpt nemotron_h "
               "nemotron_h_moe nemotron_h_omni refact rwkv6 rwkv6qwen2 rwkv7 starcoder t5 t5encoder "
@@ -467,7 +422,6 @@ inline void lfm2(Draft& draft) {
 }
 
 inline void lfm3(Draft& draft) {
-  draft.slide_by_flags();
   skip_layers_without_kv_heads(draft);
   separate_local_rope(draft);
   require_rope_freqs(draft);
@@ -491,7 +445,7 @@ inline void clover_moe(Draft& draft) { skip_recurrent_layers(draft, std::nullopt
 inline constexpr Architecture hybrid_architectures[] = {
     {.names = "lfm2moe plamo2", .read = skip_layers_without_kv_heads},
     {.names = "lfm2", .read = lfm2},
-    {.names = "lfm3", .read = lfm3},
+    {.names = "lfm3", .slides = by_flags, .read = lfm3},
     {.names = "granitehybrid", .mode = normal, .reordered = true, .tensors = Tensors::freqs,
      .read = granitehybrid},
     {.names = "deci", .mode = normal, .reordered = true, .tensors = Tensors::by_type, .read = deci},
@@ -592,7 +546,6 @@ inline void bailingmoe3(Draft& draft) {
 }
 
 inline void dots3note(Draft& draft) {
-  draft.slide_by_flags();
   read_latent_head(draft);
   read_local_base(draft);
 }
@@ -639,7 +592,7 @@ inline constexpr Architecture latent_architectures[] = {
     {.names = "glm-dsa", .mode = normal, .read = glm_dsa},
     {.names = "mistral-large4", .mode = normal, .read = mistral_large4},
     {.names = "bailingmoe3", .mode = normal, .read = bailingmoe3},
-    {.names = "dots3note", .mode = normal, .read = dots3note},
+    {.names = "dots3note", .mode = normal, .slides = by_flags, .read = dots3note},
 };
 
 // No plan can be given.

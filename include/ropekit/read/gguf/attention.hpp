@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "ropekit/read/gguf/generic_reader.hpp"
-#include "ropekit/read/softmax_scale.hpp"
 
 namespace ropekit::detail::gguf::attention {
 
@@ -261,8 +260,16 @@ inline void refuse_other_keys(Keys& keys, bool gave_out_windows) {
                 "0 or absent, since no layer of this architecture is known to slide");
 }
 
-inline Result<std::vector<Attention>> read_layers(const Draft& draft, const Row& row,
-                                                  const Model& model) {
+// It runs once the plans are made. Its error is that of Model::attention, and never fails a load.
+inline Result<std::vector<Attention>> read(const Draft& draft, const std::string& architecture,
+                                           const Model& model) {
+  const Row* const row = find_row(rows, architecture);
+  if (row == nullptr) {
+    return make_error(ErrorCode::unsupported,
+                      "the attention of the GGUF architecture {} is not described; try the model's "
+                      "config.json",
+                      architecture.c_str());
+  }
   Report report;
   Keys keys(draft.keys, report);
   const char* const heads_key = "attention.head_count";
@@ -286,7 +293,7 @@ inline Result<std::vector<Attention>> read_layers(const Draft& draft, const Row&
     }
     if (block.head_dim == 0) keys.refuse("embedding_length", "at least the count of heads");
     block.softmax_scale = inverse_root(max(block.head_dim, 1));
-    if (row.read != nullptr) row.read(block);
+    if (row->read != nullptr) row->read(block);
     if (block.kind == LayerKind::none) continue;
     obey_stated_keys(block);
     block.softmax_scale *= plan.softmax_multiplier;
@@ -298,18 +305,6 @@ inline Result<std::vector<Attention>> read_layers(const Draft& draft, const Row&
   refuse_other_keys(keys, gave_out_windows);
   ROPEKIT_TRY(report.status());
   return layers;
-}
-
-// It runs once the plans are made. Its error is that of Model::attention, and never fails a load.
-inline Result<std::vector<Attention>> read(const Draft& draft, const std::string& architecture,
-                                           const Model& model) {
-  for (const Row& row : rows) {
-    if (is_among(architecture, row.names)) return read_layers(draft, row, model);
-  }
-  return make_error(ErrorCode::unsupported,
-                    "the attention of the GGUF architecture {} is not described; try the model's "
-                    "config.json",
-                    architecture.c_str());
 }
 
 }  // namespace ropekit::detail::gguf::attention

@@ -1,7 +1,7 @@
 // The reader of llama.cpp's standard keys, which knows no model. It works in four steps:
 //
 // 1. A Draft reads what llama.cpp reads for every architecture.
-// 2. The architecture's own function, if it has one, changes that Draft.
+// 2. The architecture's row says which layers slide, and its function, if any, changes that Draft.
 // 3. Under the strict policy, what the file states and llama.cpp drops is obeyed too.
 // 4. Each kind of layer becomes a Spec, and the RoPE keys that are still unread are in doubt.
 #pragma once
@@ -40,6 +40,17 @@ enum class Tensors {
   by_type,         // those two under the scaling type longrope, and else rope_freqs
 };
 
+// Which layers have a sliding window. A cycle is as Draft::slide takes it.
+struct Sliding {
+  enum Rule {
+    none,
+    by_cycle,
+    by_cycle_if_window,  // none slides unless the file has a window
+    by_flags,            // the file must have a flag for each layer
+  } rule = none;
+  std::string_view cycle{};
+};
+
 class Draft;
 
 // With the defaults, every layer takes the file's base and scaling, with half pairing.
@@ -48,6 +59,7 @@ struct Architecture {
   ggml::Mode mode = ggml::neox;
   bool reordered = false;  // by the converter, from the source's half pairing to adjacent
   Tensors tensors = Tensors::none;
+  Sliding slides{};
   void (*read)(Draft&) = nullptr;  // all else that is special to it
   std::string_view refusal{};      // why no plan can be given
 };
@@ -164,6 +176,10 @@ class Draft {
         layers(read_layer_count(keys), Layer::global),
         architecture_(architecture) {
     if (architecture.reordered) source_pairing = Pairing::half;
+    const auto [rule, cycle] = architecture.slides;
+    if (rule == Sliding::by_cycle) slide(cycle);
+    if (rule == Sliding::by_cycle_if_window) slide_if(has_window(), cycle);
+    if (rule == Sliding::by_flags) slide_by_flags();
     if (architecture.read != nullptr) architecture.read(*this);
   }
 
@@ -227,7 +243,7 @@ class Draft {
     if (keys.is_strict) skip_where_zero(rope_pattern_key);
     ropes_.emplace();
     for (const Layer kind : {Layer::global, Layer::local}) {
-      if (std::find(layers.begin(), layers.end(), kind) == layers.end()) continue;
+      if (!has_layer(layers, kind)) continue;
       ropes_->push_back(read_standard_rope(keys, architecture_, kind));
     }
     return *ropes_;

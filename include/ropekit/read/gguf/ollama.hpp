@@ -37,7 +37,8 @@ inline void respell_scaling(Keys& keys) {
 }
 
 // Its attn_factor is a config's attention_factor, the whole gain, but ggml multiplies YaRN's gain
-// by it. Where it is 1 or that gain itself, the model takes YaRN's gain once.
+// by it. Where it is 1 or that gain itself, the model takes YaRN's gain once. For 1, this follows
+// Ollama and vLLM, not transformers.
 inline void take_gain_once(Keys& keys) {
   const char* const key = "rope.scaling.attn_factor";
   const double stated = keys.real(key, 1);
@@ -197,7 +198,12 @@ inline void qwen35(Keys& keys) {
   qwen3next(keys);
 }
 
-inline constexpr std::pair<std::string_view, void (*)(Keys&)> translations[] = {
+struct Dialect {
+  std::string_view names;
+  void (*translate)(Keys&);  // it changes nothing in a file from llama.cpp's converter
+};
+
+inline constexpr Dialect dialects[] = {
     {"deepseek2", respell_scaling},
     {"gemma3", gemma3},
     {"gemma3n", gemma3n},
@@ -212,12 +218,5 @@ inline constexpr std::pair<std::string_view, void (*)(Keys&)> translations[] = {
     {"qwen3next", qwen3next},
     {"qwen3vl qwen3vlmoe", qwen3vl},
 };
-
-// It changes nothing in a file from llama.cpp's converter.
-inline void translate(Keys& keys, const std::string& architecture) {
-  for (const auto& [names, function] : translations) {
-    if (is_among(architecture, names)) function(keys);
-  }
-}
 
 }  // namespace ropekit::detail::gguf::ollama

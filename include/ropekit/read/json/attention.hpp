@@ -5,7 +5,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -15,20 +14,12 @@
 
 namespace ropekit::detail::config {
 
-// Null if there is none.
-inline const AttentionFamily* find_attention_family(std::string_view type) {
-  for (const AttentionFamily& row : attention::families) {
-    if (is_among(type, row.names)) return &row;
-  }
-  return nullptr;
-}
-
 // `cause` says what is not known.
 inline Error not_observed(const std::string& cause) {
   return make_error(ErrorCode::unsupported,
                     "{}. Fill in an Attention yourself, or give --like TYPE if both its attention "
-                    "and its rotation are those of a type in docs/attention.md: --like replaces "
-                    "the rotation too",
+                    "and its rotation are those of a described type of docs/models.md: --like "
+                    "replaces the rotation too",
                     cause.c_str());
 }
 
@@ -182,7 +173,7 @@ inline std::vector<Attention> describe_layers(const Draft& text, const Attention
 // It runs once the plans are made. Its error is that of Model::attention, and never fails a load.
 inline Result<std::vector<Attention>> read_attentions(const Draft& text, const Model& model,
                                                       const LoadOptions& options) {
-  const AttentionFamily* const family = find_attention_family(text.type);
+  const AttentionFamily* const family = find_row(attention::families, text.type);
   // Read as a model type, such a file would lose its pairing and its own keys.
   if (is_among(text.type, native_formats)) {
     return make_error(ErrorCode::unsupported,

@@ -10,9 +10,7 @@
 #include <vector>
 
 #include "ropekit/plan/attention.hpp"
-#include "ropekit/read/files.hpp"
 #include "ropekit/read/json/spec.hpp"
-#include "ropekit/read/softmax_scale.hpp"
 
 namespace ropekit::detail::config {
 
@@ -80,10 +78,6 @@ inline std::vector<Field> configs_of(const Draft& text) {
   std::vector<Field> configs = text.wrappers;
   configs.push_back(text.config);
   return configs;
-}
-
-inline bool has_mlx_weights(const Draft& text) {
-  return detail::has_mlx_weights(text.config.folder());
 }
 
 // The attention of a text model, as far as its type knows it.

@@ -123,7 +123,7 @@ class UnreadAttentionKeys {
                                    : "is not obeyed";
     field.report().fail(
         ErrorCode::invalid_config,
-        message("{} is {}, but {} for {}{}. To describe its attention, mend the file or give "
+        message("{} is {}, but {} for {}{}. To describe its attention, fix the file or give "
                 "--ignore {}",
                 field.path(), field.shown(), reason, d_.text.title(), hint, field.path()));
   }
@@ -201,7 +201,7 @@ class UnreadAttentionKeys {
   std::optional<double> period_;  // if every so many layers are full, and the rest slide
   const LoadOptions& options_;
   KeyList names_ = words_of(attention_keys);  // and the norm's epsilon, if there is a norm
-  bool slides_ = std::find(d_.layers.begin(), d_.layers.end(), Layer::local) != d_.layers.end();
+  bool slides_ = has_layer(d_.layers, Layer::local);
 };
 
 }  // namespace ropekit::detail::config

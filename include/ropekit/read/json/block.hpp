@@ -45,6 +45,10 @@ struct SpecSource {
   std::size_t layer = 0;
 
   const Rope& rope() const { return kind == Layer::local ? draft.local_rope : draft; }
+  // A null in place of its entry switches RoPE off in a kind of layer.
+  bool is_switched_off() const {
+    return block.is_per_type && block.base.is_null() && !draft.scaling_overlays;
+  }
   bool states_theta() const { return block["rope_theta"] || draft["rope_theta"]; }
 
   Field field_of(const Setting& setting) const {

@@ -47,10 +47,30 @@ inline std::string quote_non_finite(std::string_view text) {
   return quoted;
 }
 
+// nlohmann's destructor allocates unless its value is empty, so it ends the process if memory has
+// run out. This allocates nothing, and max_json_depth bounds its recursion.
+inline void empty_out(Json& value) noexcept {
+  if (auto* const list = value.get_ptr<Json::array_t*>()) {
+    for (Json& item : *list) empty_out(item);
+    list->clear();
+  } else if (auto* const object = value.get_ptr<Json::object_t*>()) {
+    for (auto& member : *object) empty_out(member.second);
+    object->clear();
+  }
+}
+
 struct Document {
   Json root{};
   // For a key that its object has twice: its last value, and an earlier one.
   std::vector<std::pair<const Json*, Json>> replaced{};
+
+  Document() = default;
+  Document(const Document&) = delete;
+  Document& operator=(const Document&) = delete;
+  ~Document() {
+    empty_out(root);
+    for (auto& entry : replaced) empty_out(entry.second);
+  }
 
   // The last value of each key that was given with two different ones.
   std::set<const Json*> conflicts() const {
@@ -146,7 +166,7 @@ inline Status parse_document(std::string_view bytes, Document& document) {
     return invalid("it is GGUF, not JSON; that needs load_gguf, and a file that is not a pipe");
   }
   if (bytes.size() > max_json_bytes) return invalid("it is larger than the limit of 16 MiB");
-  if (bytes.starts_with("version https://git-lfs")) {
+  if (is_lfs_pointer(bytes)) {
     return invalid("it is a Git LFS pointer, not JSON; fetch the file with `git lfs pull`");
   }
   // The parser would take a NUL for the end of the file.

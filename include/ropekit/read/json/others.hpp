@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -54,7 +53,7 @@ inline void read_mtp_layer(const Draft& d, std::size_t number, const LoadOptions
   if (kind == Layer::none) return;
   SpecSource source = find_source(d, kind);
   source.layer = d.layers.size() + number;
-  if (source.block.is_per_type && source.block.base.is_null() && !d.scaling_overlays) return;
+  if (source.is_switched_off()) return;
 
   for (const Setting* setting : {&source.rope().theta, &source.rope().fraction}) {
     if (d.config.any(setting->keys).is_list()) source.field_of(*setting).positive();
@@ -62,15 +61,14 @@ inline void read_mtp_layer(const Draft& d, std::size_t number, const LoadOptions
   const Field changes = d["mtp_per_layer_config"][std::to_string(number)];
   if (changes.size() > (changes["num_attention_heads"] ? 1U : 0U)) changes.doubt("and is not read");
 
-  const bool takes_overrides = kind == Layer::global ||
-                               std::count(d.layers.begin(), d.layers.end(), Layer::global) == 0 ||
-                               source.block.is_shared();
+  const bool takes_overrides =
+      kind == Layer::global || !has_layer(d.layers, Layer::global) || source.block.is_shared();
   Spec& spec = result.specs.emplace_back();
   read_spec(source, read_head_dim(source), options, takes_overrides, spec);
   result.takes_overrides.push_back(takes_overrides);
   index = 0;
   // No other layer may have taken this kind's entry of the block.
-  if (std::count(d.layers.begin(), d.layers.end(), kind) == 0) {
+  if (!has_layer(d.layers, kind)) {
     UnreadKeys(d, spec.theta).check_block(source.block.base);
   }
 }

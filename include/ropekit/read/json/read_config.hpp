@@ -2,7 +2,6 @@
 // and then judges the keys that were left unread.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <optional>
@@ -51,10 +50,9 @@ inline std::map<std::size_t, int> read_layer_head_dims(const Draft& d) {
 inline std::vector<SpecSource> find_sources(const Draft& d) {
   std::vector<SpecSource> sources;
   for (const Layer kind : {Layer::global, Layer::local}) {
-    if (std::find(d.layers.begin(), d.layers.end(), kind) != d.layers.end()) {
+    if (has_layer(d.layers, kind)) {
       SpecSource source = find_source(d, kind);
-      const bool is_nope = source.block.is_per_type && source.block.base.is_null();
-      if (!is_nope || d.scaling_overlays) sources.push_back(std::move(source));
+      if (!source.is_switched_off()) sources.push_back(std::move(source));
     } else if (d.local_rope.theta.keys != d.theta.keys) {
       // A config may hold the theta of a kind of layer that it lacks.
       const KeyList& keys = (kind == Layer::local ? d.local_rope.theta : d.theta).keys;
@@ -174,7 +172,7 @@ inline Status read_model(const Field& root, Reading& reading, const LoadOptions&
   model.model_type = root["model_type"] ? root["model_type"].name() : text.type;
   const Field outer = root["thinker_config"] | root;
   const PromptFamily* const prompts =
-      find_prompt_family(options.like.empty() ? model.model_type : options.like);
+      find_row(prompt_families, options.like.empty() ? model.model_type : options.like);
   if (prompts != nullptr) model.multimodal = read_multimodal_rules(outer, prompts->rules);
   ROPEKIT_TRY(reading.report.status());
 

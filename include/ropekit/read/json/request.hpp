@@ -1,7 +1,9 @@
 // The positions of a prompt that a processor's output gives as JSON.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,10 +30,49 @@ auto read_each(const Field& list, const Read& read) {
 }
 
 // A processor's output is a batch, here of one prompt.
+inline Field only_row(const Field& row) {
+  if (!row.at(0).is_list()) return row;
+  if (row.size() > 1) row.refuse("one row; make a request for each prompt of a batch");
+  return row.at(0);
+}
+
 inline std::vector<std::int64_t> read_row(const Field& row, std::int64_t low, std::int64_t high) {
-  const bool is_batch = row.size() == 1 && row.at(0).is_list();
-  return read_each(is_batch ? row.at(0) : row,
-                   [&](const Field& id) { return id.integer(low, high); });
+  return read_each(only_row(row), [&](const Field& id) { return id.integer(low, high); });
+}
+
+// A tensor of booleans gives true and false.
+inline std::vector<std::int64_t> read_mask(const Field& mask) {
+  return read_each(only_row(mask), [](const Field& flag) { return std::int64_t{flag.flag()}; });
+}
+
+inline std::vector<std::int64_t> read_unpadded(const Field& row,
+                                               const std::vector<std::int64_t>& mask) {
+  const std::vector<std::int64_t> values = read_row(row, -largest_id, largest_id);
+  std::vector<std::int64_t> unpadded;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (i >= mask.size() || mask[i] != 0) unpadded.push_back(values[i]);
+  }
+  return unpadded;
+}
+
+// A collator marks packed prompts in these lists, and a cache the tokens that came before.
+inline void check_one_whole_prompt(const Field& request, const std::vector<std::int64_t>& mask) {
+  const auto require = [&](const char* key, bool holds, const char* rule) {
+    if (holds) return;
+    request.report().fail(ErrorCode::invalid_argument,
+                          message("{} must {}; give one whole prompt in each request", key, rule));
+  };
+  const auto samples = read_unpadded(request["seq_idx"], mask);
+  require("seq_idx", std::set(samples.begin(), samples.end()).size() <= 1, "have one value");
+  // Ids with a row for each axis are a model's answer, and not a collator's marks.
+  if (const Field ids = request["position_ids"]; ids.size() == 1 || !ids.at(0).is_list()) {
+    std::int64_t next = 0;
+    const auto is_next = [&](std::int64_t id) { return id == next++; };
+    const auto unpadded = read_unpadded(ids, mask);
+    require("position_ids", std::all_of(unpadded.begin(), unpadded.end(), is_next), "count from 0");
+  }
+  const auto cached = read_row(request["cache_position"], 0, largest_id);
+  require("cache_position", cached.empty() || cached[0] == 0, "start at 0");
 }
 
 inline Grid read_grid(const Field& grid) {
@@ -82,7 +123,8 @@ inline Result<PromptPositions> read_request(MultimodalRules rules, std::string_v
   const Field root(&document.root, "", reading);
   check_request_keys(root);
   const auto ids = read_row(root["input_ids"], -largest_id, largest_id);
-  const auto mask = read_row(root["attention_mask"], 0, 1);
+  const auto mask = read_mask(root["attention_mask"]);
+  check_one_whole_prompt(root, mask);
   const bool is_canvas = rules.video_time == VideoTime::canvas;
   const auto images = is_canvas ? read_each(root["target_sizes"], read_target_size)
                                 : read_each(root["image_grid_thw"], read_grid);

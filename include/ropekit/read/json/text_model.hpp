@@ -24,19 +24,14 @@ inline constexpr std::span<const Family> family_tables[] = {
     several_axes_families, drafts_and_formats, engine_formats,      diffusion_families};
 
 // Null if there is none.
-template <class Test>
-const Family* first_family(const Test& test) {
+inline const Family* find_family(std::string_view name,
+                                 std::string_view Family::*column = &Family::names) {
   for (const std::span<const Family> table : family_tables) {
     for (const Family& row : table) {
-      if (test(row)) return &row;
+      if (is_among(name, row.*column)) return &row;
     }
   }
   return nullptr;
-}
-
-inline const Family* find_family(std::string_view name,
-                                 std::string_view Family::*column = &Family::names) {
-  return first_family([&](const Family& row) { return is_among(name, row.*column); });
 }
 
 inline bool shows_rope(const Field& config) {
@@ -79,20 +74,22 @@ inline void read_unknown_type(Draft& d) {
 
 inline constexpr Family unknown_family{.dims = front(1), .read = read_unknown_type};
 
-// "DeepseekV3ForCausalLM" names "deepseek_v3".
-inline const Family* family_named_by_class(std::string name) {
-  const auto bare = [](std::string text) {
-    std::erase_if(text, [](char c) { return c == '_' || c == '-'; });
-    return lower_case(text);
-  };
+// "DeepseekV3ForCausalLM" names "deepseek_v3". Empty if the class names no known type.
+inline std::string_view type_named_by_class(std::string name) {
   for (const char* ending : {"For", "LMHeadModel", "Model"}) {
     name = name.substr(0, name.find(ending));
   }
   for (const std::string_view prefix : {"Eagle3", "Eagle"}) {
     if (name.starts_with(prefix)) name.erase(0, prefix.size());
   }
-  return first_family(
-      [&](const Family& row) { return is_among(bare(name), bare(std::string(row.names))); });
+  for (const std::span<const Family> table : family_tables) {
+    for (const Family& row : table) {
+      for (const std::string_view type : words_of(row.names)) {
+        if (has_same_letters(name, type)) return type;
+      }
+    }
+  }
+  return {};
 }
 
 inline bool has_several_axes(const Family& family) {
@@ -114,7 +111,11 @@ inline const Family* identify(TextConfig& text, const Family* wrapper) {
     row = find_family(native_format_of(config));
     if (row != nullptr) type.clear();
   }
-  if (row == nullptr) row = family_named_by_class(model_class);
+  if (row == nullptr) {
+    const std::string_view named = type_named_by_class(model_class);
+    row = find_family(named);
+    if (type.empty()) type = named;
+  }
   if (row == nullptr && type.empty()) {
     const Family* const implied = find_family(text.type, &Family::wrappers);
     return implied != nullptr ? implied : wrapper;

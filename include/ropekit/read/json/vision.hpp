@@ -79,14 +79,6 @@ inline constexpr PromptFamily prompt_families[] = {
 };
 // clang-format on
 
-// Null if there is none.
-inline const PromptFamily* find_prompt_family(std::string_view model_type) {
-  for (const PromptFamily& row : prompt_families) {
-    if (is_among(model_type, row.names)) return &row;
-  }
-  return nullptr;
-}
-
 // `config` holds the vision_config.
 inline MultimodalRules read_multimodal_rules(const Field& config, MultimodalRules rules) {
   const auto read_id = [&](const KeyList& keys, std::int64_t& id) {

@@ -1,7 +1,6 @@
-// The model types whose attention has been observed. docs/attention.md says how to add one.
+// The model types whose attention has been observed. tests/README.md says how to add one.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -24,7 +23,7 @@ inline Field mlx_quantization(const AttentionDraft& d) {
 
 // For the types to whose norms both mlx-lm and mlx-vlm add the 1 as they convert.
 inline void mlx_adds_one(AttentionDraft& d) {
-  if (mlx_quantization(d) || has_mlx_weights(d.text)) d.norm.plus_one = false;
+  if (mlx_quantization(d) || has_mlx_weights(d.text.config.folder())) d.norm.plus_one = false;
 }
 
 inline void qwen4_exp(AttentionDraft& d) {
@@ -41,7 +40,7 @@ inline void qwen4_exp(AttentionDraft& d) {
   for (const Field& config : configs_of(d.text)) {
     if (config.json().contains("quantization")) return;
   }
-  if (has_mlx_weights(d.text)) {
+  if (has_mlx_weights(d.text.config.folder())) {
     refuse("the header of its weights", "Load a copy of the config from another folder");
   }
 }
@@ -345,7 +344,7 @@ inline void zamba2(AttentionDraft& d) {
 
 // Ling 2.5 shares this type, and has linear attention that rotates.
 inline void ling(AttentionDraft& d) {
-  const bool is_2_5 = std::find(d.layers.begin(), d.layers.end(), Layer::local) != d.layers.end();
+  const bool is_2_5 = has_layer(d.layers, Layer::local);
   if (is_2_5) d.refuse("only Ling 3 has been observed, and this is Ling 2.5");
   if (d["use_mla_nope"].flag_or(false)) d.refuse("it has not been observed with use_mla_nope");
 }

@@ -1,7 +1,6 @@
 // Families in which some layers do not rotate, or none does.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 

@@ -1,7 +1,6 @@
 // Families whose local layers rotate differently from their global ones.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -99,8 +98,8 @@ inline void like_step(Draft& d, std::string_view cycle, bool scales_local_layers
   d.theta.may_list_layers = d.fraction.may_list_layers = true;
   if (const Field types = d["yarn_only_types"]; types && types.list_size(0, 64) > 0) {
     const Layers scaled = layers_by_type(types, types.size());
-    d.takes_flat_scaling = std::count(scaled.begin(), scaled.end(), Layer::global) > 0;
-    scales_local_layers = std::count(scaled.begin(), scaled.end(), Layer::local) > 0;
+    d.takes_flat_scaling = has_layer(scaled, Layer::global);
+    scales_local_layers = has_layer(scaled, Layer::local);
   }
   d.local([=](Rope& local) { local.takes_flat_scaling = scales_local_layers; });
 }

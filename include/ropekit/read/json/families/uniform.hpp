@@ -215,13 +215,16 @@ inline constexpr Family uniform_families[] = {
      .mtp = global_mtp},
     {.names = "granite granitemoe granitemoeshared",
      .wrappers = "granite_speech granite_speech_plus", .sizes = {4096, 32, 32, 2048}},
-    {.names = "arcee aria aria_text chameleon deepseek_ocr2 deepseek_ocr2_text diffllama doge "
-              "dots1 esmc eurobert falcon_h1 hyperclovax jais2 kyutai_speech_to_text moshi olmo "
-              "olmo2 olmoe qwen2_moe starcoder2"},
+    {.names = "arcee aria aria_text chameleon cohere_asr_v2_encoder deepseek deepseek_ocr2 "
+              "deepseek_ocr2_encoder deepseek_ocr2_text diffllama doge dots1 esmc eurobert "
+              "falcon_h1 gradium_phonon_tts granite4_vision_text granite_docling_text hyperclovax "
+              "idefics internlm internlm2 iquestloopcoder jais2 kyutai_speech_to_text "
+              "lasr_encoder llama_bidirec mimi mimi_decoder mimi_encoder minicpm minicpmo "
+              "minicpmv molmo moshi neucodec olmo olmo2 olmoe orion panguembedded pocket_tts "
+              "pocket_tts_audio_tokenizer pocket_tts_audio_tokenizer_decoder "
+              "pocket_tts_audio_tokenizer_encoder qwen2_moe sdar sdar_moe solar starcoder2 "
+              "teleflm unlimited_ocr_text voxtral_realtime_text xcodec2 xverse"},
     {.names = "qwen3_moe", .axes = mrope_if_given, .read = may_be_draft},
-    {.names = "deepseek_ocr2_encoder granite4_vision_text granite_docling_text idefics "
-              "lasr_encoder mimi mimi_decoder mimi_encoder unlimited_ocr_text "
-              "voxtral_realtime_text"},
     {.names = "qwen3 qwen3_asr_text",
      .wrappers = "lighton_ocr qianfan_ocr moss_transcribe_diarize qwen3_asr moss_audio",
      .sizes = {4096, 32, 32, 32768}, .head_dim = 128, .axes = mrope_if_given,
@@ -253,11 +256,6 @@ inline constexpr Family uniform_families[] = {
        hunyuan_scaling(d);
      }},
     {.names = "phimoe", .theta = 1e6, .read = phimoe},
-    {.names = "deepseek internlm internlm2 iquestloopcoder llama_bidirec minicpm minicpmo minicpmv "
-              "molmo orion panguembedded sdar sdar_moe solar teleflm xverse"},
-    {.names = "cohere_asr_v2_encoder gradium_phonon_tts neucodec pocket_tts "
-              "pocket_tts_audio_tokenizer pocket_tts_audio_tokenizer_decoder "
-              "pocket_tts_audio_tokenizer_encoder xcodec2"},
     {.names = "nanbeige", .theta = 5e4},
     {.names = "nemotron_labs_diffusion", .sizes = {3072, 32, 26}, .head_dim = 128, .theta = 1e6},
     {.names = "step3_text", .wrappers = "step3_vl", .sizes = {7168, 64, 61}, .head_dim = 256,
@@ -296,20 +294,17 @@ inline constexpr Family uniform_families[] = {
      .read = [](Draft& d) { d.fraction.keys = {"partial_rotary_factor", "rope_pct"}; }},
     {.names = "param2moe", .head_dim = 64, .theta = 5e5, .dims = front(1), .mtp = global_mtp},
     {.names = "sarvam_moe", .head_dim = 64, .theta = 8e6, .dims = front(1), .mtp = global_mtp},
-    {.names = "phi persimmon nemotron glmasr_encoder", .dims = front(0.5)},
+    {.names = "phi persimmon nemotron glmasr_encoder dots3_note_audio_encoder", .dims = front(0.5)},
     {.names = "glm4_moe", .dims = front(0.5), .mtp = global_mtp},
     {.names = "gpt_neox", .dims = front(0.25), .read = gpt_neox},
     {.names = "gpt_neox_japanese", .dims = front(1), .read = gpt_neox},
-    {.names = "minimax_m2", .classes = "MiniMaxM2ForCausalLM", .head_dim = 128, .theta = 5e6,
-     .dims = front(1), .read = rotary_dim_key},
+    {.names = "minimax_m2 minimax_m3", .classes = "MiniMaxM2ForCausalLM", .head_dim = 128,
+     .theta = 5e6, .dims = front(1), .read = rotary_dim_key},
     {.names = "minimax_m3_vl minimax_m3_vl_text minimax_m3_text minimax_m3_mtp", .head_dim = 128,
      .theta = 5e6, .dims = front(1), .read = minimax_m3_vl},
-    {.names = "minimax_m3", .head_dim = 128, .theta = 5e6, .dims = front(1),
-     .read = rotary_dim_key},
     {.names = "bailing_moe bailing_moe_v2", .dims = front(1), .read = rotary_dim_key,
      .mtp = global_mtp},
     {.names = "llada2_moe llada2_moe_veomni", .dims = front(0.5), .read = rotary_dim_key},
-    {.names = "dots3_note_audio_encoder", .dims = front(0.5)},
     {.names = "nemotron3_5_transcribe_asr_audio", .dims = front(0.5),
      .block = R"({"rope_theta": 1e4, "partial_rotary_factor": 0.5})"},
     {.names = "nemotron3_5_transcribe_word_timestamp", .dims = front(1),
