@@ -1,6 +1,7 @@
 # ropekit::c holds all that it needs, and asks for no package and no C++ standard.
 add_library(ropekit_c_objects OBJECT "${ropekit_src}/c/attention.cpp" "${ropekit_src}/c/calls.cpp"
-            "${ropekit_src}/c/plans.cpp" "${ropekit_src}/c/positions.cpp")
+            "${ropekit_src}/c/fields.cpp" "${ropekit_src}/c/plans.cpp"
+            "${ropekit_src}/c/positions.cpp")
 target_include_directories(ropekit_c_objects PRIVATE ${ropekit_headers})
 set_target_properties(ropekit_c_objects PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON)
 ropekit_light_target(ropekit_c_objects CPU_FLAGS ${ropekit_baseline})

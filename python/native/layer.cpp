@@ -1,4 +1,5 @@
 // One layer's plans, and the Call that runs it on the CPU.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -10,6 +11,7 @@
 #include "arrays.hpp"
 #include "bindings.hpp"
 #include "positions.hpp"
+#include "ropekit/interop/mlx.hpp"
 #include "run.hpp"
 #include "state.hpp"
 
@@ -203,6 +205,11 @@ auto pairs_of(const Plan& plan) {
   return std::vector(plan.*List, plan.*List + plan.rotary_dim / 2);
 }
 
+nb::tuple mlx_arguments(const Plan& plan, bool text_only, bool window_only) {
+  const MlxRope rope = value_of(mlx_rope(plan, {text_only, window_only}));
+  return nb::make_tuple(rope.dims, rope.traditional, rope.base, rope.scale, rope.freqs, rope.gain);
+}
+
 }  // namespace
 
 void bind_layer(nb::module_& module) {
@@ -219,7 +226,8 @@ void bind_layer(nb::module_& module) {
       .def_prop_ro("inv_freq", pairs_of<&Plan::inv_freq>)
       .def_prop_ro("axis", pairs_of<&Plan::axis>)
       .def_prop_ro("phase_whole", pairs_of<&Plan::phase_whole>)
-      .def_prop_ro("phase_fraction", pairs_of<&Plan::phase_fraction>);
+      .def_prop_ro("phase_fraction", pairs_of<&Plan::phase_fraction>)
+      .def("mlx_rope", mlx_arguments);
   nb::class_<Host>(module, "Host")
       .def("__init__", [](Host* host, nb::object export_array, std::uintptr_t parallel_for) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives a function as a number.

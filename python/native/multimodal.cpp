@@ -91,7 +91,7 @@ bool place_samples(const ModelState& state, const Numbers& ids, const Numbers& m
       }
     }
     next_positions.data()[sample] =
-        static_cast<double>(std::ssize(*unpadded) + found->delta) + found->delta_fraction;
+        static_cast<double>(found->next_position) + found->delta_fraction;
     return {};
   };
   for (std::size_t sample = 0; sample < next_positions.size(); ++sample) {

@@ -6,6 +6,7 @@ from ropekit._audit import audit
 from ropekit._check import check
 from ropekit._layer import Layer
 from ropekit._load import ConfigWarning, load
+from ropekit._mlx_rope import MlxRope
 from ropekit._model import Difference, Model, diff
 from ropekit._native import Error
 from ropekit._native import version as __version__
@@ -19,6 +20,7 @@ __all__ = [
     "Error",
     "Fault",
     "Layer",
+    "MlxRope",
     "Model",
     "Norm",
     "QueryScale",

@@ -8,6 +8,7 @@ import numpy.typing as npt
 from ropekit._attention import Attention
 from ropekit._call import Array, Cache, Call, Positions
 from ropekit._framework import framework_of
+from ropekit._mlx_rope import MlxRope, mlx_rope_of
 from ropekit._native import Error, max_position
 from ropekit._rope import rope_of
 from ropekit._table import TableLayout, table_of
@@ -171,6 +172,20 @@ class Layer:
         """
         arrays = table_of(self._rope, positions, layout, dtype, length_of(length))
         return arrays[0] if layout == "cos_then_sin" else arrays
+
+    def mlx_rope(
+        self, length: int | None = None, *, text_only: bool = False, window_only: bool = False
+    ) -> MlxRope:
+        """The arguments with which `mx.fast.rope` does `rotate`, with float32 angles.
+
+        It needs MLX, and raises Error for a layer that the op cannot do.
+
+        Args:
+            length: The largest position plus one. LongRoPE and dynamic NTK need it.
+            text_only: Promises that each token has one position on all axes, as in MRoPE's decode.
+            window_only: Promises that a head holds only the dims that rotate, as DeepSeek's `q_pe`.
+        """
+        return mlx_rope_of(self._rope, length_of(length), text_only, window_only)
 
     def inv_freq(self, length: int | None = None) -> npt.NDArray[np.float64]:
         """The radians per position of each pair, in a short sequence or in one of `length`."""

@@ -14,12 +14,23 @@
 #include "ropekit/read/model.hpp"
 #include "ropekit/read/text.hpp"
 
+namespace ropekit::c {
+
+// What a plan was made from, which a Plan does not keep.
+struct Recipe {
+  std::string scheme = "none";
+  double theta = 0;
+};
+
+}  // namespace ropekit::c
+
 struct ropekit_plan {
   const ropekit::Plan* plans;
   std::size_t count = 1;
   std::vector<ropekit::Plan> owned{};  // empty if a model holds the plan
   // No caller can edit a plan behind its handle, so calls need not check this again.
   bool has_checked_plan = bool{ropekit::detail::check_frequencies(*plans)};
+  ropekit::c::Recipe recipe{};
 };
 
 struct ropekit_attention {

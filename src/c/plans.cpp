@@ -4,9 +4,8 @@
 #include <memory>
 
 #include "arguments.hpp"
-#include "ropekit/call/angles.hpp"
-#include "ropekit/interop/ggml.hpp"
 #include "ropekit/plan/transition.hpp"
+#include "ropekit/read/ggml_op.hpp"
 #include "ropekit/read/named_scheme.hpp"
 #include "ropekit/readers.hpp"
 
@@ -153,7 +152,24 @@ Status read_axes(const ropekit_spec& given, AxisLayout& axes) {
   return {};
 }
 
-Result<Plan> plan_of(const ropekit_spec* given) {
+Recipe recipe_of(const Spec* spec) {
+  if (spec == nullptr) return {};
+  return {detail::scheme_name(spec->scaling), spec->theta};
+}
+
+Status hand_over(std::vector<Plan> plans, const Recipe& recipe, ropekit_plan** out) {
+  ROPEKIT_TRY(check_given("plan", out));
+  *out = new ropekit_plan{
+      .plans = plans.data(), .count = plans.size(), .owned = std::move(plans), .recipe = recipe};
+  return {};
+}
+
+Status hand_over(const Result<Plan>& plan, const Recipe& recipe, ropekit_plan** out) {
+  ROPEKIT_TRY(plan);
+  return hand_over(std::vector<Plan>(1, *plan), recipe, out);
+}
+
+Status make_from(const ropekit_spec* given, ropekit_plan** out) {
   ROPEKIT_TRY(check_struct("spec", given));
   const auto spec = std::make_unique<Spec>();
   spec->head_dim = given->head_dim;
@@ -171,42 +187,23 @@ Result<Plan> plan_of(const ropekit_spec* given) {
       read_scheme(given->scheme, given->scheme_keys, given->scheme_key_count, spec->scaling));
   ROPEKIT_TRY(read_axes(*given, spec->axes));
   ROPEKIT_TRY(read_pair_values("divisors", given->divisors, spec->divisors));
-  return make_plan(*spec, given->sequence_length);
+  return hand_over(make_plan(*spec, given->sequence_length), recipe_of(spec.get()), out);
 }
 
-Result<Plan> plan_of(const ropekit_ggml_rope* op) {
+Status make_from(const ropekit_ggml_rope* op, ropekit_plan** out) {
   ROPEKIT_TRY(check_struct("op", op));
   const auto numbers = numbers_of("freq_factors", op->freq_factors);
   ROPEKIT_TRY(numbers);
   std::vector<float> factors;
   for (const double factor : *numbers) factors.push_back(static_cast<float>(factor));
   const auto [a, b, c, d] = op->sections;
-  return ggml_plan({op->head_dim,
-                    op->n_dims,
-                    op->mode,
-                    op->n_ctx_orig,
-                    op->freq_base,
-                    op->freq_scale,
-                    op->ext_factor,
-                    op->attn_factor,
-                    op->beta_fast,
-                    op->beta_slow,
-                    {a, b, c, d},
-                    factors,
-                    op->n_offs,
-                    op->no_truncate == 0,
-                    op->backward != 0});
-}
-
-Status hand_over(std::vector<Plan> plans, ropekit_plan** out) {
-  ROPEKIT_TRY(check_given("plan", out));
-  *out = new ropekit_plan{plans.data(), plans.size(), std::move(plans)};
-  return {};
-}
-
-Status hand_over(const Result<Plan>& plan, ropekit_plan** out) {
-  ROPEKIT_TRY(plan);
-  return hand_over(std::vector<Plan>(1, *plan), out);
+  const GgmlRope rope{op->head_dim,  op->n_dims,           op->mode,         op->n_ctx_orig,
+                      op->freq_base, op->freq_scale,       op->ext_factor,   op->attn_factor,
+                      op->beta_fast, op->beta_slow,        {a, b, c, d},     factors,
+                      op->n_offs,    op->no_truncate == 0, op->backward != 0};
+  const Result<Spec> spec = detail::ggml::checked_spec_of(rope);
+  ROPEKIT_TRY(spec);
+  return hand_over(make_plan(*spec), recipe_of(&*spec), out);
 }
 
 }  // namespace
@@ -226,7 +223,8 @@ int32_t ropekit_load(const ropekit_source* source, ropekit_model** model, ropeki
     handle->model = *loaded;
     const auto add_plan = [&](int layer) {
       const Plan* const plan = &*handle->model.layer(layer);
-      handle->plans.try_emplace(plan, ropekit_plan{plan});
+      handle->plans.try_emplace(
+          plan, ropekit_plan{.plans = plan, .recipe = recipe_of(handle->model.spec(layer))});
     };
     for (const int layer : loaded->other_layers()) add_plan(layer);
     for (int layer = 0; layer < loaded->layer_count(); ++layer) {
@@ -272,18 +270,18 @@ int32_t ropekit_layer_plan(const ropekit_model* model, int32_t layer, const rope
 }
 
 int32_t ropekit_make_plan(const ropekit_spec* spec, ropekit_plan** plan, ropekit_error* error) {
-  return guarded(error, [&] { return hand_over(plan_of(spec), plan); });
+  return guarded(error, [&] { return make_from(spec, plan); });
 }
 
 int32_t ropekit_ggml_plan(const ropekit_ggml_rope* op, ropekit_plan** plan, ropekit_error* error) {
-  return guarded(error, [&] { return hand_over(plan_of(op), plan); });
+  return guarded(error, [&] { return make_from(op, plan); });
 }
 
 int32_t ropekit_model_plan(const ropekit_model* model, int32_t layer, int64_t length,
                            ropekit_plan** plan, ropekit_error* error) {
   return guarded(error, [&]() -> Status {
     ROPEKIT_TRY(check_given("model", model));
-    return hand_over(model->model.plan(layer, length), plan);
+    return hand_over(model->model.plan(layer, length), recipe_of(model->model.spec(layer)), plan);
   });
 }
 
@@ -299,37 +297,13 @@ int32_t ropekit_derive_plan(int32_t how, const ropekit_plan* const* from, int32_
       ROPEKIT_TRY(one_plan(from[i]));
       plans.push_back(*from[i]->plans);
     }
-    if (how == ROPEKIT_INVERSE) return hand_over(inverse(plans[0]), plan);
-    if (how == ROPEKIT_TRANSITION) return hand_over(transition(plans[0], plans[1]), plan);
+    if (how == ROPEKIT_INVERSE) return hand_over(inverse(plans[0]), {}, plan);
+    if (how == ROPEKIT_TRANSITION) return hand_over(transition(plans[0], plans[1]), {}, plan);
     if (how == ROPEKIT_PINNED) plans[0] = pinned(plans[0]);
-    return hand_over(std::move(plans), plan);
+    return hand_over(std::move(plans), from[0]->recipe, plan);
   });
 }
 
 void ropekit_free_plan(ropekit_plan* plan) {
   if (plan != nullptr && !plan->owned.empty()) delete plan;
-}
-
-int32_t ropekit_read_plan(const ropekit_plan* plan, ropekit_plan_fields* fields,
-                          ropekit_error* error) {
-  return guarded(error, [&]() -> Status {
-    ROPEKIT_TRY(one_plan(plan));
-    ROPEKIT_TRY(check_struct("fields", fields));
-    const Plan& p = *plan->plans;
-    *fields = {fields->size,
-               p.head_dim,
-               p.rotary_offset,
-               p.rotary_dim,
-               static_cast<int32_t>(p.pairing),
-               static_cast<int32_t>(p.numerics),
-               p.axis_count,
-               p.gain,
-               p.softmax_multiplier,
-               p.max_length,
-               p.inv_freq,
-               p.axis,
-               fingerprint(p),
-               static_cast<int64_t>(rotation_floats_per_token(p))};
-    return {};
-  });
 }

@@ -128,13 +128,45 @@ using namespace ropekit::c;
 int32_t ropekit_prompt_positions(const ropekit_prompt* prompt, void* positions, int64_t count,
                                  int32_t dtype, double* delta, ropekit_error* error) {
   return guarded(error, [&]() -> Status {
-    ROPEKIT_TRY(check_given("delta", delta));
     const Result<PromptPositions> found = positions_of(prompt);
     ROPEKIT_TRY(found);
     ROPEKIT_TRY(found->fractional_ids.empty()
                     ? write_out(found->ids, positions, count, dtype)
                     : write_out(found->fractional_ids, positions, count, dtype));
-    *delta = static_cast<double>(found->delta) + found->delta_fraction;
+    if (delta != nullptr) *delta = static_cast<double>(found->delta) + found->delta_fraction;
+    return {};
+  });
+}
+
+int32_t ropekit_decode_position(const ropekit_prompt* prompt, int64_t generated, double* position,
+                                ropekit_error* error) {
+  return guarded(error, [&]() -> Status {
+    ROPEKIT_TRY(check_given("position", position));
+    const Result<PromptPositions> found = positions_of(prompt);
+    ROPEKIT_TRY(found);
+    const Result<std::int64_t> whole = decode_position(*found, generated);
+    ROPEKIT_TRY(whole);
+    *position = static_cast<double>(*whole) + found->delta_fraction;
+    return {};
+  });
+}
+
+int32_t ropekit_media_tokens(const ropekit_prompt* prompt, int32_t medium, int32_t* indices,
+                             int64_t room, int64_t* count, ropekit_error* error) {
+  return guarded(error, [&]() -> Status {
+    ROPEKIT_TRY(check_enum("medium", medium, ROPEKIT_IMAGE, ROPEKIT_AUDIO));
+    ROPEKIT_TRY(check_buffer("indices", {indices, room, ROPEKIT_I32}));
+    ROPEKIT_TRY(check_given("count", count));
+    const Result<PromptPositions> found = positions_of(prompt);
+    ROPEKIT_TRY(found);
+    const std::vector<int32_t>& tokens = medium == ROPEKIT_IMAGE   ? found->image_tokens
+                                         : medium == ROPEKIT_VIDEO ? found->video_tokens
+                                                                   : found->audio_tokens;
+    if (std::ssize(tokens) > room) {
+      return argument_error("room is {}; the prompt has {} such tokens", room, tokens.size());
+    }
+    std::copy(tokens.begin(), tokens.end(), indices);
+    *count = std::ssize(tokens);
     return {};
   });
 }

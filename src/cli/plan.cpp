@@ -3,15 +3,27 @@
 #include "describe.hpp"
 #include "json.hpp"
 #include "layers.hpp"
+#include "norm_names.hpp"
 #include "outputs.hpp"
 #include "pictures.hpp"
+#include "ropekit/interop/mlx.hpp"
 #include "summary.hpp"
 
 namespace ropekit::cli {
 namespace {
 
+Json as_json(const MlxRope& rope) {
+  return {{"dims", rope.dims},
+          {"traditional", rope.traditional},
+          {"base", rope.base ? Json(*rope.base) : Json()},
+          {"scale", rope.scale},
+          {"freqs", rope.base ? Json() : Json(rope.freqs)},
+          {"gain", rope.gain}};
+}
+
 Json as_json(const Spec& spec, const Plan& plan) {
   const int pairs = plan.rotary_dim / 2;
+  const Result<MlxRope> mlx = mlx_rope(plan);
   return {{"head_dim", plan.head_dim},
           {"rotary_offset", plan.rotary_offset},
           {"rotary_dim", plan.rotary_dim},
@@ -25,7 +37,9 @@ Json as_json(const Spec& spec, const Plan& plan) {
           {"fingerprint", hex(fingerprint(plan))},
           {"inv_freq", std::vector(plan.inv_freq, plan.inv_freq + pairs)},
           {"axis_count", plan.axis_count},
-          {"axis", plan.axis_count > 1 ? Json(std::vector(plan.axis, plan.axis + pairs)) : Json()}};
+          {"axis", plan.axis_count > 1 ? Json(std::vector(plan.axis, plan.axis + pairs)) : Json()},
+          {"mlx", mlx ? as_json(*mlx) : Json()},
+          {"mlx_error", mlx ? Json() : Json(mlx.error().message)}};
 }
 
 Json plan_as_json(const Model& model, int layer) {

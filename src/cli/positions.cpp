@@ -17,8 +17,11 @@ std::string number_of(double position) {
 // Written out directly: as a tree of JSON, a long prompt would take ten times the memory.
 std::string json_of(const PromptPositions& found) {
   const std::size_t tokens = (found.ids.size() + found.fractional_ids.size()) / 3;
-  const double delta = static_cast<double>(found.delta) + found.delta_fraction;
-  std::string text = fmt::format(R"({{"delta":{},"positions":[)", number_of(delta));
+  const auto with_fraction = [&](std::int64_t whole) {
+    return number_of(static_cast<double>(whole) + found.delta_fraction);
+  };
+  std::string text = fmt::format(R"({{"delta":{},"next_position":{},"positions":[)",
+                                 with_fraction(found.delta), with_fraction(found.next_position));
   for (std::size_t first = 0, axis = 0; axis < 3; ++axis, first += tokens) {
     text += axis == 0 ? "[" : "],[";
     for (std::size_t i = first; i < first + tokens; ++i) {

@@ -133,7 +133,7 @@ TEST_CASE("an image needs its axes, its delta and each DeepStack level at its ow
     ids[i] = ids[i - right.tokens.size()];
   CHECK(first_error(r, whole_model(r)) > 100 * logit_tolerance);
   r.request = right;
-  r.request.positions.delta = 0;
+  r.request.positions.next_position = std::ssize(right.tokens);
   CHECK(r.error_of(whole_model(r)) > 100 * logit_tolerance);
 }
 

@@ -20,9 +20,10 @@ Result<Step> Step::make(const std::vector<Request>& requests, const std::vector<
       step.tokens.push_back(request.tokens[at]);
       step.slots.push_back(span.sequence * capacity + t);
       for (std::size_t axis = 0; axis < 3; ++axis) {
-        const auto position = at < prompt
-                                  ? Result<std::int64_t>(request.positions.ids[axis * prompt + at])
-                                  : ropekit::decode_position(t, request.positions.delta);
+        const auto position =
+            at < prompt
+                ? Result<std::int64_t>(request.positions.ids[axis * prompt + at])
+                : ropekit::decode_position(request.positions, t - static_cast<Index>(prompt));
         ROPEKIT_TRY(position);
         step.positions_[axis].push_back(*position);
       }

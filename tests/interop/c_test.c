@@ -625,6 +625,9 @@ static void test_specs(void) {
   NEW(ropekit_angles, angles, .plan = plan);
   CHECK(turns_by(&angles, 1, 3, 0, -0.5, -1, -1.5));
   ropekit_free_plan(plan);
+  const float factors[] = {1, INFINITY};
+  op.freq_factors = (ropekit_array){factors, 2, ROPEKIT_F32};
+  REFUSED("freq_factors[1] is infinite", ropekit_ggml_plan(&op, &plan, &error));
 }
 
 static void test_prompts(void) {
@@ -647,6 +650,8 @@ static void test_prompts(void) {
           ropekit_prompt_positions(&prompt, whole, 12, ROPEKIT_I64, &delta, &error));
   OK(ropekit_prompt_positions(&prompt, fractional, 12, ROPEKIT_F32, &delta, &error));
   CHECK(fractional[2] == 7.5F && delta == 5.5);
+  OK(ropekit_decode_position(&prompt, 2, &delta, &error));
+  CHECK(delta == 11.5);
   rules[0].number = 8;
   REFUSED("video_time",
           ropekit_prompt_positions(&prompt, fractional, 12, ROPEKIT_F32, &delta, &error));
@@ -667,6 +672,121 @@ static ropekit_model* model_of(const char* json) {
 }
 
 /* Gemma 3 with a sliding and a full layer. Pair 0 turns a radian a token in both. */
+/* Text at 0, an image at 1 and 2, text at 3 and a frame at 4, after two tokens of padding. */
+static void test_padded_prompt(void) {
+  const int32_t ids[] = {0, 0, 1, 4, 4, 4, 4, 1, 5};
+  const int32_t mask[] = {0, 0, 1, 1, 1, 1, 1, 1, 1};
+  const int32_t image[] = {1, 4, 4};
+  const int32_t video[] = {1, 2, 2};
+  const ropekit_key rules[] = {KEY("video_time", .number = 3), KEY("image_token_id", .number = 4),
+                               KEY("video_token_id", .number = 5)};
+  NEW(ropekit_prompt, prompt, .rules = rules, .rule_count = 3, .input_ids = {ids, 9, ROPEKIT_I32},
+      .attention_mask = {mask, 9, ROPEKIT_I32}, .image_grid_thw = {image, 3, ROPEKIT_I32},
+      .video_grid_thw = {video, 3, ROPEKIT_I32});
+  int32_t rows[27];
+  double next = -1;
+  OK(ropekit_prompt_positions(&prompt, rows, 27, ROPEKIT_I32, NULL, &error));
+  OK(ropekit_decode_position(&prompt, 0, &next, &error));
+  CHECK(rows[8] == 4 && next == 5);
+  REFUSED("outside", ropekit_decode_position(&prompt, -1, &next, &error));
+  REFUSED("outside", ropekit_decode_position(&prompt, INT64_MAX, &next, &error));
+  REFUSED("position must not be null", ropekit_decode_position(&prompt, 0, NULL, &error));
+
+  int32_t tokens[4] = {0};
+  int64_t count = -1;
+  REFUSED("has 4 such", ropekit_media_tokens(&prompt, ROPEKIT_IMAGE, tokens, 3, &count, &error));
+  REFUSED("null data", ropekit_media_tokens(&prompt, ROPEKIT_IMAGE, NULL, 4, &count, &error));
+  REFUSED("medium is 0", ropekit_media_tokens(&prompt, 0, tokens, 4, &count, &error));
+  CHECK(tokens[0] == 0 && count == -1 && next == 5);
+  OK(ropekit_media_tokens(&prompt, ROPEKIT_IMAGE, tokens, 4, &count, &error));
+  CHECK(count == 4 && tokens[0] == 3 && tokens[3] == 6);
+  OK(ropekit_media_tokens(&prompt, ROPEKIT_VIDEO, tokens, 4, &count, &error));
+  CHECK(count == 1 && tokens[0] == 8);
+  OK(ropekit_media_tokens(&prompt, ROPEKIT_AUDIO, NULL, 0, &count, &error));
+  CHECK(count == 0);
+}
+
+static int is_made_from(const ropekit_plan* plan, const char* scheme, double theta) {
+  NEW(ropekit_plan_fields, fields, .gain = 0);
+  return ropekit_read_plan(plan, &fields, &error) == ROPEKIT_OK &&
+         strcmp(fields.scheme, scheme) == 0 && fields.theta == theta;
+}
+
+static void test_what_a_model_is(void) {
+  ropekit_model* model = model_of(
+      "{\"model_type\": \"smollm3\", \"max_position_embeddings\": 777, \"rope_theta\": 5e4,"
+      " \"num_hidden_layers\": 4, \"head_dim\": 4,"
+      " \"rope_scaling\": {\"type\": \"linear\", \"factor\": 2}}");
+  NEW(ropekit_model_fields, fields, .trained_length = 0);
+  OK(ropekit_read_model(model, &fields, &error));
+  CHECK(strcmp(fields.model_type, "smollm3") == 0 && fields.trained_length == 777);
+  REFUSED("model must not be null", ropekit_read_model(NULL, &fields, &error));
+  CHECK(strspn(ropekit_version(), "0123456789.") >= 5);
+
+  const ropekit_plan* layer = NULL;
+  ropekit_plan* own = NULL;
+  OK(ropekit_layer_plan(model, 3, &layer, &error));
+  CHECK(is_made_from(layer, "none", 0));
+  OK(ropekit_layer_plan(model, 0, &layer, &error));
+  CHECK(is_made_from(layer, "linear", 5e4));
+  OK(ropekit_derive_plan(ROPEKIT_INVERSE, &layer, 1, &own, &error));
+  CHECK(is_made_from(own, "none", 0));
+  ropekit_free_plan(own);
+  OK(ropekit_derive_plan(ROPEKIT_PINNED, &layer, 1, &own, &error));
+  CHECK(is_made_from(own, "linear", 5e4));
+  ropekit_free_plan(own);
+  OK(ropekit_model_plan(model, 0, 9, &own, &error));
+  ropekit_free_model(model);
+  CHECK(is_made_from(own, "linear", 5e4));
+  ropekit_free_plan(own);
+}
+
+/* The formula is that of docs/mlx.md. */
+static void test_phases(void) {
+  ropekit_plan* plan = linear(3, 1);
+  NEW(ropekit_plan_fields, fields, .gain = 0);
+  OK(ropekit_read_plan(plan, &fields, &error));
+  CHECK(is_made_from(plan, "linear", 1e4));
+  for (int32_t position = -1; position < 1 << 24; position += 999983) {
+    for (int i = 0; i < 2; ++i) {
+      const int32_t rest = (int32_t)((float)position * fields.phase_fraction[i]);
+      const uint32_t phase = (uint32_t)position * fields.phase_whole[i] + (uint32_t)rest;
+      const double angle = (float)(int32_t)phase * (float)(acos(-1) / 0x1p31);
+      NEAR(cos(angle), cos(position * pow(0.01, i) / 3));
+      NEAR(sin(angle), sin(position * pow(0.01, i) / 3));
+    }
+  }
+
+  NEW(ropekit_plan_fields, shorter, .theta = 7);
+  shorter.size = offsetof(ropekit_plan_fields, phase_whole);
+  OK(ropekit_read_plan(plan, &shorter, &error));
+  CHECK(shorter.head_dim == 4 && shorter.phase_whole == NULL && shorter.theta == 7);
+  ropekit_free_plan(plan);
+}
+
+static void test_mlx(void) {
+  ropekit_plan* plan = linear(4, 1.5);
+  NEW(ropekit_mlx_arguments, mlx, .dims = 0);
+  OK(ropekit_mlx_rope(plan, 0, &mlx, &error));
+  CHECK(mlx.dims == 4 && mlx.traditional && mlx.base == 1e4F && mlx.scale == 0.25F);
+  CHECK(mlx.gain == 1.5F && mlx.freq_count == 0);
+  REFUSED("input is 4", ropekit_mlx_rope(plan, 4, &mlx, &error));
+  REFUSED("arguments must not be null", ropekit_mlx_rope(plan, 0, NULL, &error));
+  ropekit_free_plan(plan);
+
+  const double divisors[] = {1, 2, 1};
+  NEW(ropekit_spec, spec, .head_dim = 8, .theta = 1e3, .pairing = ROPEKIT_HALF, .rotary_offset = 2,
+      .axes = ROPEKIT_SECTIONED, .sections = {1, 1, 1}, .divisors = {divisors, 3, ROPEKIT_F64});
+  OK(ropekit_make_plan(&spec, &plan, &error));
+  REFUSED("one axis", ropekit_mlx_rope(plan, ROPEKIT_WINDOW_ONLY, &mlx, &error));
+  REFUSED("starts at dim 0", ropekit_mlx_rope(plan, ROPEKIT_TEXT_ONLY, &mlx, &error));
+  CHECK(error.code == ROPEKIT_UNSUPPORTED && mlx.dims == 4);
+  OK(ropekit_mlx_rope(plan, ROPEKIT_TEXT_ONLY | ROPEKIT_WINDOW_ONLY, &mlx, &error));
+  CHECK(mlx.dims == 6 && !mlx.traditional && mlx.base == 0 && mlx.scale == 1 && mlx.gain == 1);
+  CHECK(mlx.freq_count == 3 && mlx.freqs[0] == 1 && mlx.freqs[1] == 20 && mlx.freqs[2] == 100);
+  ropekit_free_plan(plan);
+}
+
 static void test_layers(void) {
   ropekit_model* const model = model_of(
       "{\"model_type\": \"gemma3_text\", \"num_hidden_layers\": 2, \"head_dim\": 4,"
@@ -743,6 +863,34 @@ static void test_scale_by_position(void) {
   ropekit_free_model(model);
 }
 
+/* Unequal weights tell the order of the norm and the rotation, and two heads the norm's extent. */
+static void test_made_norms(void) {
+  ropekit_plan* const plan = linear(1, 1);
+  const float weights[8] = {2, 5, 1, 1, 2, 5, 1, 1};
+  for (int32_t flags = 0; flags < 16; ++flags) {
+    const int32_t plus_one = flags & 1, whole = flags >> 1 & 1, after = flags >> 2 & 1;
+    const int is_key = flags >> 3;
+    NEW(ropekit_attention_fields, fields, .kind = ROPEKIT_FULL, .query_heads = 2, .key_heads = 2,
+        .head_dim = 4, .query_scale_period = 1, .softmax_scale = 0.5);
+    *(is_key ? &fields.key_norm : &fields.query_norm) =
+        (ropekit_norm){ROPEKIT_RMS_NORM, ROPEKIT_WEIGHTS_PER_HEAD, plus_one, 0, whole, after, 3};
+    ropekit_attention* attention = NULL;
+    OK(ropekit_make_attention(&fields, &attention, &error));
+
+    float x[8] = {2, 0, 0, 0, 6};
+    NEW(ropekit_angles, angles, .plan = plan, .start = 1);
+    NEW(ropekit_tensor, tensor, .in = {x, ROPEKIT_F32, 1, 1, 2, 4, 8, 8, 4},
+        .norm_weight = {weights, 8, ROPEKIT_F32});
+    *(is_key ? &tensor.key_of : &tensor.query_of) = attention;
+    OK(ropekit_run(&angles, &tensor, 1, 0, 1, &error));
+    const double normed = 2 / sqrt((whole ? 40 / 8.0 : 4 / 4.0) + 3);
+    NEAR(x[0] / (normed * cos(1) * (2 + plus_one)), 1);
+    NEAR(x[1] / (normed * sin(1) * ((after ? 5 : 2) + plus_one)), 1);
+    ropekit_free_attention(attention);
+  }
+  ropekit_free_plan(plan);
+}
+
 /* Only its tensors show whether a GLM-4.5 file has norms. */
 static void test_tensor_names(void) {
   const ropekit_key keys[] = {KEY("general.architecture", .text = "glm4moe"),
@@ -796,7 +944,12 @@ int main(int argc, char** argv) {
   test_unread_members();
   test_specs();
   test_prompts();
+  test_padded_prompt();
+  test_what_a_model_is();
+  test_phases();
+  test_mlx();
   test_layers();
+  test_made_norms();
   test_scale_by_position();
   test_tensor_names();
   test_other_layers();

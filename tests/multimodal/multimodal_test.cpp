@@ -35,6 +35,27 @@ TEST_CASE("pitfall: each request has its own delta") {
   CHECK(*decode_position(82, longer->delta) == 26);
 }
 
+TEST_CASE("pitfall: padding does not move the generated tokens") {
+  const Grid images[] = {{1, 4, 4}};
+  const auto padded = [&](std::size_t left, std::size_t right) {
+    Row ids{1, 4, 4, 4, 4, 1};  // The text lies at 0 and 3, and the image at 1 and 2.
+    Row mask(ids.size(), 1);
+    for (Row* row : {&ids, &mask}) {
+      row->insert(row->begin(), left, 0);
+      row->insert(row->end(), right, 0);
+    }
+    return *prompt_positions(qwen3, {ids, mask, images});
+  };
+  for (const PromptPositions& prompt : {padded(0, 0), padded(5, 0), padded(0, 3)}) {
+    CHECK(prompt.next_position == 4);
+    CHECK(*decode_position(prompt, 0) == 4);
+    CHECK(*decode_position(prompt, 7) == 11);
+    CHECK(*decode_position(prompt, max_position - 4) == max_position);
+    CHECK_REFUSED(invalid_argument, "outside", decode_position(prompt, max_position - 3));
+    CHECK_REFUSED(invalid_argument, "outside", decode_position(prompt, -1));
+  }
+}
+
 TEST_CASE("pitfall: video time is rounded down last") {
   const PromptPositions video = *of(qwen2_5, {Segment::video({4, 2, 2}, 0.75), Segment::text(1)});
   CHECK(axis(video, 0) == Row{0, 1, 3, 4, 5});

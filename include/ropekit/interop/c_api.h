@@ -4,9 +4,9 @@
  * null; running out of memory is ROPEKIT_IO. A failed call writes nothing else, and no exception
  * leaves it. All are safe to call from several threads. Paths are UTF-8.
  *
- * Fill a struct with zeros, set its `size` to its sizeof, and then set what you need: zero always
- * means the default, and a member that is set but would not be read is an error. Later releases add
- * members at the end. Structs without a `size` never grow.
+ * Fill a struct with zeros, set its `size` to its sizeof, and then set what you need: zero means
+ * the default unless the struct says otherwise, and a member that is set but would not be read is
+ * an error. Later releases add members at the end. Structs without a `size` never grow.
  * Names are those of the C++ API, whose comments give the details. */
 #ifndef ROPEKIT_INTEROP_C_API_H
 #define ROPEKIT_INTEROP_C_API_H
@@ -51,6 +51,9 @@ typedef struct ropekit_view {
   int64_t batch, tokens, heads, head_dim;
   int64_t batch_stride, token_stride, head_stride;
 } ropekit_view;
+
+/* The library's version, as MAJOR.MINOR.PATCH. It lives as long as the library. */
+const char* ropekit_version(void);
 
 /* ---- The short way: load a model, and rotate Q and K in place. ---- */
 
@@ -140,6 +143,18 @@ typedef struct ropekit_source {
 /* Free the model with ropekit_free_model. */
 int32_t ropekit_load(const ropekit_source* source, ropekit_model** model, ropekit_error* error);
 
+/* What a model is. The text lives as long as the model. */
+typedef struct ropekit_model_fields {
+  size_t size;
+  const char* model_type; /* the config's outermost one, or GGUF's architecture, in ASCII */
+  int64_t trained_length; /* max_position_embeddings; 0 if the file has none */
+  uint64_t fingerprint;   /* of all text layers' plans */
+} ropekit_model_fields;
+
+/* Set `fields->size` first. */
+int32_t ropekit_read_model(const ropekit_model* model, ropekit_model_fields* fields,
+                           ropekit_error* error);
+
 enum {
   ROPEKIT_ONE_AXIS,
   ROPEKIT_SECTIONED,   /* `sections` counts the pairs of time, height and width */
@@ -184,7 +199,8 @@ enum {
   ROPEKIT_PLAN_LIST    /* copies of any number, for ropekit_angles::plan_indices */
 };
 
-/* These four make a plan that is yours to free. `length` is the largest position plus one. */
+/* These four make a plan that is yours to free. `length` is the largest position plus one, and
+ * `how` is one of the constants above. */
 int32_t ropekit_make_plan(const ropekit_spec* spec, ropekit_plan** plan, ropekit_error* error);
 int32_t ropekit_ggml_plan(const ropekit_ggml_rope* op, ropekit_plan** plan, ropekit_error* error);
 int32_t ropekit_model_plan(const ropekit_model* model, int32_t layer, int64_t length,
@@ -201,17 +217,45 @@ typedef struct ropekit_plan_fields {
   int32_t head_dim, rotary_offset, rotary_dim; /* rotary_dim is 0 for a layer without RoPE */
   int32_t pairing, numerics, axis_count;
   double gain;
-  double softmax_multiplier; /* the engine must multiply its softmax scale by this */
+  double softmax_multiplier; /* a layer's softmax_scale already includes it */
   int64_t max_length;        /* past it, see ropekit_model_plan */
   const double* inv_freq;
   const int32_t* axis;
   uint64_t fingerprint;
   int64_t rotation_floats_per_token;
+  /* inv_freq in 2^-32 turns per position: a whole number modulo 2^32, and a fraction. */
+  const uint32_t* phase_whole;
+  const float* phase_fraction;
+  /* What the plan was made from, to show or log: a rope_type such as "yarn", and the theta before
+   * any scaling. A layer without RoPE, an inverse and a transition have "none" and 0. */
+  const char* scheme;
+  double theta;
 } ropekit_plan_fields;
 
 /* Set `fields->size` first. */
 int32_t ropekit_read_plan(const ropekit_plan* plan, ropekit_plan_fields* fields,
                           ropekit_error* error);
+
+enum { ROPEKIT_MAX_PAIRS = 512 };
+/* The promises of an MlxInput, to be joined with |. */
+enum { ROPEKIT_TEXT_ONLY = 1, ROPEKIT_WINDOW_ONLY = 2 };
+
+/* An MlxRope: the arguments of MLX's fast rope op, and the gain, which that op lacks. */
+typedef struct ropekit_mlx_arguments {
+  size_t size;
+  int32_t dims; /* if 0, leave the op out */
+  int32_t traditional;
+  float base; /* if 0, give the op `freqs` in its place */
+  float scale;
+  float gain;         /* multiply the first `dims` dims of Q and of K by it */
+  int32_t freq_count; /* dims / 2, or 0 with a base */
+  float freqs[ROPEKIT_MAX_PAIRS];
+} ropekit_mlx_arguments;
+
+/* Set `arguments->size` first. A plan with several axes, or with a window that starts past dim 0,
+ * is ROPEKIT_UNSUPPORTED unless `input` has the promise for it. */
+int32_t ropekit_mlx_rope(const ropekit_plan* plan, int32_t input, ropekit_mlx_arguments* arguments,
+                         ropekit_error* error);
 
 /* ---- A layer's heads, norms and scales. ---- */
 
@@ -309,10 +353,11 @@ enum { ROPEKIT_NO_NORM, ROPEKIT_HEAD_NORM, ROPEKIT_PROJECTION_NORM };
 typedef struct ropekit_tensor {
   size_t size;
   ropekit_view in;
-  ropekit_view out;    /* in place if its dtype is 0 */
+  ropekit_view out;    /* in place if its dtype is 0, or if it equals `in` */
   ropekit_array slots; /* with a dtype, makes `out` a cache: [pages, page size, heads, head_dim] */
-  int32_t turning, rotary_offset; /* the offset is for ROPEKIT_WINDOWED */
-  int32_t norm, norm_plus_one;    /* an RMSNorm before the rotation */
+  /* ROPEKIT_AS_PLANNED, ROPEKIT_UNROTATED, or ROPEKIT_WINDOWED with its offset. */
+  int32_t turning, rotary_offset;
+  int32_t norm, norm_plus_one; /* an RMSNorm before the rotation */
   float norm_epsilon;
   ropekit_array norm_weight; /* may be empty */
   ropekit_array scales;      /* of an F8_E4M3 output: F32, one or one for each head */
@@ -350,7 +395,7 @@ int32_t ropekit_run_prepared(const ropekit_call* call, int32_t part, int32_t par
 /* Null is allowed. */
 void ropekit_free_call(ropekit_call* call);
 
-/* ---- Multimodal positions. They go to `count` values of I32, I64, F32 or F64. ---- */
+/* ---- Multimodal positions. Their lists go to `count` values of I32, I64, F32 or F64. ---- */
 
 /* A Prompt. Grids are flat: frames, height and width for each. */
 typedef struct ropekit_prompt {
@@ -364,10 +409,24 @@ typedef struct ropekit_prompt {
   ropekit_array second_per_grid_ts, audio_seqlens;
 } ropekit_prompt;
 
-/* Writes [3, tokens] positions. A generated token lies at its cache position plus `delta`.
- * Qwen3-Omni's are fractional, and need F32 or F64. */
+/* Writes [3, tokens] positions. Qwen3-Omni's are fractional, and need F32 or F64. `delta` may be
+ * null. It is transformers' rope_deltas, which counts from the tokens that are not padding, so take
+ * the positions of generated tokens from the next function. */
 int32_t ropekit_prompt_positions(const ropekit_prompt* prompt, void* positions, int64_t count,
                                  int32_t dtype, double* delta, ropekit_error* error);
+
+/* The position, on all axes, of a generated token that follows the prompt and `generated` others,
+ * however the prompt was padded. Positions count up by one, so one call with 0 is enough. */
+int32_t ropekit_decode_position(const ropekit_prompt* prompt, int64_t generated, double* position,
+                                ropekit_error* error);
+
+enum { ROPEKIT_IMAGE = 1, ROPEKIT_VIDEO, ROPEKIT_AUDIO };
+
+/* Writes the indices into `input_ids` of the tokens that stand for one medium's features, in
+ * order, and their number. It is an error if there are more than `room`. Room for all of
+ * `input_ids` is always enough. */
+int32_t ropekit_media_tokens(const ropekit_prompt* prompt, int32_t medium, int32_t* indices,
+                             int64_t room, int64_t* count, ropekit_error* error);
 
 /* With a positive `merge_size`, patch_positions of the flat grids in `sizes`. With 0,
  * grid_positions of `sizes`, which holds a size and a first position for each axis. */

@@ -15,9 +15,10 @@ namespace ropekit {
 
 /// One prompt as a transformers processor gives it. It borrows its lists.
 struct Prompt {
-  Integers input_ids{};
+  Integers input_ids{};       ///< [tokens].
   Integers attention_mask{};  ///< 1 for a token and 0 for padding; empty if there is no padding.
-  /// Under VideoTime::canvas, these two hold `target_sizes`: a grid of one frame for each crop.
+  /// These two have a Grid for each image or video, in patches. Under VideoTime::canvas they hold
+  /// `target_sizes`: a grid of one frame for each crop.
   std::span<const Grid> image_grid_thw{};
   std::span<const Grid> video_grid_thw{};
   std::span<const double> second_per_grid_ts{};  ///< One for each video; empty means 1 second.

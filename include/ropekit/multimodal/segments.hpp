@@ -39,11 +39,11 @@ struct Segment {
   }
 };
 
-/// One request's positions. Keep it with the request: `delta` differs from one to the next.
+/// One request's positions. Keep it with the request, for decode_position.
 struct PromptPositions {
   /// [3, tokens]: time, height and width, for `Positions::axes(ids, 3)`. Padding gets 0.
   std::vector<std::int32_t> ids;
-  /// The largest position plus one, less the number of unpadded tokens; see decode_position.
+  /// transformers' `rope_deltas`: `next_position`, less the number of tokens that are not padding.
   std::int64_t delta = 0;
   /// The indices of the tokens that stand for image, video and audio features, in order.
   std::vector<std::int32_t> image_tokens, video_tokens, audio_tokens{};
@@ -51,6 +51,8 @@ struct PromptPositions {
   std::vector<float> fractional_ids{};
   /// Under that rule, a generated token lies this much, less than 1, past its decode_position.
   double delta_fraction = 0;
+  /// The largest position plus one, where the first generated token lies.
+  std::int64_t next_position = 0;
 };
 
 namespace detail {
@@ -115,6 +117,7 @@ class Placer {
     const Real delta = Real(largest_, start_.round_to_float32) + 1 - static_cast<double>(tokens_);
     out_.delta = static_cast<std::int64_t>(floor(delta.value));
     out_.delta_fraction = delta.value - floor(delta.value);
+    out_.next_position = out_.delta + static_cast<std::int64_t>(tokens_);
     return std::move(out_);
   }
 
@@ -449,15 +452,28 @@ inline Result<PromptPositions> prompt_positions(const MultimodalRules& rules,
   return std::move(placer).finish();
 }
 
-/// The position, on all axes, of a generated token. `cache_position` counts the request's
-/// unpadded tokens before it, evicted ones too. Error: the result is not from 0 to `max_position`.
-constexpr Result<std::int64_t> decode_position(std::int64_t cache_position,
-                                               std::int64_t delta) noexcept {
-  if (cache_position < 0 || delta < -cache_position || delta > max_position - cache_position) {
-    return detail::argument_error("cache position {} plus delta {} is outside 0 to {}",
-                                  cache_position, delta, max_position);
+/// The position, on all axes, of a generated token that follows the prompt and `generated` others,
+/// however the prompt was padded and whatever the cache has evicted.
+/// Errors: `generated` is negative; the result is past `max_position`.
+inline Result<std::int64_t> decode_position(const PromptPositions& prompt,
+                                            std::int64_t generated) noexcept {
+  const std::int64_t first = prompt.next_position;
+  if (generated < 0 || first < 0 || generated > max_position - first) {
+    return detail::argument_error("generated token {} after position {} is outside 0 to {}",
+                                  generated, first, max_position);
   }
-  return cache_position + delta;
+  return first + generated;
+}
+
+/// The same from a delta alone. `unpadded_tokens` counts the request's tokens before this one,
+/// evicted ones too. It is not the cache position if the cache holds padding.
+constexpr Result<std::int64_t> decode_position(std::int64_t unpadded_tokens,
+                                               std::int64_t delta) noexcept {
+  if (unpadded_tokens < 0 || delta < -unpadded_tokens || delta > max_position - unpadded_tokens) {
+    return detail::argument_error("{} tokens plus delta {} is outside 0 to {}", unpadded_tokens,
+                                  delta, max_position);
+  }
+  return unpadded_tokens + delta;
 }
 
 }  // namespace ropekit
