@@ -43,7 +43,7 @@ if(ROPEKIT_GGML_INCLUDE_DIR AND ROPEKIT_ggml-cpu_LIBRARY AND ROPEKIT_ggml-base_L
   if(is_new)
     target_compile_definitions(ropekit_bench PRIVATE ROPEKIT_NEW_GGML)
   endif()
-  add_executable(ropekit_in_model in_model.cpp "${PROJECT_SOURCE_DIR}/docs/examples/ggml_op.cpp")
+  add_executable(ropekit_in_model in_model.cpp)
   target_include_directories(ropekit_in_model SYSTEM PRIVATE "${ROPEKIT_GGML_INCLUDE_DIR}")
   target_link_libraries(ropekit_in_model PRIVATE ropekit::c ${ROPEKIT_ggml-cpu_LIBRARY}
                                                  ${ROPEKIT_ggml-base_LIBRARY})

@@ -1,6 +1,6 @@
 // usage: ropekit_in_model MODEL.gguf
 // RoPE's share of a Llama-like model's time in a ggml graph on one thread, with ggml's op and with
-// that of docs/examples/ggml_op.cpp. An op that does nothing shows what ggml adds to both.
+// that of GgmlAdapter. An op that does nothing shows what ggml adds to both.
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
 #include <ggml-cpu.h>
@@ -18,10 +18,7 @@
 #include <vector>
 
 #include "flush.hpp"
-#include "ropekit/interop/c_api.h"
-
-ggml_tensor* rope(ggml_context* context, ggml_tensor* x, ggml_tensor* positions,
-                  ropekit_plan* plan);
+#include "ropekit/interop/ggml_adapter.hpp"
 
 namespace {
 
@@ -35,7 +32,6 @@ constexpr int prompt_tokens = 512;
 struct Model {
   ggml_context* weights = nullptr;
   gguf_context* file;
-  ropekit_plan* plan = nullptr;
   int layers, heads, kv_heads, head_dim;
   float epsilon, theta;
   std::vector<ggml_tensor*> caches;  // each layer's keys, then its values
@@ -48,14 +44,6 @@ struct Model {
     head_dim = static_cast<int>(tensor("blk.0.attn_q")->ne[1] / heads);
     epsilon = gguf_get_val_f32(file, key("attention.layer_norm_rms_epsilon"));
     theta = gguf_get_val_f32(file, key("rope.freq_base"));
-
-    ropekit_model* model = nullptr;
-    ropekit_error error;
-    if (ropekit_load_config(path, 0, &model, &error) != ROPEKIT_OK ||
-        ropekit_model_plan(model, 0, 1, &plan, &error) != ROPEKIT_OK) {
-      fail(error.message);
-    }
-    ropekit_free_model(model);
 
     const auto size = static_cast<std::size_t>(head_dim) * static_cast<std::size_t>(kv_heads) *
                       (prompt_tokens + 1) * sizeof(ggml_fp16_t);
@@ -102,6 +90,10 @@ class Pass {
     ggml_build_forward_expand(graph_,
                               ggml_mul_mat(c_, model.tensor(head), normed(x, "output_norm")));
     ggml_set_output(queries_);
+    if (op == Op::ropekit) {
+      const ropekit_error error = adapter_.replace(graph_, ropekit::GgmlUse::rotate);
+      if (error.code != ROPEKIT_OK) fail(error.message);
+    }
     if (!ggml_gallocr_alloc_graph(allocator_.get(), graph_)) fail("out of memory");
     fill_inputs(ids);
     cut_at_ropes();
@@ -138,7 +130,6 @@ class Pass {
   }
 
   ggml_tensor* rotated(ggml_tensor* x) {
-    if (op_ == Op::ropekit) return rope(c_, x, positions_, model_.plan);
     if (op_ == Op::empty) {
       // It is in place, so that the rest of the graph still gets ordinary numbers.
       const auto nothing = [](ggml_tensor*, const ggml_tensor*, const ggml_tensor*, int, int,
@@ -201,7 +192,8 @@ class Pass {
     std::size_t work_size = 0;
     for (int n = 0; n < ggml_graph_n_nodes(graph_); ++n) {
       ggml_tensor* node = ggml_graph_node(graph_, n);
-      const bool is_rope = node->op == GGML_OP_ROPE || node->op == GGML_OP_MAP_CUSTOM2;
+      const bool is_rope =
+          node->op == GGML_OP_ROPE || node->op == GGML_OP_CUSTOM || node->op == GGML_OP_MAP_CUSTOM2;
       if (pieces_.empty() || is_rope || pieces_.back().is_rope) {
         pieces_.push_back({ggml_new_graph_custom(c_, 64, false), is_rope});
       }
@@ -218,6 +210,7 @@ class Pass {
   const Model& model_;
   int first_, count_;
   Op op_;
+  ropekit::GgmlAdapter adapter_;
   std::unique_ptr<ggml_context, decltype(&ggml_free)> context_{
       ggml_init({std::size_t{16} << 20, nullptr, true}), ggml_free};
   ggml_context* c_ = context_.get();

@@ -42,7 +42,7 @@ if grep -rnE 'detail::|"support/' ../../tools/demo ../../docs/examples; then
 fi
 
 # The public headers are those at the top, and those that the manual or an emitted header names.
-for header in *.hpp interop/c_api.h interop/ggml.hpp cuda/device_plan.hpp plan/make_plan.hpp; do
+for header in *.hpp interop/{c_api.h,ggml.hpp,mlx.hpp} cuda/device_plan.hpp plan/make_plan.hpp; do
   echo "#include <ropekit/$header>" |
     "$@" -fsyntax-only -fno-exceptions -fno-rtti -Wall -Wextra -Wpedantic -Wconversion -Wshadow \
       -Werror -x c++ - || status=1

@@ -1,4 +1,4 @@
-ropekit_add_test(interop_test SOURCES eigen_test.cpp table_test.cpp
+ropekit_add_test(interop_test SOURCES eigen_test.cpp mlx_test.cpp table_test.cpp
                  LIBRARIES ropekit::eigen ropekit::dispatch ropekit_reference)
 set_target_properties(interop_test PROPERTIES UNITY_BUILD ON)
 target_compile_options(interop_test PRIVATE ${ropekit_eigen_warnings})
@@ -28,11 +28,14 @@ if(NOT ROPEKIT_GGML_INCLUDE_DIR OR NOT ROPEKIT_ggml-cpu_LIBRARY OR NOT ROPEKIT_g
   message(STATUS "ggml not found: the comparison with its op is left out")
   return()
 endif()
-add_library(ggml_op OBJECT "${PROJECT_SOURCE_DIR}/docs/examples/ggml_op.cpp")
-set_target_properties(ggml_op PROPERTIES CXX_STANDARD 17)
-target_include_directories(ggml_op SYSTEM PUBLIC "${ROPEKIT_GGML_INCLUDE_DIR}")
-target_link_libraries(ggml_op PUBLIC ropekit::c ${ROPEKIT_ggml-cpu_LIBRARY} ${ROPEKIT_ggml-base_LIBRARY})
-ropekit_add_test(ggml_test SOURCES ggml_test.cpp LIBRARIES ggml_op)
+add_library(ggml_cxx17 OBJECT ggml_cxx17.cpp)
+set_target_properties(ggml_cxx17 PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+target_compile_options(ggml_cxx17 PRIVATE -O0 -fno-exceptions -fno-rtti -Wall -Wextra -Wpedantic -Wconversion
+                                          -Wshadow -Werror)
+target_include_directories(ggml_cxx17 SYSTEM PUBLIC "${ROPEKIT_GGML_INCLUDE_DIR}")
+target_link_libraries(ggml_cxx17 PUBLIC ropekit::c ${ROPEKIT_ggml-cpu_LIBRARY} ${ROPEKIT_ggml-base_LIBRARY})
+ropekit_add_test(ggml_test SOURCES ggml_test.cpp LIBRARIES ggml_cxx17)
+# CI's ggml has no offset, no switch for truncation and no bfloat16 in its rope op.
 file(STRINGS "${ROPEKIT_GGML_INCLUDE_DIR}/ggml.h" is_new REGEX ggml_rope_set_truncate)
 if(is_new)
   target_compile_definitions(ggml_test PRIVATE ROPEKIT_NEW_GGML)

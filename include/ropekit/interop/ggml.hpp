@@ -9,8 +9,9 @@ namespace ropekit::inline ROPEKIT_ISA {
 /// with sections it has four axes, as ggml's tensor of positions has four planes.
 /// Errors: `invalid_spec`, with the parameter that ggml would assert on or that gives no rotation.
 inline Result<Plan> ggml_plan(const GgmlRope& op) {
-  ROPEKIT_TRY(detail::ggml::check(op));
-  return make_plan(detail::ggml::spec_of(op, /*least_planes=*/4));
+  const Result<Spec> spec = detail::ggml::checked_spec_of(op);
+  ROPEKIT_TRY(spec);
+  return make_plan(*spec);
 }
 
 }  // namespace ropekit::inline ROPEKIT_ISA
