@@ -170,8 +170,12 @@ Result<std::vector<Layout>> lay_out(const std::vector<Clues>& tensors, Tokens to
 
 Error mismatch(const std::string& name, const safetensors::Tensor& tensor,
                const std::string& wanted) {
-  return bad_argument("{} is {} {}; {}", printable_name(name), tensor.dtype, shape_text(tensor),
-                      wanted);
+  // These are NumPy's names for types that are not read, and few people know them.
+  const char* const meaning = tensor.dtype == "|O" ? ", pickled Python objects such as a dict"
+                              : tensor.dtype.starts_with('>') ? ", which is big-endian"
+                                                              : "";
+  return bad_argument("{} is {} {}{}; {}", printable_name(name), tensor.dtype, shape_text(tensor),
+                      meaning, wanted);
 }
 
 }  // namespace ropekit::cli

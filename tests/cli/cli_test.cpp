@@ -180,16 +180,26 @@ TEST_CASE("--like and --ignore are the way on") {
   CHECK((contains(read.out, "adjacent") && read.err.empty()));
 }
 
-TEST_CASE("a header may have up to 100 MB") {
+TEST_CASE("a header may have up to 16 MiB") {
   const Folder folder;
-  Tensors tensors = unit_at(1);
-  // NOLINTNEXTLINE(bugprone-string-constructor): that long on purpose
-  tensors.header["__metadata__"]["note"] = std::string(20'000'000, 'x');
+  const Tensors tensors = unit_at(1);
   folder.write("in", tensors.bytes());
-  CHECK(folder.run("apply longrope.json in out").status == 0);
-  const std::uint64_t length = 100'000'001;
-  folder.write("in", std::string(reinterpret_cast<const char*>(&length), sizeof length));
-  CHECK(contains(folder.run("apply longrope.json - out", "cat in | ").err, "limit of 100 MB"));
+  REQUIRE(folder.run("apply longrope.json in expected").status == 0);
+
+  std::string header = tensors.header.dump();
+  header.resize(std::size_t{16} << 20, ' ');
+  folder.write("in", framed(header, tensors.data));
+  REQUIRE(folder.run("apply longrope.json in out").status == 0);
+  CHECK(folder.tensor<float>("out", "q") == folder.tensor<float>("expected", "q"));
+
+  const std::string too_long = framed(header + ' ', tensors.data);
+  const std::string refusal = "16777217 bytes, over the limit of 16 MiB";
+  folder.write("in", too_long);
+  folder.check_fails("apply longrope.json in unwritten", 1, refusal);
+  // The length alone is enough to refuse it, so none of the header is read.
+  folder.write("in", too_long.substr(0, 8));
+  CHECK(contains(folder.run("apply longrope.json - unwritten", "cat in | ").err, refusal));
+  CHECK(!fs::exists(folder.path / "unwritten"));
 }
 
 TEST_CASE("plan") {
@@ -198,6 +208,11 @@ TEST_CASE("plan") {
   CHECK(nope["layers"] == json::parse("[0, 0, 0, null]"));
   CHECK(nope["plans"][0]["inv_freq"] == json::parse("[1, 0.01]"));
   CHECK(nope["plans"][0]["axis"].is_null());
+  CHECK(nope["plans"][0]["mlx"] == json::parse(R"({"dims": 4, "traditional": false, "base": 1e4,
+                                                   "scale": 1, "freqs": null, "gain": 1})"));
+  const json mrope = json::parse(folder.run("plan vision.json --json").out)["plans"][0];
+  CHECK(mrope.at("mlx").is_null());
+  CHECK(contains(mrope["mlx_error"].get<std::string>(), "one axis"));
   CHECK(json::parse(folder.run("plan vision.json --json").out)["plans"][0]["axis"] ==
         json::parse("[0, 0, 1, 1, 2, 2]"));
   CHECK(json::parse(folder.run("plan longrope.json --json --seq-len 4097")
@@ -273,7 +288,8 @@ TEST_CASE("a failed apply names the cause and harms no file") {
   };
   const std::pair<std::string, const char*> cases[] = {
       {"abc", "too few"},
-      {"not a safetensors file", "not a safetensors file"},
+      {"some other file", "not a safetensors, .npz or .npy file"},
+      {good.substr(0, 20), "its header would end past it"},
       {good.substr(0, good.size() - 1), "truncated"},
       {framed("{,", ""), "invalid JSON"},
       {framed("[]", ""), "not a JSON object"},
@@ -362,7 +378,10 @@ TEST_CASE("positions") {
   };
   CHECK(answer(R"({"input_ids": [1, 1, 8, 8, 8, 8, 8, 8, 1], "image_grid_thw": [[1, 4, 6]]})") ==
         json::parse(R"({"positions": [[0, 1, 2, 2, 2, 2, 2, 2, 5], [0, 1, 2, 2, 2, 3, 3, 3, 5],
-                                      [0, 1, 2, 3, 4, 2, 3, 4, 5]], "delta": -3})"));
+                                      [0, 1, 2, 3, 4, 2, 3, 4, 5]],
+                        "delta": -3, "next_position": 6})"));
+  CHECK(answer(R"({"input_ids": [0, 0, 8, 8, 8, 8], "attention_mask": [0, 0, 1, 1, 1, 1],
+                   "image_grid_thw": [[1, 4, 4]]})")["next_position"] == 2);
   CHECK(answer(R"({"input_ids": [[0, 9, 9, 9, 9]], "attention_mask": [[0, 1, 1, 1, 1]],
                    "video_grid_thw": [[4, 2, 2]], "second_per_grid_ts": [0.75]})")["positions"]
                                                                                   [0] ==
@@ -370,15 +389,24 @@ TEST_CASE("positions") {
   CHECK(answer(R"({"input_ids": [9, 9, 9, 9], "video_grid_thw": [[4, 2, 2]],
                    "video_second_per_grid": [0.75]})")["positions"][0] ==
         json::parse("[0, 1, 3, 4]"));
+  // A collator's marks of one whole prompt change nothing, whatever they are at padding.
+  CHECK(answer(R"({"input_ids": [[0, 1, 1]], "attention_mask": [[false, true, true]],
+                   "position_ids": [[1, 0, 1]], "seq_idx": [[-1, 0, 0]],
+                   "cache_position": [0, 1, 2]})")["next_position"] == 2);
   folder.check_fails("positions nope.json request", 1, "smollm3");
 
-  const char* const cases[][2] = {{"[]", "JSON object"},
-                                  {"{}", "input_ids is missing"},
-                                  {R"({"input_ids": [1.5]})", "input_ids[0] is 1.5"},
-                                  {R"({"input_ids": [8]})", "image_grid_thw"},
-                                  {R"({"input_ids": [8], "image_grid_thw": [[1, 2]]})", "3 values"},
-                                  {R"({"input_ids": [1, 1], "cu_seqlens": [0, 1, 2]})", "packs"},
-                                  {R"({"input_ids": [1], "atention_mask": [0]})", "did you mean"}};
+  const char* const cases[][2] = {
+      {"[]", "JSON object"},
+      {"{}", "input_ids is missing"},
+      {R"({"input_ids": [1.5]})", "input_ids[0] is 1.5"},
+      {R"({"input_ids": [8]})", "image_grid_thw"},
+      {R"({"input_ids": [8], "image_grid_thw": [[1, 2]]})", "3 values"},
+      {R"({"input_ids": [1, 1], "cu_seqlens": [0, 1, 2]})", "packs"},
+      {R"({"input_ids": [1, 1], "seq_idx": [0, 1]})", "have one value"},
+      {R"({"input_ids": [1, 1], "position_ids": [[0, 0]]})", "count from 0"},
+      {R"({"input_ids": [1], "cache_position": [9]})", "start at 0"},
+      {R"({"input_ids": [[1], [1]]})", "each prompt of a batch"},
+      {R"({"input_ids": [1], "atention_mask": [0]})", "did you mean"}};
   for (const auto& [request, words] : cases) {
     folder.write("request", request);
     folder.check_fails("positions vision.json request", 1, words);

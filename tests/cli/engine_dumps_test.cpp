@@ -1,7 +1,9 @@
 // The files that engines really save: any integers for positions, a cache's keys, and pickles.
+#include <algorithm>
 #include <numeric>
 
 #include "folder.hpp"
+#include "tensor_file.hpp"
 
 using namespace cli;
 
@@ -198,4 +200,45 @@ TEST_CASE("a file of torch.save is named as such, whatever it is called") {
   header.resize(640, ' ');
   folder.write("in", framed(header, dump.data));
   CHECK(folder.run("check . in").status == 0);
+}
+
+TEST_CASE("a file that holds no tensors is shown for what it is") {
+  const Folder folder;
+  write_model(folder);
+  folder.write("in", q_and_k({{0, 1}}, {{0, 1}}).bytes());
+  const std::pair<const char*, const char*> files[] = {
+      {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
+      {"<!doctype html>\n<html></html>", "begins with `<!doctype html>"},
+      {R"({"q": [[[0.5, 0.25]]]})", R"(begins with `{"q": [[[0.5)"},
+      {"tensor([[0.5, 0.25]])", "begins with `tensor("}};
+  for (const auto& [bytes, words] : files) {
+    folder.write("dump.npy", bytes);
+    folder.check_fails("check . dump.npy", 1, words);
+    folder.check_fails("check . in --positions dump.npy", 1, words);
+    CHECK(contains(folder.run("apply . - out", "cat dump.npy | ").err, words));
+  }
+}
+
+TEST_CASE("an array of objects or of big-endian numbers is named as such") {
+  const Folder folder;
+  write_model(folder);
+  for (const auto& [type, words] : {std::pair{"|O", "Python objects"}, {">f4", "big-endian"}}) {
+    const std::string header =
+        std::string("{'descr': '") + type + "', 'fortran_order': False, 'shape': ()}";
+    folder.write("q.npy", std::string("\x93NUMPY\1") + '\0' + static_cast<char>(header.size()) +
+                              '\0' + header);
+    folder.check_fails("apply . q.npy out", 1, words);
+  }
+}
+
+TEST_CASE("a folder of arrays may have been copied from a Mac") {
+  const Folder folder;
+  fs::copy(ROPEKIT_SOURCE_DIR "/tests/cli/dumps/loose", folder.path / "dump");
+  ropekit::cli::TensorFile clean;
+  REQUIRE(clean.read(folder.path / "dump", ""));
+  folder.write("dump/._q.npy", std::string("\0\5\26\7\0\2\0\0Mac OS X", 16));
+  ropekit::cli::TensorFile copied;
+  REQUIRE(copied.read(folder.path / "dump", ""));
+  CHECK(copied.tensors().size() == 3);
+  CHECK(std::ranges::equal(copied.find("q")->bytes, clean.find("q")->bytes));
 }

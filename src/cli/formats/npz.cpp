@@ -148,6 +148,7 @@ Result<std::string> write_npz(const Archive& archive) {
            zipWriteInFileInZip(zip, bytes.data(), static_cast<unsigned>(bytes.size())) == ZIP_OK &&
            zipCloseFileInZip(zip) == ZIP_OK;
   };
+  // Past 65,535 members, Debian 12's minizip omits ZIP64's count. NumPy still reads them all.
   const bool is_whole = std::all_of(archive.members.begin(), archive.members.end(), add);
   if (zipClose(zip, archive.comment.c_str()) != ZIP_OK || !is_whole) {
     return cli::bad_file("minizip could not make the archive");

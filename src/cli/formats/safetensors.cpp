@@ -240,7 +240,8 @@ Status File::read_from(std::istream& in, std::uint64_t size, const std::string& 
       bad_file("it is truncated, or not a safetensors file: its header would end past it");
   if (length > size - length_bytes) return cut_header;
   if (length > max_header_bytes) {
-    return bad_file("it is not a safetensors file: its header is over the limit of 100 MB");
+    return bad_file("its header has {} bytes, over the limit of {} MiB", length,
+                    max_header_bytes >> 20);
   }
   header_.resize(length_bytes + length);
   if (!read_all(header_.data() + length_bytes, length)) return cut_header;

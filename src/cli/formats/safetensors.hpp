@@ -15,8 +15,11 @@
 
 namespace ropekit::safetensors {
 
-/// The format's own limit.
-inline constexpr std::uint64_t max_header_bytes = 100'000'000;
+/// The format's own limit, which tells its files from others.
+inline constexpr std::uint64_t longest_valid_header = 100'000'000;
+/// The limit on what is read. It is lower because a parsed header takes many times its size in
+/// memory, and it leaves room for 100,000 tensors.
+inline constexpr std::uint64_t max_header_bytes = std::uint64_t{16} << 20;
 
 /// One tensor of a File, whose memory it points into.
 struct Tensor {

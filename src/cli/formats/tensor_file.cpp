@@ -23,8 +23,10 @@ bool is_named(const fs::path& path, const char* extension) {
 bool may_be_safetensors(std::string_view start) {
   std::uint64_t length = 0;
   start.copy(reinterpret_cast<char*>(&length), sizeof length);
-  return length <= safetensors::max_header_bytes;
+  return length <= safetensors::longest_valid_header;
 }
+
+bool is_npy(std::string_view start) { return start.starts_with("\x93NUMPY"); }
 
 bool is_zip(std::string_view start) {
   return start.starts_with("PK\5\6") || (start.starts_with("PK\3\4") && !may_be_safetensors(start));
@@ -49,6 +51,15 @@ Status refuse_pickle(std::string_view start) {
       "safetensors.torch.save_file(tensors, \"dump.safetensors\")",
       is_zipped ? "a .pt file of torch.save, a ZIP archive of pickles"
                 : "a pickle, such as an old .pt file of torch.save");
+}
+
+// The first bytes show what the file is instead, such as a web page or a list in JSON.
+Error not_tensors(std::string_view start, const char* formats) {
+  if (detail::is_lfs_pointer(start)) {
+    return bad_file("it is a Git LFS pointer; fetch the file with `git lfs pull`");
+  }
+  return bad_file("it is not {}, and begins with `{}`; save the tensors with NumPy or safetensors",
+                  formats, printable(start, 24));
 }
 
 // Appends the rest of a stream to `bytes`. The stream reads the file at `path`.
@@ -105,6 +116,8 @@ Status write_tensors(const fs::path& path, const std::map<std::string, Tensor>& 
 
 Status TensorFile::add_array(const std::string& name, std::string& npy_file) {
   if (const Status kind = refuse_pickle(npy_file); !kind) return labelled(kind.error(), name);
+  if (!npy_file.empty() && !is_npy(npy_file))
+    return labelled(not_tensors(npy_file, "a .npy file"), name);
   const Result<Tensor> tensor = numpy::read_npy(npy_file);
   if (!tensor) return labelled(tensor.error(), name);
   tensors_[name] = *tensor;
@@ -121,7 +134,8 @@ Status TensorFile::read_folder(const fs::path& path) {
   std::error_code error;
   for (fs::directory_iterator entry(path, error), end; entry != end; entry.increment(error)) {
     const fs::path& file = entry->path();
-    if (file.extension() != ".npy") continue;
+    // A copy from a Mac has a file of attributes, such as ._q.npy, beside each array.
+    if (file.extension() != ".npy" || file.filename().string().starts_with("._")) continue;
     const Status read = read_whole(file, archive_.members[file.stem().string()]);
     if (!read) return labelled(read.error(), file.filename().string());
   }
@@ -137,11 +151,12 @@ Status TensorFile::read_file(const fs::path& path, const std::string& name, Read
   if (in.bad()) return detail::cannot_read(errno);
   const std::uint64_t size = safetensors::size_on_disk(path);
 
-  if (bytes.starts_with("\x93NUMPY")) {
+  if (is_npy(bytes)) {
     is_one_array_ = true;
     return read_rest(in, path, archive_.members[name] = bytes);
   }
-  if (is_zip(bytes)) {
+  const bool is_other = is_zip(bytes) || (bytes.size() == 8 && !may_be_safetensors(bytes));
+  if (is_other) {
     std::string more(first_member_bytes, '\0');
     bytes.append(more, 0,
                  static_cast<std::size_t>(in.read(more.data(), std::ssize(more)).gcount()));
@@ -156,6 +171,7 @@ Status TensorFile::read_file(const fs::path& path, const std::string& name, Read
     metadata_ = metadata_in(archive_.comment);
     return {};
   }
+  if (is_other) return not_tensors(bytes, "a safetensors, .npz or .npy file");
   ROPEKIT_TRY(safetensors_.emplace().read_from(in, size, bytes, reading));
   tensors_ = safetensors_->tensors();
   metadata_ = safetensors_->metadata();
