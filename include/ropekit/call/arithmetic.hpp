@@ -151,9 +151,10 @@ ROPEKIT_HOST_DEVICE double binary_log(std::uint32_t n) {
 ROPEKIT_HOST_DEVICE float query_scale_at(const QueryScale& scale, std::int32_t position) {
   const std::int64_t periods = (position + scale.offset) / scale.period;
   if (periods == 0) return 1;
-  return fused_multiply_add(static_cast<float>(scale.beta * 0x1.62e42fefa39efp-1),  // ln 2
-                            static_cast<float>(binary_log(static_cast<std::uint32_t>(periods + 1))),
-                            1);
+  const auto factor = static_cast<float>(scale.beta * 0x1.62e42fefa39efp-1);  // ln 2
+  const auto log = static_cast<float>(binary_log(static_cast<std::uint32_t>(periods + 1)));
+  // The product is exact in double, fused or not. MinGW's fmaf would round it wrongly.
+  return static_cast<float>(double{factor} * double{log} + 1);
 }
 
 // The scale of an int8 head, from the bits of its largest magnitude.
