@@ -18,7 +18,7 @@ CURES_WITHOUT_A_DUMP = {
     "layer": "this model's layers differ, so pick each layer's own plan",
     "position_offset": "a token's position counts those before it in its own sequence, cached "
     "ones included and padding left out",
-    "unknown": "hold the engine's result against that of `layer.rotate`; look for swapped cos and "
+    "unknown": "compare the engine's result with that of `layer.rotate`; look for swapped cos and "
     "sin, and for tokens and heads that have changed places",
 }
 

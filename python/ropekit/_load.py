@@ -82,21 +82,20 @@ def load(
         like=like or "",
         ignore=keys,
     )
-    native = read(source, revision, options)
+    try:
+        native = read(source, revision, options)
+    except Error as error:
+        # The library names its options as the command line spells them.
+        if option := re.search(r" --(like|ignore|lenient|theta|scaling|pairing)\b", str(error)):
+            raise Error(f"{error}. In Python, use ropekit.load(source, {option[1]}=...)") from None
+        raise
     for warning in native.warnings():
         warnings.warn(warning, ConfigWarning, stacklevel=2)
     return Model(native)
 
 
 def model_of(source: Model | Source) -> Model:
-    """For the functions that take a source, but none of `load`'s options."""
-    try:
-        return source if isinstance(source, Model) else load(source)
-    except Error as error:
-        if option := re.search(r" --(like|ignore|lenient|theta|scaling|pairing)\b", str(error)):
-            advice = f"In Python, give ropekit.load(source, {option[1]}=...) as the source"
-            raise Error(f"{error}. {advice}") from None
-        raise
+    return source if isinstance(source, Model) else load(source)
 
 
 def check_choice(name: str, value: object, allowed: tuple[str | None, ...]) -> None:

@@ -21,7 +21,7 @@ def patch(live_model: Live, source: Model | Source | None = None) -> Iterator[Li
 
     Args:
         source: The checkpoint, as `load` takes it or returns it. The default is the config that
-            the model holds. An mlx-lm model holds only the keys that it parsed, so to mend a key
+            the model holds. An mlx-lm model holds only the keys that it parsed, so to restore a key
             that it dropped, give the checkpoint.
     """
     if "torch" in sys.modules and isinstance(live_model, sys.modules["torch"].nn.Module):

@@ -285,6 +285,24 @@ TEST_CASE("a repeated slot is found in any pass of either search") {
   }
 }
 
+// So many tokens are searched by marking, in stretches of 2^18 slots from the lowest.
+TEST_CASE("a repeated slot is found at either end of a stretch of the cache") {
+  constexpr int tokens = 5000;
+  constexpr std::int64_t stretch = 1 << 18;
+  const Plan plan = plan_of(plain(2));
+  std::vector<float> k(std::size_t{2} * tokens);
+  Ids slots{2 * stretch, 2 * stretch - 1, stretch, stretch - 1};
+  for (std::int64_t slot = 0; std::ssize(slots) < tokens; ++slot) slots.push_back(slot);
+  const auto keys =
+      into(thd(k.data(), tokens, 0, 2), bthd<float>(nullptr, 1000, 1000, 0, 2), slots);
+  REQUIRE_OK(kernels::apply(plan, Positions::start(0), keys));
+  for (std::size_t earlier = 0; earlier < 5; ++earlier) {
+    slots.back() = slots[earlier];
+    CHECK_REFUSED(invalid_argument, "slots[4999] is " + std::to_string(slots.back()),
+                  kernels::apply(plan, Positions::start(0), keys));
+  }
+}
+
 TEST_CASE_METHOD(Untouched, "shared slots must fit each cache") {
   const Ids slots{0, 1, 2, 3, 4, 5};
   CHECK_REFUSED(invalid_argument, "the cache has 5 slots",

@@ -354,6 +354,36 @@ TEST_CASE("outputs may be permuted, if those of Q and K are permuted alike") {
   }
 }
 
+TEST_CASE("a shared permutation makes no dump conclusive that was not") {
+  const Model& model = families()[6];
+  const auto adjacent = [](std::size_t dim) { return dim % 64 * 2 + dim / 64; };
+  for (const bool has_image : {false, true}) {
+    const std::vector<double> at = positions(0, 101, has_image ? 3 : 1);
+    const Engine engine = right_engine(model, at, float32);
+    const auto dump_of = [&](std::size_t heads) {
+      return permuted(run(engine, at, has_image ? 3 : 1, heads), adjacent);
+    };
+    for (const Diagnosis& found : diagnose_both(model, dump_of(3), dump_of(1))) {
+      CHECK((found.faults.empty() && says(found.notes, "changes no score")));
+      CHECK(found.is_conclusive == has_image);
+    }
+  }
+}
+
+TEST_CASE("the largest position of all dumps picks the plan of each") {
+  const Model& model = families()[3];  // LongRoPE, whose short plan ends at 4096 tokens
+  const std::vector<double> early = consecutive({1000}, 8);
+  const std::vector<double> late = consecutive({9000}, 8);
+  const Engine engine = right_engine(model, late, float32);
+  const Run far = run(engine, late, 1);
+  const Run alike = run(engine, early, 1);
+  const Run stale = run(right_engine(model, early, float32), early, 1);
+  CHECK(diagnose_both(model, far, alike)[1].faults.empty());
+  CHECK(diagnose_both(model, alike, far)[0].faults.empty());
+  CHECK(kinds_of(diagnose_both(model, far, stale)[1]) == std::vector{Kind::scaling});
+  CHECK(kinds_of(diagnose_both(model, stale, far)[0]) == std::vector{Kind::scaling});
+}
+
 TEST_CASE("the rotary part of K is held against the whole of Q") {
   const Model& model = families()[5];
   const std::vector<double> at = consecutive({5000}, 8);

@@ -241,6 +241,34 @@ def test_a_wrong_function_is_named(kind, monkeypatch):
     assert kind != "unrotated" or report.faults[0].tensors == ("k",)
 
 
+def test_a_k_that_is_wrong_in_one_layer_alone_is_named(monkeypatch):
+    model, running = tiny("llama"), []
+    for layer in model.model.layers:
+        layer.self_attn.register_forward_pre_hook(lambda own, _: running.append(own.layer_idx))
+
+    def rotate(q, k, cos, sin):
+        return STOCK(q, k, cos, sin)[0], STOCK(q, k, cos, -sin if running[-1] == 2 else sin)[1]
+
+    monkeypatch.setattr(modeling_llama, "apply_rotary_pos_emb", rotate)
+    faults = ropekit.audit(model).faults
+    assert [(f.kind, f.layer, f.tensors) for f in faults] == [("direction", 2, ("k",))]
+
+
+def test_a_softmax_scale_of_nan_does_not_pass():
+    model = tiny("smollm3")  # Its last layer does not rotate, so only the stated scale is judged.
+    model.model.layers[3].self_attn.scaling = torch.nan
+    assert found(audited(model)) == [("softmax_scale", 3)]
+
+
+def test_scores_of_nan_are_neither_passed_nor_blamed_on_the_rotation():
+    model = tiny("llama")
+    model.model.layers[3].self_attn.scaling = torch.nan
+    report = audited(model)
+    assert not report.ok
+    assert not report.faults
+    assert report.unobserved == ("in layer 3, whether Q and K reach the softmax",)
+
+
 def test_a_registered_attention_function_is_what_is_judged(monkeypatch):
     def without_the_scale(module, q, k, v, *_, **__):
         heads = torch.nn.functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)

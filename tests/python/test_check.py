@@ -83,6 +83,22 @@ def test_the_report_has_the_fault_its_cure_and_a_chart():
     assert "measured" in report.charts[0]
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("name", ["q", "k"])
+def test_one_result_that_is_not_finite_is_a_fault(way, name, value):
+    before = {"q": Q.copy(), "k": K.copy()}
+    before[name][-1, -1, -1, [15, 31]] = 0  # So a NaN that is taken for 0 would pass.
+    after = {key: rotated(x, POSITIONS) for key, x in before.items()}
+
+    def report():
+        arrays = (way.array(x[key].astype(np.float32)) for key in "qk" for x in (before, after))
+        return ropekit.check(LLAMA, *arrays, POSITIONS)
+
+    assert report().ok
+    after[name][-1, -1, -1, 31] = value
+    assert [(f.kind, f.tensors) for f in report().faults] == [("unknown", (name,))]
+
+
 def test_what_could_not_show_a_fault_is_not_ok():
     for report, lack in [(check(positions=0 * POSITIONS), "are 0"), (check(source=MROPE), "image")]:
         assert not report.ok

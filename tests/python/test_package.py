@@ -8,6 +8,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 import ropekit
 from ropekit import _native
 
@@ -23,6 +25,18 @@ q, k = ropekit.load(config).layers[0].rotate(x, x, np.array([1]), layout="bhtd")
 assert np.allclose(q.ravel(), [np.cos(1), np.sin(1)], rtol=0, atol=1e-6), q
 print(*sys.modules)
 """
+SHORT_OF_MEMORY = """
+import resource
+import sys
+import ropekit
+
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (200 << 20),) * 2)
+try:
+    ropekit.load(sys.argv[1])
+except MemoryError:
+    print("out of memory")
+"""
 
 
 def output_of(*command):
@@ -37,6 +51,13 @@ def test_loading_and_rotating_numpy_imports_no_framework():
     imported = set(output_of(sys.executable, "-c", NUMPY_USER).split())
     assert "ropekit._native" in imported
     assert not imported & FRAMEWORKS
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits memory as Linux does")
+def test_a_config_that_exhausts_memory_does_not_end_the_process(tmp_path):
+    config = tmp_path / "config.json"
+    config.write_text('{"x": [' + "{}," * 5_000_000 + "{}]}")
+    assert output_of(sys.executable, "-c", SHORT_OF_MEMORY, config) == "out of memory\n"
 
 
 def test_numpy_is_the_only_required_package():

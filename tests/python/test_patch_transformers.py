@@ -326,6 +326,13 @@ def test_what_cannot_be_patched_wholly_is_refused(model_type, source_type, keys,
     assert_refused(tiny(model_type), source_type and tiny_config(source_type, **keys), message)
 
 
+@pytest.mark.parametrize("factor", [1.001, torch.nan])
+def test_one_latent_layer_with_another_softmax_scale_is_refused(factor):
+    model = tiny("deepseek_v3", **KINDS["deepseek_v3"])
+    model.model.layers[2].self_attn.scaling *= factor
+    assert_refused(model, None, r"softmax scale of .*layers\.2\.self_attn has")
+
+
 def test_a_layer_that_rotates_by_itself_is_refused():
     class OwnRotation(torch.nn.Module):
         def forward(self, hidden_states, position_embeddings, **_):

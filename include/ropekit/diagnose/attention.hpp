@@ -23,14 +23,6 @@ inline const char* name_of(LayerKind kind) {
   constexpr const char* names[] = {"none", "full", "sliding", "latent"};
   return names[static_cast<int>(kind)];
 }
-inline const char* name_of(Norm::Kind kind) {
-  constexpr const char* names[] = {"none", "rms", "layer"};
-  return names[static_cast<int>(kind)];
-}
-inline const char* name_of(Norm::Weights weights) {
-  constexpr const char* names[] = {"none", "shared", "per_head"};
-  return names[static_cast<int>(weights)];
-}
 
 inline std::vector<double> as_numbers(auto... values) { return {static_cast<double>(values)...}; }
 

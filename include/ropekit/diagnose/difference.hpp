@@ -26,9 +26,9 @@ struct Difference {
     softmax_scale,
     softcap,
   } kind{};
-  std::string message{};  ///< It states all of the below, the first side's values first.
-  std::vector<int> layers{};
-  std::vector<int> pairs{};  ///< For `frequencies` and `axes`.
+  std::string message{};      ///< It states all of the below, the first side's values first.
+  std::vector<int> layers{};  ///< The layers that differ, by number.
+  std::vector<int> pairs{};   ///< For `frequencies` and `axes`.
   /// The worst ratio of frequencies, gains or softmax scales, as a number above 1. It is 0 for the
   /// other kinds, and where a pair stands still or rotates the other way on one side.
   double ratio = 0;

@@ -135,6 +135,11 @@ inline std::size_t axes_of(const Dump& dump) {
   return dump.positions.size() / static_cast<std::size_t>(dump.tokens);
 }
 
+// On the first axis.
+inline double position_of(const Dump& dump, std::int64_t token) {
+  return dump.positions[static_cast<std::size_t>(token)];
+}
+
 inline Coordinates coordinates_of(const Dump& dump, std::int64_t token) {
   Coordinates at{};
   for (std::size_t axis = 0; axis < max_axes; ++axis) {
@@ -143,14 +148,13 @@ inline Coordinates coordinates_of(const Dump& dump, std::int64_t token) {
                               static_cast<std::size_t>(token)];
   }
   const std::int64_t count = token % (dump.tokens / dump.sequences);
-  at[counting_axis] =
-      dump.positions[static_cast<std::size_t>(token - count)] + static_cast<double>(count);
+  at[counting_axis] = position_of(dump, token - count) + static_cast<double>(count);
   return at;
 }
 
 inline std::string element_text(const Dump& dump, const Element& element) {
   return message("token {} (position {}), head {}, dim {}", element.token,
-                 coordinates_of(dump, element.token)[0], element.head, element.dim);
+                 position_of(dump, element.token), element.head, element.dim);
 }
 
 // Checks the shape and the positions, and returns the largest position plus one.
@@ -233,8 +237,7 @@ inline std::set<std::int64_t> choose_tokens(const Dump& dump) {
   std::vector<std::int64_t> order(static_cast<std::size_t>(dump.tokens));
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) {
-    return abs(dump.positions[static_cast<std::size_t>(a)]) <
-           abs(dump.positions[static_cast<std::size_t>(b)]);
+    return abs(position_of(dump, a)) < abs(position_of(dump, b));
   });
   std::set<std::int64_t> chosen{order.back()};
   for (std::size_t rank = 0; rank < order.size(); rank += 1 + rank / 4) chosen.insert(order[rank]);

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <cstdint>
 #include <set>
 #include <string>
 #include <vector>
@@ -170,7 +169,7 @@ inline void add_fitted_faults(const Theory& theory, const Dump& dump, const Plan
     faults.push_back(
         {Fault::Kind::scaling,
          "the frequencies are off" + scaled_pairs(theory, right) + ", by no scheme that is known",
-         "hold the engine's frequencies against those of `ropekit plan --json`"});
+         "compare the engine's frequencies with those of `ropekit plan --json`"});
   }
   if (theory.unknown == Unknown::axes) faults.push_back(axes_fault(theory.guess, right));
 }
@@ -285,14 +284,12 @@ inline std::string rounding_note(const Dump& dump, const Verdict& verdict,
       &stored == &fitting ? message("{} values", stored.name) : message("a {} table", fitting.name);
   if (verdict.worst > fitting.tolerance()) cause = "float32 angles";
   return message("rounding costs up to {} of a pair's length, at position {}, as is usual for {}",
-                 significant(verdict.worst, 2), coordinates_of(dump, verdict.worst_token)[0],
-                 cause);
+                 significant(verdict.worst, 2), position_of(dump, verdict.worst_token), cause);
 }
 
 inline Fault non_finite_fault(const Dump& dump, const Element& element) {
   const std::string text = "the result is NaN or infinite, first at " + element_text(dump, element);
-  if (abs(coordinates_of(dump, element.token)[0]) < 65520 || element.head != 0 ||
-      element.dim != 0) {
+  if (abs(position_of(dump, element.token)) < 65520 || element.head != 0 || element.dim != 0) {
     return {Fault::Kind::unknown, text, "look for an overflow, or memory that was not written"};
   }
   return {Fault::Kind::precision, text + ", where a float16 position or angle overflows",

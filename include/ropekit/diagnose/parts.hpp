@@ -48,12 +48,9 @@ struct Parts {
 
 // Left padding has positions of at most 1, and ends where the count starts for the last time.
 inline std::int64_t skip_padding(const Dump& dump, std::int64_t first, std::int64_t end) {
-  const auto at = [&](std::int64_t token) {
-    return dump.positions[static_cast<std::size_t>(token)];
-  };
-  if (axes_of(dump) > 1 || at(first) > 1) return first;
-  for (std::int64_t token = first + 1; token < end && at(token) <= 1; ++token) {
-    if (at(token) <= at(token - 1)) first = token;
+  if (axes_of(dump) > 1 || position_of(dump, first) > 1) return first;
+  for (std::int64_t token = first + 1; token < end && position_of(dump, token) <= 1; ++token) {
+    if (position_of(dump, token) <= position_of(dump, token - 1)) first = token;
   }
   return first;
 }
@@ -79,11 +76,8 @@ inline Parts heads_of(const Dump& dump) {
 // Packed sequences show as runs of consecutive positions. Scattered positions make no parts.
 inline Parts runs_of(const Dump& dump) {
   Parts parts{"packed sequence"};
-  const auto at = [&](std::int64_t token) {
-    return dump.positions[static_cast<std::size_t>(token)];
-  };
   for (std::int64_t first = 0, end = 1; end <= dump.tokens; ++end) {
-    if (end < dump.tokens && at(end) == at(end - 1) + 1) continue;
+    if (end < dump.tokens && position_of(dump, end) == position_of(dump, end - 1) + 1) continue;
     parts.dumps.push_back(part_of(dump, indices(first, end), indices(0, dump.heads)));
     if (2 * std::ssize(parts.dumps) > dump.tokens) return {parts.noun};
     first = end;
