@@ -54,7 +54,7 @@ struct Order<Float8E4M3> {
     _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(b_out), reinterpret_cast<__m128i*>(a_out),
                          ropekit::detail::narrow_four_e4m3(x));
 #else
-    for (int p = 0; p < 2; ++p) {
+    for (std::ptrdiff_t p = 0; p < 2; ++p) {
       ropekit::detail::store<DType::f8_e4m3>(a_out + p * lanes, 0, x[p]);
       ropekit::detail::store<DType::f8_e4m3>(b_out + p * lanes, 0, x[2 + p]);
     }

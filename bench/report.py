@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
-"""Turn benchmark runs into the tables and the chart of docs/performance.md."""
+"""Turn benchmark runs into the tables and the chart of docs/performance.md.
+
+It prints the tables for which that page has no place.
+"""
 
 import argparse
 import json
 import re
-import sys
 from dataclasses import dataclass
 from itertools import product
 from math import inf
@@ -345,7 +347,7 @@ def main() -> None:
     text = page.read_text()
     for name, content in sections.items():
         if f"<!-- {name} -->" not in text:
-            print(f"{page.name} has no <!-- {name} -->, so that table is left out", file=sys.stderr)
+            print(f"## {name}\n\n{content}\n")
         text = re.sub(f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\1\n{content}\n\n\2", text)
     draw(runs[0], page.with_suffix(".svg"))
     page.write_text(text)

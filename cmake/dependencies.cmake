@@ -26,7 +26,7 @@ set(ropekit_benchmark benchmark::benchmark libbenchmark-dev
     d26789a2b46d8808a48a4556ee58ccc7c497fcd4c0af9b90197674a81e04798a)
 
 # Static libraries only, so that the installed command needs no other package. Debian has no CMake
-# package for them.
+# package for them. To use other copies, set the two variables below to their files.
 function(ropekit_find_minizip)
   find_library(ROPEKIT_MINIZIP_LIBRARY libminizip.a)
   find_library(ROPEKIT_ZLIB_LIBRARY libz.a)

@@ -17,11 +17,12 @@ def attend(
     k: torch.Tensor,
     v: torch.Tensor,
     positions: torch.Tensor,
+    mask: torch.Tensor,
     q_norm: torch.nn.RMSNorm,
     k_norm: torch.nn.RMSNorm,
 ) -> torch.Tensor:
     q, k = layer.step(q, k, positions, q_weight=q_norm.weight, k_weight=k_norm.weight)
-    return scaled_dot_product_attention(q, k, v, scale=layer.softmax_scale, enable_gqa=True)
+    return scaled_dot_product_attention(q, k, v, mask, scale=layer.softmax_scale, enable_gqa=True)
 
 
 def patched_tokens(prompt: torch.Tensor) -> object:
@@ -29,13 +30,6 @@ def patched_tokens(prompt: torch.Tensor) -> object:
     with ropekit.patch(live):
         tokens = live.generate(prompt, max_new_tokens=8)
     return tokens
-
-
-def audit_after_a_cast() -> ropekit.Report:
-    live = AutoModelForCausalLM.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    report = ropekit.audit(live.to(torch.bfloat16))
-    print(report)
-    return report
 
 
 def audit_in_mlx(path: str) -> None:

@@ -9,14 +9,17 @@ constexpr auto llama31 = ropekit::make_plan({.head_dim = 128,
                                              .scaling = ropekit::Llama3{.factor = 8}})
                              .value();
 
+// Q and K are [tokens, heads, head_dim], and are rotated in place.
+ropekit::Status rotate(float* q, float* k, int tokens, int first_position) {
+  return ropekit::apply<llama31>(ropekit::Positions::start(first_position),
+                                 ropekit::thd(q, tokens, 32, 128), ropekit::thd(k, tokens, 8, 128));
+}
+
 int main() {
-  const std::int64_t tokens = 4;
+  const std::size_t tokens = 4;
   std::vector<float> q(tokens * 32 * 128, 1);
   std::vector<float> k(tokens * 8 * 128, 1);
-  const ropekit::Status status = ropekit::apply<llama31>(ropekit::Positions::start(100'000),
-                                                         ropekit::thd(q.data(), tokens, 32, 128),
-                                                         ropekit::thd(k.data(), tokens, 8, 128));
-  if (!status) {
+  if (const ropekit::Status status = rotate(q.data(), k.data(), tokens, 100'000); !status) {
     std::fprintf(stderr, "%s\n", status.error().message);
     return 1;
   }

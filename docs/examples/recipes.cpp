@@ -14,7 +14,7 @@ namespace {
 constexpr ropekit::Spec spec{.head_dim = 64, .theta = 1e6, .pairing = ropekit::Pairing::half};
 constexpr ropekit::Plan plan = ropekit::make_plan(spec).value();
 
-// Each example starts from heads of ones. The first dim turns one radian a position.
+// Each example starts from heads of ones. The first pair rotates by one radian a position.
 struct Step {
   std::vector<float> q_data = std::vector<float>(1024, 1);
   std::vector<float> k_data = std::vector<float>(512, 1);
@@ -48,19 +48,21 @@ struct Step {
   }
 
   bool image_prompt() {
-    const ropekit::MultimodalRules rules{.video_time = ropekit::VideoTime::separate_frames};
+    const ropekit::MultimodalRules rules{.video_time = ropekit::VideoTime::separate_frames,
+                                         .image_token_id = 151655};
     const ropekit::Plan mrope = ropekit::make_plan({.head_dim = 64,
                                                     .theta = 5e6,
                                                     .pairing = ropekit::Pairing::half,
                                                     .axes = ropekit::Interleaved{12, 10, 10}})
                                     .value();
-    const ropekit::Segment prompt[] = {
-        ropekit::Segment::image({.frames = 1, .height = 4, .width = 4})};
+    const int input_ids[] = {151655, 151655, 151655, 151655};  // the tokens of one image
+    const ropekit::Grid grids[] = {{.frames = 1, .height = 4, .width = 4}};
+    const ropekit::Prompt prompt{.input_ids = input_ids, .image_grid_thw = grids};
     const auto request = ropekit::prompt_positions(rules, prompt).value();
     ropekit::apply(mrope, Positions::axes(request.ids, 3), q, k).value();
 
-    // Four tokens are cached, and took two positions: decode goes on at 2.
-    const std::int64_t next = ropekit::decode_position(4, request.delta).value();
+    // The four tokens took two positions, so the first generated token lies at 2.
+    const std::int64_t next = ropekit::decode_position(request, /*generated=*/0).value();
     return next == 2 && last_key_is_at(0);
   }
 

@@ -57,4 +57,6 @@ find_program(ROPEKIT_PYTHON python3)
 if(ROPEKIT_PYTHON)
   add_test(NAME docs_api COMMAND "${ROPEKIT_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/api_reference.py"
                                  "${PROJECT_SOURCE_DIR}")
+  add_test(NAME docs_links COMMAND "${ROPEKIT_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/links.py"
+                                   "${PROJECT_SOURCE_DIR}")
 endif()

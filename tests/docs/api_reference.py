@@ -2,6 +2,7 @@
 """usage: api_reference.py SOURCE_FOLDER
 
 docs/api.md has every public name of the C++ headers, and each signature there is a real one.
+The schemes and their members stand in docs/configs.md, beside their keys.
 """
 
 import re
@@ -71,7 +72,8 @@ def main() -> int:
     paths = (path for path in (root / "include").rglob("*") if path.suffix in (".hpp", ".cuh"))
     headers = [bare(path.read_text()) for path in paths]
     names = {name for header in headers for name in public_names(re.findall(r"\w+|::|\S", header))}
-    shown = set(re.findall(r"\w+", " ".join(re.findall(r"(?s)```.*?```|`.*?`", page))))
+    schemes = (root / "docs" / "configs.md").read_text().split("## Schemes")[1].split("\n## ")[0]
+    shown = set(re.findall(r"\w+", " ".join(re.findall(r"(?s)```.*?```|`.*?`", page + schemes))))
     missing = names - shown - NOT_API - KEYWORDS
     faults = [f"{name} is public, but not in docs/api.md" for name in missing]
 

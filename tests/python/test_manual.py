@@ -31,9 +31,11 @@ def test_attention():
         torch.nn.RMSNorm(32),
     )
     layer = ropekit.load(QWEN3).layers[0]
-    found = EXAMPLES["attend"](layer, *map(torch.tensor, (q, k, v)), torch.arange(3), norm, norm)
+    causal = np.tri(3, dtype=bool)
+    tensors = map(torch.tensor, (q, k, v, [0, 1, 2], causal))
+    found = EXAMPLES["attend"](layer, *tensors, norm, norm)
     q, k = (rotated(rms_normed(x, 1, 0.01), [0, 1, 2]) for x in (q, k))
-    weights = np.exp(q @ k.swapaxes(2, 3) / 32**0.5)
+    weights = np.exp(q @ k.swapaxes(2, 3) / 32**0.5) * causal
     assert_close(found.detach(), weights / weights.sum(-1, keepdims=True) @ v, 1e-6)
 
 
@@ -41,9 +43,10 @@ def test_patched_tokens():
     assert EXAMPLES["patched_tokens"](torch.tensor([[504, 3575, 282]])).shape == (1, 11)
 
 
-def test_the_readme_shows_the_report_of_its_audit():
-    report = EXAMPLES["audit_after_a_cast"]()
-    assert repr(report) in (Path(__file__).parents[2] / "README.md").read_text()
+def test_the_readme_shows_the_report_of_its_audit(capsys):
+    run_example("audit_a_cast.py")
+    report = capsys.readouterr().out
+    assert f"```text\n{report}```" in (Path(__file__).parents[2] / "README.md").read_text()
 
 
 def test_audit_in_mlx():

@@ -149,13 +149,13 @@ struct Table {
   std::span<T> sin{};  ///< Empty for `cos_then_sin`.
 };
 
-/// vLLM's and FlashInfer's `cos_sin_cache`.
+/// vLLM's and FlashInfer's `cos_sin_cache`, which is [rows, rotary_dim]: cos, then sin.
 template <class T>
 ROPEKIT_INLINE constexpr Table<T> vllm_table(std::span<T> cache, std::int64_t rows) noexcept {
   return {TableLayout::cos_then_sin, rows, cache, {}};
 }
 
-/// The `cos_cache` and `sin_cache` of ONNX's RotaryEmbedding.
+/// The `cos_cache` and `sin_cache` of ONNX's RotaryEmbedding. Each is [rows, rotary_dim / 2].
 template <class T>
 ROPEKIT_INLINE constexpr Table<T> onnx_table(std::span<T> cos, std::span<T> sin,
                                              std::int64_t rows) noexcept {
@@ -302,7 +302,7 @@ class Angles {
   /// Sequence s takes `plans[plan_indices[s]]`. The sequences are the batch, or those of
   /// Positions::packed, whose padding takes plan 0; with other positions, there may also be an
   /// index for each token. The plans must agree in window, pairing, numerics and number of axes,
-  /// and may be no temporary.
+  /// and must not be a temporary.
   ROPEKIT_INLINE Angles(std::span<const Plan> plans, Integers plan_indices ROPEKIT_BORROWED,
                         const Positions& positions) noexcept
       : source_(Kind::plan_by_sequence, plans.empty() ? no_rope : plans[0], positions.rule()) {

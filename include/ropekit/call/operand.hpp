@@ -211,7 +211,7 @@ ROPEKIT_INLINE auto normed(const X& x, const RmsNormOf<Weight>& norm) noexcept {
 
 /// Rotates the plan's rotary_dim dims from dim `rotary_offset` of `x`, whose heads may have any
 /// width that holds them: 0 for DeepSeek's 64-wide rotary key, 512 for its 576-wide cached row.
-/// Error at the call: the offset of a latent plan itself, in a head that is wider than the plan's.
+/// Error at the call: `rotary_offset` is a latent plan's own, but `x` is wider than its head.
 template <class X>
 ROPEKIT_INLINE auto windowed(const X& x, int rotary_offset) noexcept {
   auto operand = detail::operand_of(x);
@@ -233,6 +233,7 @@ ROPEKIT_INLINE auto unrotated(const X& x) noexcept {
 }
 
 /// An fp8 output for `into`, as vLLM stores it: x / scale, to nearest even, saturating at 448.
+/// x is rounded once, so an engine that first stores it as bfloat16 can differ by one code.
 /// Error at the call: a scale outside 1e-30 to 1e30.
 template <class T>
 ROPEKIT_INLINE auto scaled(const View<T>& out, float scale) noexcept {

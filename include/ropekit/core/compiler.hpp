@@ -1,6 +1,7 @@
 // The one home of what is not standard C++: attributes, pragmas, builtins and barriers. Each has
 // a GNU spelling, MSVC's where there is one, and a standard fallback. Defining ROPEKIT_STANDARD_CXX
-// forces the fallbacks; nothing else here is part of the API.
+// forces the fallbacks. Dispatch then keeps to the baseline, and objects with different -m flags
+// must not share a program. Nothing else here is part of the API.
 #pragma once
 
 #include <cstddef>

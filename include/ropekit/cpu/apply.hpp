@@ -226,7 +226,7 @@ Status apply(const A& angles, const Q& q, const K& k = {}, const V& v = {}, cons
                                                         part);
 }
 
-/// The parameters of this one match as closely as std::apply's, so it wins where that is visible.
+/// This overload wins over std::apply when both are visible.
 template <class A = Angles, class X>
 requires detail::AnglesOrRotation<A> && Rotatable<X> Status apply(A&& angles, X&& x)
 noexcept { return ropekit::apply(angles, x, Part{}); }
@@ -275,8 +275,9 @@ Status shift(const Plan& plan, Integers deltas, const K& keys, Part part = {}) n
       detail::shift_source(plan, Positions::ids(deltas).rule()), part, keys);
 }
 
-/// Puts the cos and sin of [batch, tokens] positions into `storage`. With parts, each returns the
-/// same Rotation, which is ready once all have returned.
+/// Puts the cos and sin of [batch, tokens] positions into `storage`, which holds batch x tokens x
+/// rotation_floats_per_token(plan) floats. With parts, each returns the same Rotation, which is
+/// ready once all have returned.
 /// Errors: too little storage for the cos and sin, or for the positions too if there is packed
 /// padding; angles that apply would refuse.
 inline Result<Rotation> make_rotation(const Angles& angles, std::int64_t batch, std::int64_t tokens,

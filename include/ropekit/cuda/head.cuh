@@ -210,6 +210,7 @@ class HeadLane {
     return int8_scale_of(largest);
   }
 
+  // A true division takes about ten instructions, but a reciprocal would not give the CPU's bits.
   ROPEKIT_DEVICE static void quantise(OwnValues& values, float scale) {
     const bool is_void =
         scale_of(T::out) == Scale::computed && as<std::uint32_t>(scale) > infinity_bits;

@@ -14,7 +14,7 @@ namespace ropekit::cuda {
 /// Why a kernel left something unwritten: a bad value in device memory, which the host cannot
 /// check. These are bits.
 enum Refusal : unsigned {
-  bad_position = 1,    ///< Out of range, bad padding or lengths, or none for Q's scale: skipped.
+  bad_position = 1,    ///< A position, padding or packed length is invalid. The token is skipped.
   bad_slot = 2,        ///< Past the cache. The token is skipped, in every tensor.
   bad_plan_index = 4,  ///< The token is skipped.
   bad_scale = 8,       ///< An fp8 scale outside 1e-30 to 1e30. Its heads are not written.

@@ -8,7 +8,7 @@ namespace ropekit {
 /// What a layer attends to.
 enum class LayerKind {
   none,     ///< No softmax self-attention: Mamba, linear or cross-attention, a convolution, an MLP.
-  full,     ///< Every token before it.
+  full,     ///< Itself, and every token before it.
   sliding,  ///< The tokens of a window; see Attention::window.
   latent,   ///< Every token, through DeepSeek's compressed keys. The plan rotates part of a head.
 };
@@ -28,13 +28,13 @@ struct Norm {
   };
 
   Kind kind{};
-  double epsilon{};
+  double epsilon{};  ///< It is added to the mean square.
   Weights weights{};
   /// w is 1 + what this file stores. It is false in Gemma's GGUF files, which hold that sum.
   bool plus_one = false;
   bool has_bias = false;          ///< Only a LayerNorm can.
   bool whole_projection = false;  ///< One mean over all heads of a token, not one for each head.
-  bool after_rotation = false;
+  bool after_rotation = false;    ///< The norm follows the rotation.
 };
 
 /// Multiplies Q at position p by 1 + beta x ln(1 + floor((p + offset) / period)), after its norm

@@ -33,7 +33,8 @@ struct Plan {
   int axis_count{};  ///< Rows of positions: 1 for text models, 3 for MRoPE.
   /// Multiplies cos and sin; transformers calls it `attention_factor`.
   double gain{};
-  /// The engine multiplies its softmax scale by this (DeepSeek). No kernel applies it.
+  /// DeepSeek's factor on the softmax scale. No kernel applies it. Attention::softmax_scale
+  /// includes it, so apply it only to a scale that you compute yourself.
   double softmax_multiplier{};
   /// The longest sequence that this plan serves. One token later the scheme changes it, cached
   /// keys go stale, and kernels refuse the position. `max_sequence_length` if it never changes.
@@ -47,7 +48,8 @@ struct Plan {
   /// Set in the plan of a layer that rotates nothing, which takes heads of any width.
   bool unrotated = false;
   /// A hash of the Spec that it was made from, at whatever length and numerics, which as_query and
-  /// as_key hold against their layer's. 0 if that is not known. It is no part of the fingerprint.
+  /// as_key compare with their layer's. It is 0 if that is not known. It is no part of the
+  /// fingerprint, and may change between releases.
   std::uint64_t origin{};
 };
 

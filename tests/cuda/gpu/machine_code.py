@@ -1,4 +1,4 @@
-"""Holds the machine code of main_kernels.cu to what docs/cuda.md says of it.
+"""Checks the machine code of main_kernels.cu for spills, size and early loads.
 
 usage: machine_code.py ARCHITECTURE NVCC NVDISASM
 """
