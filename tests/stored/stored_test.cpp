@@ -17,6 +17,8 @@
 #include "0.2.0/emitted/longrope.hpp"
 #include "0.2.0/emitted/nope.hpp"
 #include "0.2.0/emitted/vision.hpp"
+#include "0.3.0/emitted/indexer.hpp"
+#include "0.3.0/emitted/normed.hpp"
 #include "ropekit/dispatch.hpp"
 #include "ropekit/ropekit.hpp"
 #include "support/checks.hpp"
@@ -49,6 +51,12 @@ static_assert(fingerprint(release_0_2::dynamic::layer(0)) == 0x9a0a9d4a4650dd51)
 static_assert(fingerprint(release_0_2::interleaved::layer(0)) == 0x45879499b24baff7);
 static_assert(fingerprint(release_0_2::latent::layer(0)) == 0xc5ad65c7c95b611b);
 
+static_assert(fingerprint(release_0_3::normed::layer(1)) == 0x33a261fa2b0f5ccd);
+static_assert(fingerprint(release_0_3::indexer::layer(ropekit::indexer_layer)) ==
+              0x5744da3ced87e9b9);
+static_assert(fingerprint(release_0_3::indexer::layer(ropekit::mtp_layer(0))) ==
+              0xe1e618fd67142e2a);
+
 TEST_CASE("a stored header makes plans at run time, and refuses a bad layer") {
   CHECK(fingerprint(*release_0_1::longrope::layer_at_length(0, 5000)) == 0x20179679cbbf95d2);
   CHECK(fingerprint(*ropekit::ModelPlans::make({release_0_1::nope::spec_0}, {0, 0, 0, -1})) ==
@@ -71,6 +79,16 @@ void check_slowest_pair() {
 TEST_CASE("a stored header's plan rotates") {
   check_slowest_pair<release_0_1::llama3::layer(0)>();
   check_slowest_pair<release_0_2::llama3::layer(0)>();
+}
+
+TEST_CASE("a stored header's attention runs with its plan") {
+  std::vector<float> head(32, 0.01F);
+  const std::vector<float> weights(32, 3);
+  const ropekit::Attention attention = release_0_3::normed::layer_attention(0).value();
+  REQUIRE_OK(ropekit::apply<release_0_3::normed::layer(0)>(
+      Positions::start(1), as_query(ropekit::thd(head.data(), 1, 1, 32), attention, weights)));
+  const long double normed = 3 * 0.01L / std::sqrt(1e-4L + 1e-5L);
+  CHECK(std::abs(head[0] / normed - (std::cos(1.0L) - std::sin(1.0L))) < 1e-6);
 }
 
 // Each file has one tensor, which follows its header.

@@ -3,6 +3,6 @@
 namespace ropekit {
 
 /// The library's version, as MAJOR.MINOR.PATCH.
-inline constexpr char version[] = "0.2.0";
+inline constexpr char version[] = "0.3.0";
 
 }  // namespace ropekit
