@@ -393,6 +393,9 @@ TEST_CASE("positions") {
   CHECK(answer(R"({"input_ids": [[0, 1, 1]], "attention_mask": [[false, true, true]],
                    "position_ids": [[1, 0, 1]], "seq_idx": [[-1, 0, 0]],
                    "cache_position": [0, 1, 2]})")["next_position"] == 2);
+  // Nor does a model's own answer, which has a row for each axis and may have fractions.
+  CHECK(answer(R"({"input_ids": [[0, 1, 1]], "attention_mask": [[0, 1, 1]],
+                   "position_ids": [[[0, 0, 0.5]], [[0, 0, 0]], [[0, 0, 0]]]})")["delta"] == 0);
   folder.check_fails("positions nope.json request", 1, "smollm3");
 
   const char* const cases[][2] = {
@@ -404,6 +407,8 @@ TEST_CASE("positions") {
       {R"({"input_ids": [1, 1], "cu_seqlens": [0, 1, 2]})", "packs"},
       {R"({"input_ids": [1, 1], "seq_idx": [0, 1]})", "have one value"},
       {R"({"input_ids": [1, 1], "position_ids": [[0, 0]]})", "count from 0"},
+      {R"({"input_ids": [1, 1], "position_ids": [[0, 0], [0, 0], [0, 0]]})", "exactly once"},
+      {R"({"input_ids": [1], "position_ids": [[[9]], [[7]], [[7]], [[7]]]})", "exactly once"},
       {R"({"input_ids": [1], "cache_position": [9]})", "start at 0"},
       {R"({"input_ids": [[1], [1]]})", "each prompt of a batch"},
       {R"({"input_ids": [1], "atention_mask": [0]})", "did you mean"}};

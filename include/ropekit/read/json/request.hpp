@@ -45,14 +45,25 @@ inline std::vector<std::int64_t> read_mask(const Field& mask) {
   return read_each(only_row(mask), [](const Field& flag) { return std::int64_t{flag.flag()}; });
 }
 
-inline std::vector<std::int64_t> read_unpadded(const Field& row,
-                                               const std::vector<std::int64_t>& mask) {
-  const std::vector<std::int64_t> values = read_row(row, -largest_id, largest_id);
-  std::vector<std::int64_t> unpadded;
+inline std::vector<double> read_unpadded(const Field& row, const std::vector<std::int64_t>& mask) {
+  const auto values =
+      read_each(only_row(row), [](const Field& value) { return value.number(-1e18, 1e18); });
+  std::vector<double> unpadded;
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (i >= mask.size() || mask[i] != 0) unpadded.push_back(values[i]);
   }
   return unpadded;
+}
+
+// With a row for each axis, a prompt starts at a token that is 0 in all of them.
+inline bool starts_only_at_first_token(const Field& rows, const std::vector<std::int64_t>& mask) {
+  std::vector<bool> is_start;
+  for (const auto& ids : read_each(rows, [&](const Field& r) { return read_unpadded(r, mask); })) {
+    is_start.resize(std::max(is_start.size(), ids.size()), true);
+    for (std::size_t i = 0; i < ids.size(); ++i) is_start[i] = is_start[i] && ids[i] == 0;
+  }
+  return is_start.empty() ||
+         (is_start[0] && std::count(is_start.begin(), is_start.end(), true) == 1);
 }
 
 // A collator marks packed prompts in these lists, and a cache the tokens that came before.
@@ -64,10 +75,11 @@ inline void check_one_whole_prompt(const Field& request, const std::vector<std::
   };
   const auto samples = read_unpadded(request["seq_idx"], mask);
   require("seq_idx", std::set(samples.begin(), samples.end()).size() <= 1, "have one value");
-  // Ids with a row for each axis are a model's answer, and not a collator's marks.
-  if (const Field ids = request["position_ids"]; ids.size() == 1 || !ids.at(0).is_list()) {
-    std::int64_t next = 0;
-    const auto is_next = [&](std::int64_t id) { return id == next++; };
+  if (const Field ids = request["position_ids"]; ids.size() > 1 && ids.at(0).is_list()) {
+    require("position_ids", starts_only_at_first_token(ids, mask), "start from 0 exactly once");
+  } else {
+    double next = 0;
+    const auto is_next = [&](double id) { return id == next++; };
     const auto unpadded = read_unpadded(ids, mask);
     require("position_ids", std::all_of(unpadded.begin(), unpadded.end(), is_next), "count from 0");
   }
