@@ -242,3 +242,12 @@ TEST_CASE("a folder of arrays may have been copied from a Mac") {
   CHECK(copied.tensors().size() == 3);
   CHECK(std::ranges::equal(copied.find("q")->bytes, clean.find("q")->bytes));
 }
+
+TEST_CASE("a zipped folder is not taken for an .npz") {
+  const Folder folder;
+  write_model(folder);
+  const auto zip = ropekit::numpy::write_npz({.members = {{"dump/", ""}}});
+  REQUIRE(zip);
+  folder.write("dump.zip", *zip);
+  folder.check_fails("apply . dump.zip out", 1, "unzip it");
+}

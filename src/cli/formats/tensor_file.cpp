@@ -115,6 +115,7 @@ Status write_tensors(const fs::path& path, const std::map<std::string, Tensor>& 
 }
 
 Status TensorFile::add_array(const std::string& name, std::string& npy_file) {
+  if (name.ends_with('/')) return bad_file("it is a zipped folder; unzip it, and give the folder");
   if (const Status kind = refuse_pickle(npy_file); !kind) return labelled(kind.error(), name);
   if (!npy_file.empty() && !is_npy(npy_file))
     return labelled(not_tensors(npy_file, "a .npy file"), name);

@@ -118,6 +118,8 @@ TEST_CASE("a key that is in doubt is an error, or under the lenient policy one w
       {"llama", R"("partial_rotary_factor": 0.5)", "partial_rotary_factor is 0.5, but is not"},
       {"llama", R"("rope_theta": 5, "rope_parameters": {"rope_theta": 6})", "rope_theta is 5"},
       {"llama", block(R"("factor": 4)"), "no rope_type"},
+      {"llama", block(R"("beta_fast": 32)"), "no rope_type"},
+      {"phi3", block(R"("long_factor": [1, 2])"), "no rope_type"},
       {"gemma", block(R"("mrope_section": [16, 24, 24])"), "mrope_section"},
       {"llama", block(R"("type": "yarn", "factor": 4, "attn_factor": 2)"), "attn_factor"},
       {"llama", block(R"("type": "dynamic", "rope_type": "linear", "factor": 4)"),

@@ -81,7 +81,9 @@ class UnreadKeys {
       const bool is_idle = key == "llama_4_scaling_beta" || key == "max_position_embeddings" ||
                            (key == "finetuned" && value == true);
       if (is_idle || (layer_named(key) && value.is_object())) return std::nullopt;
-      const bool lacks_scheme = key == "factor" && !block.any({"rope_type", "type"});
+      const bool is_of_a_scheme =
+          belongs_in_block(key) && (key.ends_with("factor") || key.starts_with("beta_"));
+      const bool lacks_scheme = is_of_a_scheme && !block.any({"rope_type", "type"});
       return lacks_scheme ? "; the block has no rope_type" : did_you_mean(key, block_keys_);
     });
   }
